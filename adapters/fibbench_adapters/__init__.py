@@ -1,0 +1,1 @@
+"""The built-in models. They are plugins like anyone else's."""

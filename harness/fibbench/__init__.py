@@ -1,0 +1,89 @@
+"""How much of a video model's score survives when the shortcuts are taken away, and how sure can we be?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fibbench.errors import DataNotFoundError, FibbenchError, InputError, RunError, VideoError
+from fibbench.model import (
+    ChoosesAnswers,
+    CutsTexts,
+    EncodesFrames,
+    EncodesTexts,
+    EncodesTokens,
+    EncodesVideos,
+    Example,
+    Failure,
+    Fits,
+    GeneratesText,
+    Input,
+    ModelFacts,
+    Preprocess,
+    Query,
+    Question,
+    RanksAnswers,
+    Reply,
+    Sampling,
+    ScoresClasses,
+    ScoresPairs,
+    Training,
+)
+from fibbench.task import Clip, Part, Partition, Sample, Splits, Task, TaskFacts
+
+if TYPE_CHECKING:
+    from fibbench.api import evaluate
+    from fibbench.records import Run, load_run
+    from fibbench.video.frames import read_frames
+
+# Imported at first use, so that plugins and decoder processes start quickly.
+_LAZY = {
+    "evaluate": "fibbench.api",
+    "Run": "fibbench.records",
+    "load_run": "fibbench.records",
+    "read_frames": "fibbench.video.frames",
+}
+
+__all__ = [
+    "ChoosesAnswers",
+    "Clip",
+    "CutsTexts",
+    "DataNotFoundError",
+    "EncodesFrames",
+    "EncodesTexts",
+    "EncodesTokens",
+    "EncodesVideos",
+    "Example",
+    "Failure",
+    "FibbenchError",
+    "Fits",
+    "GeneratesText",
+    "Input",
+    "InputError",
+    "ModelFacts",
+    "Part",
+    "Partition",
+    "Preprocess",
+    "Query",
+    "Question",
+    "RanksAnswers",
+    "Reply",
+    "Run",
+    "RunError",
+    "Sample",
+    "Sampling",
+    "ScoresClasses",
+    "ScoresPairs",
+    "Splits",
+    "Task",
+    "TaskFacts",
+    "Training",
+    "VideoError",
+    "evaluate",
+    "load_run",
+    "read_frames",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'fibbench' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

@@ -1,0 +1,53 @@
+"""The flags that several commands share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+ModelOptions = Annotated[
+    list[str] | None, Option("-M", metavar="KEY=VALUE", help="An option of the model. Can repeat.")
+]
+TaskOptions = Annotated[
+    list[str] | None, Option("-T", metavar="KEY=VALUE", help="An option of the task. Can repeat.")
+]
+ProtocolOptions = Annotated[
+    list[str] | None, Option("-P", metavar="KEY=VALUE", help="An option of the protocol. Can repeat.")
+]
+TaskName = Annotated[str, Option("--task", metavar="NAME", help="A task's name, or a TOML file.")]
+ProtocolName = Annotated[
+    str | None, Option("--protocol", metavar="NAME", help="How outputs become ranks. Default: the model's.")
+]
+Data = Annotated[
+    Path | None,
+    Option("--data", metavar="DIR", help="The dataset's folder. Default: $FIBBENCH_DATA/<dataset>."),
+]
+SplitsFile = Annotated[Path | None, Option("--splits", metavar="FILE", help="Splits in the UTD format.")]
+Results = Annotated[Path, Option("--results", metavar="DIR", help="The folder of run records.")]
+Cache = Annotated[
+    Path | None,
+    Option("--cache", metavar="DIR", help="Default: $FIBBENCH_CACHE, or your cache folder."),
+]
+Json = Annotated[bool, Option("--json", help="Print one line of JSON for each result.")]
+Seed = Annotated[int, Option("--seed", metavar="N", help="Seeds every random choice.")]
+Frames = Annotated[int | None, Option("--frames", metavar="N", help="Frames a clip. Default: the model's.")]
+Limit = Annotated[
+    int | None, Option("--limit", metavar="N", help="Use a seeded sample of N test items: a partial run.")
+]
+AllowMissing = Annotated[
+    bool, Option("--allow-missing", help="Leave out missing and unreadable videos, and count them.")
+]
+Device = Annotated[str, Option("--device", metavar="D", help="auto, cpu, cuda, cuda:N or mps.")]
+Dtype = Annotated[str, Option("--dtype", metavar="TYPE", help="auto, float32, bfloat16 or float16.")]
+BatchSize = Annotated[
+    int | None, Option("--batch-size", metavar="N", help="Default: as many as take about two seconds.")
+]
+Workers = Annotated[
+    int | None,
+    Option("--workers", metavar="N", help="Decoder processes; 0 decodes in this one, with no deadline."),
+]
+DecodeTimeout = Annotated[
+    float, Option("--decode-timeout", metavar="SECONDS", help="The deadline for reading one video.")
+]

@@ -1,0 +1,126 @@
+"""A task opened on a folder: its samples, lined up with its splits."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from fibbench.errors import DataNotFoundError, InputError
+from fibbench.registry import TASKS, Built
+from fibbench.settings import TaskSettings, data_root
+from fibbench.sources import read_splits
+from fibbench.task import Kind, Part, Partition, Sample, Splits, TaskFacts
+from fibbench.terminal import first_few
+
+_TASK_FILE_PLUGIN = "task-file"
+_FEWEST_MATCHING = 0.05
+_FEWEST_FILMS = 10
+
+
+@dataclass
+class Dataset:
+    task: Built
+    data: Path
+    splits_file: Path | None = None
+
+    @property
+    def name(self) -> str:
+        return getattr(self.task.instance, "name", self.task.name)
+
+    @property
+    def facts(self) -> TaskFacts:
+        return self.task.instance.facts
+
+    @property
+    def kind(self) -> Kind:
+        return self.facts.kind
+
+    def load(self, part: Part) -> Partition:
+        """One part exactly as the task lists it."""
+        if not self.facts.generated and not self.data.is_dir():
+            raise DataNotFoundError(
+                f"{self.data} is not a folder. Give the dataset's folder with --data, "
+                f"or run `fibbench data fetch {self.task.name}`."
+            )
+        partition = self.task.instance.load(self.data, part)
+        if not partition.samples:
+            raise InputError(f"The {part} list of {self.name} in {self.data} is empty.")
+        repeated = [key for key, count in Counter(s.id for s in partition.samples).items() if count > 1]
+        if repeated:
+            raise InputError(f"The {part} list of {self.name} repeats ids: {first_few(repeated)}.")
+        return partition
+
+    @cached_property
+    def listed(self) -> Partition:
+        """The evaluation list, before any splits are applied."""
+        return self.load("test")
+
+    @cached_property
+    def train(self) -> Partition:
+        return self.load("train")
+
+    @cached_property
+    def splits(self) -> Splits | None:
+        if self.splits_file:
+            return read_splits(self.splits_file)
+        return self.task.instance.splits(self.data) if hasattr(self.task.instance, "splits") else None
+
+    @cached_property
+    def test(self) -> Partition:
+        """The samples to evaluate. With splits, they are the splits' `full`, whatever the list holds.
+
+        An id that the list lacks becomes a sample with no clip and an empty target.
+        """
+        listed = self.listed
+        if self.splits is None:
+            return listed
+        full = self.splits.members["full"]
+        known = {key for sample in listed.samples for key in (sample.id, sample.video_id)}
+        absent = [key for key in full if key not in known]
+        kept = members_of(listed.samples, full)
+        if len(full) - len(absent) <= _FEWEST_MATCHING * min(len(full), len(listed.samples)):
+            raise InputError(
+                f"{self.splits.source} is for another dataset or id scheme: {len(full) - len(absent):,} of "
+                f"its {len(full):,} ids are in {self.name}.\nIts ids look like {first_few(absent, 3)}.\n"
+                f"This task's ids look like {first_few([s.id for s in listed.samples], 3)}."
+            )
+        notes = list(listed.notes)
+        if left_out := len(listed.samples) - len(kept):
+            notes.append(f"{left_out:,} listed samples are not in the splits' `full`, and are not evaluated.")
+        samples = [*kept, *(Sample(key, "", None, key) for key in absent)]
+        return replace(listed, samples=samples, notes=notes)
+
+    def split_members(self) -> dict[str, set[str]]:
+        """The sample ids of each split but `full`."""
+        members = self.splits.members if self.splits else {}
+        return {
+            name: {sample.id for sample in members_of(self.test.samples, ids)}
+            for name, ids in members.items()
+            if name != "full"
+        }
+
+    def resamples_clips(self, samples: Sequence[Sample]) -> bool:
+        """Whether these questions come from too few films for an interval over films."""
+        return self.kind == "fill-in" and len({sample.group for sample in samples}) < _FEWEST_FILMS
+
+
+def members_of(samples: Sequence[Sample], ids: Sequence[str]) -> list[Sample]:
+    wanted = set(ids)
+    return [sample for sample in samples if sample.id in wanted or sample.video_id in wanted]
+
+
+def open_dataset(settings: TaskSettings, cache: Path) -> Dataset:
+    """Build the task and settle its folder. No list is read until it is asked for."""
+    wanted, options = settings.task, dict(settings.options)
+    if isinstance(wanted, str | Path) and Path(wanted).suffix.lower() == ".toml":
+        wanted, options = _TASK_FILE_PLUGIN, {"file": Path(wanted).expanduser().absolute(), **options}
+    task = TASKS.build(wanted, options)
+    facts = getattr(task.instance, "facts", None)
+    if not isinstance(facts, TaskFacts) or not hasattr(task.instance, "load"):
+        raise InputError(f"{task.name} is not a task: it needs `facts: TaskFacts` and `load(data, part)`.")
+    root = cache / "generated" if facts.generated else data_root()
+    data = settings.data or getattr(task.instance, "default_data", None) or root / facts.dataset
+    return Dataset(task, Path(data).expanduser().absolute(), settings.splits)

@@ -1,0 +1,28 @@
+"""The errors that end a command with a message instead of a traceback."""
+
+
+class FibbenchError(Exception):
+    """Base of every error that fibbench raises on purpose."""
+
+
+class InputError(FibbenchError):
+    """The input is wrong (exit 2). The message names the file, the cause and the next step."""
+
+
+class DataNotFoundError(InputError):
+    """A dataset's lists or splits are not on this machine, so fetching them may help."""
+
+
+class VideoError(InputError):
+    """One video cannot be read."""
+
+    def __init__(self, path: object, reason: str) -> None:
+        super().__init__(path, reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} cannot be read: {self.reason}."
+
+
+class RunError(FibbenchError):
+    """The input looked right, but the work failed (exit 1)."""

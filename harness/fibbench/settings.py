@@ -1,0 +1,89 @@
+"""The settings of a command, as frozen objects."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from fibbench.errors import InputError
+from fibbench.model import MAX_FRAMES
+
+DTYPES = ("auto", "float32", "bfloat16", "float16")
+DEFAULT_RESULTS = Path("results")
+
+
+def default_cache() -> Path:
+    return Path(os.environ.get("FIBBENCH_CACHE") or platformdirs.user_cache_path("fibbench")).expanduser()
+
+
+def data_root() -> Path:
+    return Path(os.environ.get("FIBBENCH_DATA") or platformdirs.user_data_path("fibbench")).expanduser()
+
+
+def _check_range(flag: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise InputError(f"{flag} must be from {low:,} to {high:,}, not {value}.")
+
+
+@dataclass(frozen=True)
+class EngineSettings:
+    """Where and how model outputs are computed."""
+
+    cache: Path = field(default_factory=default_cache)
+    device: str = "auto"
+    dtype: str = "auto"
+    batch_size: int | None = None
+    workers: int | None = None
+    decode_timeout: float = 300.0
+
+    def __post_init__(self) -> None:
+        if self.dtype not in DTYPES:
+            raise InputError(f"--dtype must be one of {', '.join(DTYPES)}, not {self.dtype!r}.")
+        _check_range("--batch-size", self.batch_size, 1, 65_536)
+        _check_range("--workers", self.workers, 0, 512)
+        _check_range("--decode-timeout", self.decode_timeout, 0.001, 86_400)
+
+
+@dataclass(frozen=True)
+class TaskSettings:
+    """Which data a command works on."""
+
+    task: Any
+    """A registered name, `module:Class`, a TOML file or a task object."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    data: Path | None = None
+    splits: Path | None = None
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """One model on one task."""
+
+    model: Any
+    """A registered name, `module:Class` or an adapter object."""
+    task: TaskSettings
+    model_options: Mapping[str, Any] = field(default_factory=dict)
+    protocol: str | None = None
+    protocol_options: Mapping[str, Any] = field(default_factory=dict)
+    name: str | None = None
+    frames: int | None = None
+    ablation: str | None = None
+    limit: int | None = None
+    train_per_class: int | None = None
+    train_share: float | None = None
+    allow_missing: bool = False
+    seed: int = 0
+    results: Path = DEFAULT_RESULTS
+    engine: EngineSettings = field(default_factory=EngineSettings)
+
+    def __post_init__(self) -> None:
+        _check_range("--frames", self.frames, 1, MAX_FRAMES)
+        _check_range("--limit", self.limit, 1, 10**9)
+        _check_range("--train-per-class", self.train_per_class, 1, 10**9)
+        _check_range("--train-share", self.train_share, 0.0001, 1)
+        _check_range("--seed", self.seed, 0, 2**32 - 1)

@@ -1,0 +1,94 @@
+"""What a task is, and what it hands to the harness."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+Kind = Literal["classification", "retrieval", "fill-in"]
+Part = Literal["train", "validation", "test"]
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    path: Path
+    segment: tuple[float, float] | None = None
+    """Start and end in seconds from the first frame."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One video to classify, one caption to find a video for, or one question."""
+
+    id: str
+    target: str
+    """The class name, the id of the video to retrieve, or the answer in lower case."""
+    clip: Clip | None
+    """`None` when the video is missing."""
+    group: str
+    """Samples of one group are not independent, so intervals and folds keep them together."""
+    text: str = ""
+    """The caption, or the question with `_____` for its gap. It never enters a record."""
+    video: str = ""
+    """The video's id, where it differs from the sample's."""
+
+    @property
+    def video_id(self) -> str:
+        return self.video or self.id
+
+
+@dataclass(frozen=True)
+class Partition:
+    """One part of a dataset, as its list gives it, whether or not the videos are there."""
+
+    samples: Sequence[Sample]
+    classes: Sequence[str] = ()
+    class_texts: Mapping[str, str] = field(default_factory=dict)
+    """The dataset's own wording of its classes for prompts. By default a name is cut into words."""
+    standard_sizes: tuple[int, ...] = ()
+    """The sizes of the published editions of this list. A run on any other size is labelled a sample."""
+    notes: Sequence[str] = ()
+    """Shown as warnings and kept in the record, so they hold no absolute path and no dataset sentence."""
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Named subsets of the evaluation part, as sample or video ids. `full` is one of them."""
+
+    members: Mapping[str, Sequence[str]]
+    source: str
+    """The file's name, or what made the splits."""
+    origin: Literal["authors", "task", "fibbench", "user"] = "user"
+    """Whose they are: the UTD authors', the task's own, made by `fibbench debias`, or the user's."""
+
+
+@dataclass(frozen=True)
+class TaskFacts:
+    kind: Kind
+    dataset: str
+    """The dataset's name, which is also its folder under `$FIBBENCH_DATA`."""
+    summary: str = ""
+    access: str = ""
+    """Where to get what `fetch` cannot download, and which layout to make."""
+    mirror_safe: bool = True
+    """A left-right flip keeps every label."""
+    generated: bool = False
+    """`load` writes the data itself, by default into the cache."""
+
+
+class Task(Protocol):
+    """A dataset. Its constructor's keyword arguments are its `-T` options.
+
+    It may add `splits(data) -> Splits | None`, `fetch(data) -> None`, `default_data: Path`, and `name: str`
+    in place of the name that it was asked for by.
+    """
+
+    facts: TaskFacts
+
+    def load(self, data: Path, part: Part) -> Partition:
+        """Read one part; `test` is whichever part is evaluated.
+
+        Raises `DataNotFoundError` when that part's list is not there.
+        """

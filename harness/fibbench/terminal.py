@@ -1,0 +1,69 @@
+"""Warnings and progress bars. They go to stderr, which leaves stdout to the results."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    ProgressColumn,
+    Task,
+    TextColumn,
+    TimeRemainingColumn,
+)
+from rich.text import Text
+
+stderr = Console(stderr=True, highlight=False, markup=False, emoji=False)
+stdout = Console(highlight=False, markup=False, emoji=False)
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Text that a terminal shows as it is: neither markup nor escape sequences take effect."""
+    return Text(_CONTROL_CHARACTERS.sub("\ufffd", text), style=style)
+
+
+def inform(message: str) -> None:
+    stderr.print(plain(message), soft_wrap=True)
+
+
+def warn(message: str) -> None:
+    stderr.print(Text("Warning: ", style="yellow") + plain(message), soft_wrap=True)
+
+
+def first_few(names: Sequence[str], count: int = 5) -> str:
+    more = f" and {len(names) - count:,} more" if len(names) > count else ""
+    return ", ".join(names[:count]) + more
+
+
+class _RateColumn(ProgressColumn):
+    def render(self, task: Task) -> Text:
+        speed = task.finished_speed or task.speed
+        return Text(f"{speed:,.1f}/s" if speed else "")
+
+
+@contextmanager
+def progress_bar(note: str = "") -> Iterator[Callable[[str, int, int], None]]:
+    """Yield a function of a description, the steps done and the steps in all."""
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=20),
+        MofNCompleteColumn(),
+        _RateColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+        TextColumn(note, markup=False),
+    )
+    with Progress(*columns, console=stderr, refresh_per_second=2) as bar:
+
+        def update(description: str, done: int, total: int) -> None:
+            # The first call's steps were done earlier, so they stay out of the rate.
+            task = bar.task_ids[0] if bar.task_ids else bar.add_task("", completed=done)
+            bar.update(task, description=plain(description).plain, completed=done, total=total)
+
+        yield update

@@ -1,0 +1,1 @@
+"""The built-in datasets. They are plugins like anyone else's."""

@@ -1,0 +1,52 @@
+import json
+import os
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+
+from fibbench.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        assert self.code == 0, self.err
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    @property
+    def json(self):
+        (only,) = self.lines
+        return only
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    """Keeps every test away from the user's cache, data and results."""
+    monkeypatch.setenv("FIBBENCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("FIBBENCH_DATA", str(tmp_path / "datasets"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, which spares it the import of torch."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([os.fspath(a) if isinstance(a, os.PathLike) else str(a) for a in arguments])
+        captured = capsys.readouterr()
+        assert "Traceback" not in captured.err
+        assert "Add --debug to see" not in captured.err, captured.err
+        return Result(ended.value.code or 0, captured.out, captured.err)
+
+    return run
