@@ -1,0 +1,221 @@
+"""A checkpoint on the Hugging Face hub or on disk: its identity and its small files, without torch."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from fibbench import InputError, ModelFacts
+
+WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pth", ".pt", ".ckpt")
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+# What a training script leaves beside the weights. It can be several times their size.
+_TRAINING_STATE = re.compile(r"(optimizer|scheduler|scaler|rng_state|trainer_state|training_args).*|.*\.md")
+
+
+class Checkpoint:
+    """A hub id, a folder or a file. Nothing is read until it is asked for.
+
+    `option` is how the user names it on the command line, for messages.
+    """
+
+    def __init__(
+        self, source: str | Path, revision: str | None = None, option: str = "-M checkpoint"
+    ) -> None:
+        self.source = str(source)
+        self.option = option
+        self._revision = revision
+
+    def __str__(self) -> str:
+        return self.source
+
+    @cached_property
+    def local(self) -> Path | None:
+        """The folder or file, or `None` for a hub id."""
+        path = Path(self.source).expanduser()
+        if self.source.strip() and path.exists():
+            return path.absolute()
+        if not _HUB_ID.fullmatch(self.source) or path.suffix in WEIGHT_SUFFIXES:
+            raise InputError(
+                f"The checkpoint {self.source!r} is neither a folder or file that exists nor a hub id "
+                f"(OWNER/NAME). Check {self.option}."
+            )
+        return None
+
+    @property
+    def name(self) -> str:
+        """What a record may call it: never a whole path."""
+        return self.local.resolve().name if self.local else self.source
+
+    @cached_property
+    def revision(self) -> str:
+        """The hub commit that everything is read from, or a digest of the local content."""
+        if self.local:
+            return f"xxh3:{self._content_digest()}"
+        from huggingface_hub import resolve_revision
+
+        with self._hub_errors():
+            return resolve_revision(self.source, revision=self._revision).resolved
+
+    def fingerprint(self, *libraries: str) -> str:
+        """Stands for the content, and for the versions of the distributions that run it."""
+        return " ".join([self.revision, *(f"{library}=={version(library)}" for library in libraries)])
+
+    @cached_property
+    def files(self) -> tuple[str, ...]:
+        """The names of its files."""
+        if self.local:
+            return tuple(_model_files(self.local)) if self.local.is_dir() else (self.local.name,)
+        from huggingface_hub import get_cached_repo_tree, snapshot_download
+        from huggingface_hub.errors import CachedRepoTreeNotFoundError
+
+        with self._hub_errors():
+            # This also stores the commit's list of files, so that later runs need no network.
+            folder = snapshot_download(self.source, revision=self.revision, allow_patterns="config.json")
+        try:
+            return tuple(file.path for file in get_cached_repo_tree(self.source, revision=self.revision))
+        except CachedRepoTreeNotFoundError:  # offline, with a cache that another program filled
+            return tuple(_model_files(Path(folder)))
+
+    def file(self, *names: str) -> Path:
+        """The first of these files that it has, downloaded if need be."""
+        name = next((name for name in names if name in self.files), None)
+        if name is None:
+            raise InputError(
+                f"The checkpoint {self} has no {' or '.join(names)}. "
+                f"Give {self.option} a hub id or a folder that has one."
+            )
+        if self.local:
+            return self.local / name if self.local.is_dir() else self.local
+        from huggingface_hub import hf_hub_download
+
+        with self._hub_errors():
+            return Path(hf_hub_download(self.source, name, revision=self.revision))
+
+    def weights_file(self, *names: str) -> Path:
+        """The file that the user named or, of a folder or hub id, the first of these."""
+        return self.local if self.local and self.local.is_file() else self.file(*names)
+
+    def read_json(self, *names: str) -> dict[str, Any]:
+        """The object in the first of these files that it has."""
+        path = self.file(*names)
+        try:
+            content = json.loads(path.read_bytes())
+        except ValueError as error:
+            raise InputError(f"{path} is not valid JSON ({error}). Save or download it again.") from error
+        if not isinstance(content, dict):
+            raise InputError(f"{path} should hold a JSON object. Save or download it again.")
+        return content
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return self.read_json("config.json")
+
+    def folder(self, weights: bool = True) -> Path:
+        """A folder for `from_pretrained`, with the configs, the tokenizer and one copy of the weights."""
+        if self.local:
+            self.file("config.json")
+            return self.local if self.local.is_dir() else self.local.parent
+        from huggingface_hub import snapshot_download
+
+        wanted = [name for name in self.files if _is_beside_model(name)]
+        safe = any(name.endswith(".safetensors") and "/" not in name for name in wanted)
+        suffixes = (".json", ".txt", ".model", ".jinja")
+        if weights:
+            suffixes += (".safetensors" if safe else ".bin",)  # type: ignore[assignment]
+        wanted = [name for name in wanted if name.endswith(suffixes)]
+        with self._hub_errors():
+            return Path(snapshot_download(self.source, revision=self.revision, allow_patterns=wanted))
+
+    def describe(self, default: ModelFacts, known: Mapping[str, ModelFacts] | None = None) -> ModelFacts:
+        """The facts of this checkpoint: the default's, an entry of `known`, or undeclared."""
+        table = {} if self.local else {default.checkpoint: default, **(known or {})}
+        facts = table.get(self.source, ModelFacts())
+        summary = facts.summary or default.summary
+        return replace(facts, summary=summary, checkpoint=self.name, revision=self.revision)
+
+    def _content_digest(self) -> str:
+        assert self.local
+        digest = xxhash.xxh3_128()
+        for name in self.files:
+            with self.file(name).open("rb") as file:
+                content = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+            digest.update(json.dumps([name if self.local.is_dir() else "", content]).encode())
+        return digest.hexdigest()
+
+    @contextmanager
+    def _hub_errors(self) -> Iterator[None]:
+        from huggingface_hub import errors
+        from huggingface_hub.utils import disable_progress_bars
+
+        try:
+            with disable_progress_bars("huggingface_hub.snapshot_download"):
+                yield
+        except (
+            errors.HTTPError,
+            errors.EntryNotFoundError,
+            errors.RevisionResolutionError,
+            errors.HFValidationError,
+        ) as error:
+            raise InputError(
+                f"The checkpoint {self} is not on this disk, and {self._hub_cause(error)}.\n"
+                f"If you have a copy, or can download one elsewhere, pass it with {self.option}=FOLDER."
+            ) from error
+
+    def _hub_cause(self, error: BaseException) -> str:
+        from huggingface_hub import errors
+
+        if isinstance(error, errors.GatedRepoError):
+            return "the hub asks you to accept its terms on its page and run `hf auth login`"
+        if isinstance(error, errors.RevisionNotFoundError):
+            return f"the hub has no revision {self._revision!r} of it"
+        if isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError):
+            return "the hub has no such model, or it is private (`hf auth login`)"
+        if isinstance(error, errors.HfHubHTTPError):
+            return f"the hub refused it (HTTP {error.response.status_code})"
+        return self._hub_cause(error.__cause__) if error.__cause__ else "the hub cannot be reached"
+
+
+class CheckpointFacts:
+    """An adapter's `facts`: the default checkpoint's on the class, those of its `checkpoint` on an instance.
+
+    `known` holds the facts of other hub ids. `describe` replaces the instance's part.
+    """
+
+    def __init__(
+        self,
+        default: ModelFacts,
+        known: Mapping[str, ModelFacts] | None = None,
+        describe: Callable[[Any, ModelFacts], ModelFacts] | None = None,
+    ) -> None:
+        self._default, self._known, self._describe = default, known, describe
+
+    def __get__(self, adapter: Any, owner: type | None = None) -> ModelFacts:
+        if adapter is None:
+            return self._default
+        if self._describe:
+            return self._describe(adapter, self._default)
+        return adapter.checkpoint.describe(self._default, self._known)
+
+
+def _is_beside_model(name: str) -> bool:
+    """sentence-transformers keeps parts in folders such as `1_Pooling`; other folders are exports or logs."""
+    folder, _, base = name.rpartition("/")
+    in_place = not folder or re.fullmatch(r"\d+_\w+|additional_chat_templates", folder)
+    return bool(in_place) and not base.startswith(".") and not _TRAINING_STATE.fullmatch(base)
+
+
+def _model_files(folder: Path) -> list[str]:
+    paths = [*folder.glob("*"), *folder.glob("*/*")]
+    names = (path.relative_to(folder).as_posix() for path in paths if path.is_file())
+    return sorted(filter(_is_beside_model, names))

@@ -1,0 +1,129 @@
+"""Loading weights strictly: nothing that a model uses is left at its random start."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from fibbench import InputError
+from fibbench_adapters.checkpoints import Checkpoint
+
+_UNREADABLE = (SafetensorError, pickle.UnpicklingError, EOFError)
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def load_pretrained(
+    model_class: Any,
+    checkpoint: Checkpoint,
+    device: str,
+    dtype: str,
+    unused: tuple[str, ...] = (),
+    **options: Any,
+) -> Any:
+    """A transformers model in eval mode. Weights whose names start with one of `unused` may be absent."""
+    folder = checkpoint.folder()
+    with quiet_transformers():
+        try:
+            model, report = model_class.from_pretrained(
+                folder,
+                dtype=getattr(torch, dtype),
+                trust_remote_code=False,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,  # so that they are reported, and refused below by name
+                **options,
+            )
+        except (OSError, ValueError, *_UNREADABLE) as error:
+            raise InputError(
+                f"The checkpoint {checkpoint} cannot be loaded: {_first_line(error)}\n"
+                f"Give {checkpoint.option} a complete checkpoint of this model, in the transformers format."
+            ) from error
+    missing = [key for key in report["missing_keys"] if not key.startswith(unused)]
+    _refuse_unfit(checkpoint, missing, report["mismatched_keys"])
+    return model.to(device).eval().requires_grad_(False)
+
+
+def read_weights(path: Path) -> dict[str, torch.Tensor]:
+    """The tensors of a safetensors or PyTorch file. A pickle is never allowed to run code."""
+    from argparse import Namespace
+
+    try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        # Training scripts save their arguments beside the weights.
+        with torch.serialization.safe_globals([Namespace]):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except (*_UNREADABLE, RuntimeError, ValueError, KeyError, IndexError) as error:
+        raise InputError(
+            f"{path} is damaged, or holds Python objects that would run code when read. Download it again "
+            "or, if you trust it, save its weights alone with safetensors in the project that made it."
+        ) from error
+    for wrapper in ("model", "module", "state_dict"):
+        if isinstance(content, Mapping) and isinstance(content.get(wrapper), Mapping):
+            content = content[wrapper]
+    items = content.items() if isinstance(content, Mapping) else ()
+    weights = {str(key).removeprefix("module."): value for key, value in items if torch.is_tensor(value)}
+    if not weights:
+        raise InputError(f"{path} holds no weights. Give the file that the model's authors publish.")
+    return weights
+
+
+def fill(module: torch.nn.Module, weights: Mapping[str, torch.Tensor], source: object) -> None:
+    """Copy `weights` into `module`, which must get every one of its own, and use every one given."""
+    needed = module.state_dict()
+    missing = [key for key in needed if key not in weights and not key.endswith("num_batches_tracked")]
+    wrong = [
+        (key, weights[key].shape, value.shape)
+        for key, value in needed.items()
+        if key in weights and weights[key].shape != value.shape
+    ]
+    _refuse_unfit(source, missing, wrong)
+    if spare := weights.keys() - needed.keys():
+        raise InputError(
+            f"The checkpoint {source} has weights that this model has no place for: {_some(spare)}. "
+            "It is of another architecture."
+        )
+    module.load_state_dict(weights, strict=False)
+
+
+def _refuse_unfit(source: object, missing: Collection[str], wrong: Collection[tuple[str, Any, Any]]) -> None:
+    if missing:
+        raise InputError(
+            f"The checkpoint {source} lacks weights that the model uses: {_some(missing)}. "
+            "They would stay random, so use a complete checkpoint of this architecture."
+        )
+    if wrong:
+        shapes = [f"{key} is {tuple(found)}, not {tuple(needed)}" for key, found, needed in wrong]
+        raise InputError(
+            f"The checkpoint {source} has weights of the wrong shape: {_some(shapes)}. "
+            "Use weights and a config that belong together."
+        )
+
+
+def _some(names: Collection[str], count: int = 4) -> str:
+    more = f" and {len(names) - count} more" if len(names) > count else ""
+    return ", ".join(sorted(names)[:count]) + more
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
