@@ -1,0 +1,31 @@
+"""What all datasets share: finding lists and videos, reading tables and splits, and downloading.
+
+Task plugins may import these names.
+"""
+
+from fibbench.files import replacing
+from fibbench.sources.downloads import download, download_archive
+from fibbench.sources.folder import Folder, index_folder, video_stem
+from fibbench.sources.splits import fetch_authors_splits, find_authors_splits, read_splits
+from fibbench.sources.tables import Row, read_table
+from fibbench.sources.text import read_json, read_lines, read_text
+from fibbench.terminal import first_few, inform
+
+__all__ = [
+    "Folder",
+    "Row",
+    "download",
+    "download_archive",
+    "fetch_authors_splits",
+    "find_authors_splits",
+    "first_few",
+    "index_folder",
+    "inform",
+    "read_json",
+    "read_lines",
+    "read_splits",
+    "read_table",
+    "read_text",
+    "replacing",
+    "video_stem",
+]

@@ -1,0 +1,58 @@
+"""Unpacking archives that came from someone else's server."""
+
+from __future__ import annotations
+
+import gzip
+import stat
+import tarfile
+import zipfile
+import zlib
+from pathlib import Path, PureWindowsPath
+
+from fibbench.errors import InputError
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    """Unpack into a new folder. Raises `InputError` if the archive is damaged or reaches outside it."""
+    folder.mkdir(parents=True)
+    try:
+        if tarfile.is_tarfile(archive):
+            _unpack_tar(archive, folder)
+        else:
+            _unpack_zip(archive, folder)
+    except tarfile.FilterError as error:
+        raise InputError(f"{error.tarinfo.name!r} leaves the folder, or is not a plain file.") from error
+    except (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"it is not a whole zip or tar archive ({error}). Try again.") from error
+
+
+def _check_name(name: str) -> None:
+    path = PureWindowsPath(name)  # It takes both kinds of slash.
+    if path.anchor or ".." in path.parts:
+        raise InputError(f"the path {name!r} leaves the folder.")
+
+
+def _unpack_tar(archive: Path, folder: Path) -> None:
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            _check_name(member.name)
+            tar.extract(member, folder, filter="data")
+
+
+def _unpack_zip(archive: Path, folder: Path) -> None:
+    with zipfile.ZipFile(archive) as zip_file:
+        for member in zip_file.infolist():
+            _check_name(member.filename)
+            if stat.S_ISLNK(member.external_attr >> 16):
+                raise InputError(f"{member.filename!r} is a link, which could leave the folder.")
+        zip_file.extractall(folder)
+
+
+def merge_into(source: Path, folder: Path) -> None:
+    """Move everything from `source` into `folder`, except what is already there."""
+    for path in sorted(source.iterdir()):
+        target = folder / path.name
+        if path.is_dir() and not path.is_symlink() and target.is_dir():
+            merge_into(path, target)
+        elif not target.exists():
+            path.rename(target)

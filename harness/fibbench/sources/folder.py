@@ -1,0 +1,193 @@
+"""One index of a dataset's folder, in which both its lists and its videos are found by name."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import time
+import unicodedata
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from fibbench.errors import DataNotFoundError, InputError
+
+T = TypeVar("T")
+
+# The empty one is for names that end in a bare dot, as some of DiDeMo's do.
+VIDEO_EXTENSIONS = frozenset(
+    {"", "3g2", "3gp", "asf", "avi", "flv", "gif", "m2ts", "m4v", "mkv", "mov", "mp4", "mpeg", "mpg", "mts"}
+    | {"mxf", "ogv", "ts", "vob", "webm", "wmv", "y4m"}
+)
+_IMAGE_EXTENSIONS = frozenset({"jpg", "jpeg", "png"})
+_DEEPEST_LIST = 5
+_COARSEST_CLOCK_NS = 2 * 10**9
+_FOLDERS_REMEMBERED = 4
+
+
+def video_stem(name: str) -> str:
+    """A file's name without its video extensions. Other dots stay: `a.1.mov.mp4` gives `a.1`."""
+    while True:
+        stem, _, extension = name.rpartition(".")
+        if not stem or extension.lower() not in VIDEO_EXTENSIONS:
+            return name
+        name = stem
+
+
+def _video_key(name: str) -> str:
+    # macOS stores accents apart from their letters.
+    return unicodedata.normalize("NFC", video_stem(name))
+
+
+class Folder:
+    """The files under a folder, through links. Hidden folders are left out. Get one from `index_folder`."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._videos: dict[str, list[str]] = defaultdict(list)
+        self._others: dict[str, list[str]] = defaultdict(list)
+        self._modified: dict[str, int] = {}
+        self._walked_at = time.time_ns()
+        if root.is_dir():
+            self._walk()
+
+    def find_files(self, *names: str) -> list[Path]:
+        """The files with one of these names, in any letter case, at the top or up to five folders down."""
+        wanted = dict.fromkeys(name.lower() for name in names)
+        return [Path(path) for name in wanted for path in sorted(self._others.get(name, ()))]
+
+    def read_list(
+        self, names: Sequence[str], read: Callable[[Path], T], *, option: str, chosen: Path | None = None
+    ) -> T:
+        """Return what `read` makes of the file with one of these names. Several must give equal results.
+
+        `option` names the task's `-T` option that chooses a file, and `chosen` is its value.
+        """
+        if chosen:
+            return read(self.locate(chosen, option))
+        paths = self.find_files(*names)
+        if not paths:
+            raise DataNotFoundError(
+                f"{self.root} holds no {' or '.join(names)}, at the top or a few folders down. "
+                f"Put the file there, or name it with -T {option}=FILE."
+            )
+        first = read(paths[0])
+        for other in paths[1:]:
+            if not _same_content(paths[0], other) and read(other) != first:
+                raise InputError(
+                    f"Two lists disagree:\n  {paths[0]}\n  {other}\n"
+                    f"Choose one, as in -T {option}={paths[0].relative_to(self.root)}."
+                )
+        return first
+
+    def locate(self, path: Path, option: str) -> Path:
+        """The path that a `-T` option gives, from this folder or else from the working directory."""
+        for candidate in (self.root / path.expanduser(), path.absolute()):
+            if candidate.exists():
+                return candidate
+        raise InputError(f"-T {option}={path} is neither in {self.root} nor in the working directory.")
+
+    def videos(self) -> list[Path]:
+        """Every video, sorted."""
+        return [Path(path) for path in sorted(path for paths in self._videos.values() for path in paths)]
+
+    def find_video(
+        self, *names: str, prefer: str = "", where: Callable[[Path], bool] | None = None
+    ) -> Path | None:
+        """The file for the first of these names that has one, whatever its folder and video extension.
+
+        `where` rules files out. Of several, those whose path contains `prefer` (the task's `-T prefer`) win.
+        Any that remain must be copies of each other; only then is a file opened.
+        """
+        for name in names:
+            paths = [Path(path) for path in self._videos.get(_video_key(name), ())]
+            if where:
+                paths = list(filter(where, paths))
+            if paths:
+                return paths[0] if len(paths) == 1 else self._choose(name, sorted(paths), prefer)
+        return None
+
+    def _choose(self, name: str, paths: list[Path], prefer: str) -> Path:
+        paths = [path for path in paths if prefer in f"/{path.relative_to(self.root).as_posix()}"] or paths
+        # An empty file or a pipe is no rival to a real video, and opening a pipe would hang.
+        first, *others = [path for path in paths if path.is_file() and path.stat().st_size] or paths[:1]
+        for other in others:
+            if not _same_content(first, other):
+                folders = [part for part in first.parent.parts if part not in other.parent.parts]
+                example = f"/{folders[0]}/" if folders else first.suffix
+                raise InputError(
+                    f"Two different files could be the video {name}:\n  {first}\n  {other}\n"
+                    f"Choose with a piece of the path that you want, as in -T prefer={example}"
+                )
+        return first
+
+    def _walk(self) -> None:
+        seen = set()
+        queue = deque([(str(self.root), 0)])
+        while queue:
+            directory, depth = queue.popleft()
+            try:
+                status = Path(directory).stat()
+                if (status.st_dev, status.st_ino) in seen:
+                    continue
+                seen.add((status.st_dev, status.st_ino))
+                self._modified[directory] = status.st_mtime_ns
+                queue.extend((child, depth + 1) for child in sorted(self._scan(directory, depth)))
+            except PermissionError:
+                if (
+                    depth == 0
+                ):  # Deeper down it is a lost+found or the like; any videos in it count as missing.
+                    raise
+
+    def _scan(self, directory: str, depth: int) -> list[str]:
+        """Index one folder's files, and return its subfolders."""
+        folders = []
+        with os.scandir(directory) as entries:
+            for entry in entries:
+                name = entry.name
+                if name.startswith("._") or (entry.is_symlink() and not self._leads_somewhere(entry.path)):
+                    continue
+                stem, _, extension = name.lower().rpartition(".")
+                if entry.is_dir():
+                    if not name.startswith(".") and name != "__MACOSX":
+                        folders.append(entry.path)
+                elif stem and extension in VIDEO_EXTENSIONS:
+                    self._videos[_video_key(name)].append(entry.path)
+                elif depth <= _DEEPEST_LIST and extension not in _IMAGE_EXTENSIONS:
+                    self._others[name.lower()].append(entry.path)
+        return folders
+
+    def _leads_somewhere(self, link: str) -> bool:
+        """False for a broken link, and for one to a folder above, which would bring in other datasets."""
+        path = Path(link)
+        if path.is_dir():
+            return not self.root.resolve().is_relative_to(path.resolve())
+        return os.access(link, os.F_OK)
+
+    def _is_current(self) -> bool:
+        """A folder that changed just before the walk could change again without its time moving."""
+        try:
+            return bool(self._modified) and all(
+                Path(directory).stat().st_mtime_ns == modified < self._walked_at - _COARSEST_CLOCK_NS
+                for directory, modified in self._modified.items()
+            )
+        except OSError:
+            return False
+
+
+def _same_content(first: Path, second: Path) -> bool:
+    return first.samefile(second) or filecmp.cmp(first, second, shallow=False)
+
+
+_indexed: dict[Path, Folder] = {}
+
+
+def index_folder(root: Path) -> Folder:
+    """The index of a folder. It is walked again only when a file has been added, removed or renamed."""
+    root = root.absolute()
+    folder = _indexed.pop(root, None)
+    _indexed[root] = folder if folder and folder._is_current() else Folder(root)
+    if len(_indexed) > _FOLDERS_REMEMBERED:
+        del _indexed[next(iter(_indexed))]
+    return _indexed[root]

@@ -1,0 +1,218 @@
+"""One reader for CSV, TSV, JSON, JSON Lines and Parquet tables."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from fibbench.errors import InputError
+from fibbench.sources.text import check_file, parse_json, read_json, read_lines, read_text
+from fibbench.terminal import first_few
+
+Column = str | tuple[str, ...]
+
+_SEPARATORS = (",", "\t", ";", "|")
+_LINES_SEARCHED_FOR_HEADER = 30
+_SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
+# "1,234" could be either number, so it is not among these.
+_DECIMAL_COMMA = re.compile(r"-?(\d+,(\d{1,2}|\d{4,})|0,\d+)")
+
+
+@lru_cache(maxsize=4096)
+def _key(column: str) -> str:
+    return re.sub(r"[\W_]+", "", column).casefold()
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One row of a table. Column names match whatever their letter case, spaces and punctuation."""
+
+    _cells: Mapping[str, Any]
+    _path: Path
+    _unit: str
+    _number: int
+
+    @property
+    def where(self) -> str:
+        """The file and the line, for messages."""
+        return f"{self._path}, {self._unit} {self._number}"
+
+    def __contains__(self, column: str) -> bool:
+        return _key(column) in self._cells
+
+    def __getitem__(self, column: str) -> str:
+        """The cell as trimmed text. An empty one is an `InputError`."""
+        if text := self.get(column):
+            return text
+        raise InputError(f"{self.where}: {column!r} is empty. Fill it in, or delete the row.")
+
+    def get(self, column: str) -> str:
+        """The cell as trimmed text, which is empty if the cell is empty or absent."""
+        return self._text(self._cells.get(_key(column)), column)
+
+    def texts(self, column: str) -> list[str]:
+        """The items of a cell that holds a list, or else the cell alone. There is at least one."""
+        value = self._cells.get(_key(column))
+        if isinstance(value, list) and value:
+            if texts := [text for item in value if (text := self._text(item, column))]:
+                return texts
+            raise InputError(f"{self.where}: {column!r} is empty. Fill it in, or delete the row.")
+        return [self[column]]
+
+    def number(self, column: str) -> float:
+        text = self[column]
+        try:
+            number = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise InputError(f"{self.where}: {column!r} is {text[:80]!r}. Write a plain number, as in 12.5.")
+        return number
+
+    def _text(self, value: Any, column: str) -> str:
+        if isinstance(value, str):
+            return value.strip()
+        if value is None or value == [] or (isinstance(value, float) and math.isnan(value)):
+            return ""
+        if isinstance(value, list | dict | bytes):
+            raise InputError(f"{self.where}: {column!r} must be a text or a number, not {str(value)[:60]}.")
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def read_table(path: Path, columns: Sequence[Column]) -> list[Row]:
+    """Read a table that has these columns; a tuple stands for any one of its names.
+
+    The extension tells Parquet, JSON Lines and JSON (a list of objects) from separated text. There the
+    header is the first line that names the columns, which also settles the separator. Empty rows are left out.
+    """
+    suffix = path.suffix.lower()
+    if suffix in _SPREADSHEETS:
+        raise InputError(f"{path} is a spreadsheet. Save it as CSV (UTF-8) and name that file.")
+    if suffix in (".parquet", ".pq"):
+        return _from_objects(path, "row", enumerate(_read_parquet(path), 1), columns)
+    if suffix in (".jsonl", ".ndjson"):
+        objects = ((number, parse_json(line, f"{path}, line {number},")) for number, line in read_lines(path))
+        return _from_objects(path, "line", objects, columns)
+    if suffix == ".json":
+        items = read_json(path)
+        if not isinstance(items, list):
+            raise InputError(f"{path} must hold a list of objects, one for each row.")
+        return _from_objects(path, "item", enumerate(items, 1), columns)
+    return _from_text(path, columns)
+
+
+def _absent(columns: Sequence[Column], header: Iterable[str]) -> list[str]:
+    keys = set(map(_key, header))
+    choices = [(column,) if isinstance(column, str) else column for column in columns]
+    return [" or ".join(map(repr, names)) for names in choices if keys.isdisjoint(map(_key, names))]
+
+
+def _check_header(path: Path, header: Sequence[str], columns: Sequence[Column]) -> None:
+    if absent := _absent(columns, header):
+        found = first_few([repr(name.strip()[:40]) for name in header], 12)
+        raise InputError(
+            f"{path} has no column {' and no '.join(absent)}. Its columns are: {found}. "
+            "Check that it is the right file and that it has a header."
+        )
+    keys = list(map(_key, header))
+    for column in columns:
+        for name in (column,) if isinstance(column, str) else column:
+            if keys.count(_key(name)) > 1:
+                raise InputError(f"{path} has two columns named {name!r}. Rename or delete one.")
+
+
+def _read_parquet(path: Path) -> list[dict[str, Any]]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    check_file(path)
+    try:
+        return pq.ParquetFile(path).read().to_pylist()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} cannot be read as Parquet: {error} Get a new copy.") from error
+
+
+def _from_objects(
+    path: Path, unit: str, objects: Iterable[tuple[int, Any]], columns: Sequence[Column]
+) -> list[Row]:
+    rows, names = [], {}
+    for number, item in objects:
+        if not isinstance(item, dict):
+            raise InputError(f"{path}, {unit} {number}: a row must be an object, not {str(item)[:60]!r}.")
+        cells = {_key(name): value for name, value in item.items()}
+        if len(cells) < len(item):
+            _check_header(path, list(item), columns)
+        if any(value not in (None, "") for value in cells.values()):
+            names.update({_key(name): name for name in item})
+            rows.append(Row(cells, path, unit, number))
+    if rows:
+        _check_header(path, list(names.values()), columns)
+    return rows
+
+
+def _from_text(path: Path, columns: Sequence[Column]) -> list[Row]:
+    lines = read_text(path).split("\n")
+    start, separator, header = _find_header(path, lines, columns)
+    _check_header(path, header, columns)
+    keys = list(map(_key, header))
+    width = max((index + 1 for index, name in enumerate(header) if name.strip()), default=0)
+    rows = []
+    for number, cells in _split(path, "\n".join(lines[start:]), separator, start):
+        if not "".join(cells).strip() or cells == header:
+            continue
+        if len(cells) > width and "".join(cells[width:]).strip():
+            raise InputError(
+                f"{path}, line {number}: {len(cells)} cells under a header of {width}. "
+                f"Put double quotes around any text that contains {separator!r}."
+            )
+        cells += [""] * (width - len(cells))
+        rows.append(Row(dict(zip(keys, cells, strict=False)), path, "line", number))
+    return rows
+
+
+def _find_header(path: Path, lines: Sequence[str], columns: Sequence[Column]) -> tuple[int, str, list[str]]:
+    """The number of the line that names most of the columns, with its separator and its cells."""
+    readings = [
+        (number, separator, next(_reader([line[:100_000]], separator)))
+        for number, line in enumerate(lines[:_LINES_SEARCHED_FOR_HEADER], 1)
+        if line.strip()
+        for separator in _SEPARATORS
+    ]
+    if not readings:
+        raise InputError(f"{path} is empty. A table needs a header and its rows.")
+    return min(
+        readings, key=lambda reading: (len(_absent(columns, reading[2])), reading[0], -len(reading[2]))
+    )
+
+
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _split(path: Path, body: str, separator: str, offset: int) -> list[tuple[int, list[str]]]:
+    """Each row's line number and cells."""
+    reader = _reader(io.StringIO(body), separator, strict=True)
+    rows, number = [], offset + 1
+    try:
+        for cells in reader:
+            if separator == "\t" and any("\n" in cell and "\t" in cell for cell in cells):
+                raise csv.Error("a quotation runs into the next row")
+            rows.append((number, cells))
+            number = offset + reader.line_num + 1
+    except csv.Error as error:
+        if (
+            separator == "\t"
+        ):  # Most tab-separated files have no quoting, so a sentence may open with a quote.
+            return list(enumerate((line.split("\t") for line in body.split("\n")), offset + 1))
+        raise InputError(
+            f"{path}, line {number}: a quoted cell is not closed where it should be ({error}). "
+            'Put double quotes around the whole cell, and write each quote inside it as "".'
+        ) from error
+    return rows
