@@ -1,0 +1,107 @@
+"""What a dataset's list says, before its videos are looked for, and the list forms that datasets share."""
+
+from __future__ import annotations
+
+import ast
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from fibbench import InputError
+from fibbench.sources import Row, read_lines, read_table, video_stem
+
+_PATH_AND_INDEX = re.compile(r"(.+?)(?:[\s,;]+(\d+))?")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One video, or one segment of it. Two lists agree when they hold equal entries, in any order."""
+
+    id: str
+    label: str = ""
+    captions: tuple[str, ...] = ()
+    segment: tuple[float, float] | None = None
+    file: str = field(default="", compare=False)
+    """The video's name, where the list gives one apart from the id."""
+    label_text: str = field(default="", compare=False)
+
+
+def split_path(text: str) -> tuple[str, str]:
+    """A listed video's innermost folder and its stem."""
+    path = PurePosixPath(text.strip('"').replace("\\", "/"))
+    return path.parent.name, video_stem(path.name)
+
+
+def read_path_list(path: Path) -> Iterator[tuple[str, str, str, int | None]]:
+    """Read `<folder>/<file> [<class index>]` lines as their place, folder, stem and index."""
+    for number, line in read_lines(path):
+        match = _PATH_AND_INDEX.fullmatch(line)
+        assert match is not None
+        yield f"{path}, line {number}", *split_path(match[1]), int(match[2]) if match[2] else None
+
+
+def paragraph(sentences: Iterable[str]) -> tuple[str]:
+    """Sentences joined into a single caption."""
+    return (" ".join(filter(None, map(str.strip, sentences))),)
+
+
+def as_segment(times: Any, where: str) -> tuple[float, float]:
+    pair = isinstance(times, list | tuple) and len(times) == 2
+    if not (pair and all(isinstance(t, int | float) for t in times) and 0 <= times[0] < times[1] < math.inf):
+        raise InputError(f"{where}: {str(times)[:60]} is not a start and a later end, in seconds.")
+    return float(times[0]), float(times[1])
+
+
+def check_fields(item: Any, fields: dict[str, Any], where: str) -> None:
+    """Check that a JSON object has these fields, with these types."""
+    for name, expected in fields.items():
+        if not (isinstance(item, dict) and isinstance(item.get(name), expected)):
+            raise InputError(
+                f"{where}: {name!r} is absent or of the wrong type. Check that it is the right file."
+            )
+
+
+def is_info_table(path: Path) -> bool:
+    """Whether this is one of the UTD authors' `<split>_info.csv` files, perhaps under another name."""
+    if path.name.lower().endswith("_info.csv"):
+        return True
+    with path.open("rb") as file:
+        return b"full_path" in file.readline(1000)
+
+
+def read_info_table(path: Path, *, captioned: bool, as_paragraph: bool) -> list[Entry]:
+    entries = []
+    for row in read_table(
+        path, ["video_id", "full_path", ("caption", "captions") if captioned else "class_name"]
+    ):
+        key, file = row["video_id"], split_path(row["full_path"])[1]
+        segment = as_segment(_literal(row, "segment"), row.where) if row.get("segment") else None
+        if captioned:
+            captions = _captions(row)
+            entries.append(
+                Entry(key, "", paragraph(captions) if as_paragraph else tuple(captions), segment, file)
+            )
+        else:
+            entries.append(Entry(key, row["class_name"], (), segment, file, row.get("class_text")))
+    return entries
+
+
+def _captions(row: Row) -> Sequence[str]:
+    if row.get("caption") or "captions" not in row:
+        return [row["caption"]]
+    captions = _literal(row, "captions")
+    if not (isinstance(captions, list) and captions and all(isinstance(text, str) for text in captions)):
+        raise InputError(
+            f"{row.where}: 'captions' must be a list of texts, as in ['a dog runs', 'it jumps']."
+        )
+    return [text.strip() for text in captions]
+
+
+def _literal(row: Row, column: str) -> Any:
+    try:
+        return ast.literal_eval(row[column])
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError) as error:
+        raise InputError(f"{row.where}: {column!r} is not a Python list or pair. Get a new copy.") from error

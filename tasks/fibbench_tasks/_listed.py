@@ -1,0 +1,219 @@
+"""The part that all published datasets share: find the list, read it, and look for each video."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from fibbench import Clip, DataNotFoundError, InputError, Part, Partition, Sample, Splits, TaskFacts
+from fibbench.sources import (
+    Folder,
+    fetch_authors_splits,
+    find_authors_splits,
+    first_few,
+    index_folder,
+    inform,
+    read_table,
+)
+from fibbench_tasks._entries import Entry, is_info_table, read_info_table
+
+_UTD_CLASS_FILE = "classes.csv"
+
+
+@dataclass(frozen=True)
+class _Listing:
+    """One list as it was read. Only its entries, in any order, decide whether another agrees with it."""
+
+    entries: Sequence[Entry] = field(compare=False)
+    classes: Sequence[str] = field(compare=False)
+    class_texts: Mapping[str, str] = field(compare=False)
+    content: Counter[Entry]
+
+
+class ListedDataset:
+    """A subclass names its files and implements `read`."""
+
+    facts: TaskFacts
+    lists: Mapping[Part, tuple[str, ...]]
+    """The usual names of each part's list."""
+    other_lists: ClassVar[Mapping[Part, tuple[str, ...]]] = {}
+    """Lists that others derived and cut down. They are read only where none of `lists` is found."""
+    class_files: tuple[str, ...] = ()
+    standard_sizes: ClassVar[Mapping[Part, tuple[int, ...]]] = {}
+    most_classes = 0
+    paragraphs = False
+    """A video's sentences form one query."""
+
+    def __init__(
+        self,
+        test_list: Path | None = None,
+        train_list: Path | None = None,
+        class_list: Path | None = None,
+        videos: Path | None = None,
+        prefer: str = "",
+    ) -> None:
+        self.chosen = {"test": test_list, "train": train_list}
+        self.class_list = class_list
+        self.videos = videos
+        self.prefer = prefer
+
+    def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
+        """Read a list in one of the dataset's own forms. `classes` is empty where no class file is found."""
+        raise InputError(f"{path} is not in the form of the UTD authors' *_info.csv, the only one known.")
+
+    def read_classes(self, path: Path) -> list[str]:
+        raise InputError(f"{path} is no class file of {self.facts.dataset}. Leave out -T class_list.")
+
+    def class_text(self, name: str) -> str:
+        """The wording for prompts; empty where cutting the name into words will do."""
+        return ""
+
+    def group(self, entry: Entry) -> str:
+        return entry.id
+
+    def find_videos(self, videos: Folder, entries: Sequence[Entry]) -> list[Path | None]:
+        return [videos.find_video(entry.file or entry.id, entry.id, prefer=self.prefer) for entry in entries]
+
+    def load(self, data: Path, part: Part) -> Partition:
+        folder = index_folder(data)
+        listing = self._find_listing(folder, part)
+        entries, notes = list(dict.fromkeys(listing.entries)), []
+        if repeats := len(listing.entries) - len(entries):
+            notes.append(f"{repeats:,} rows of the {part} list repeat an earlier row, and count once.")
+        videos = index_folder(folder.locate(self.videos, "videos")) if self.videos else folder
+        paths = self.find_videos(videos, entries)
+        samples = list(self._samples(entries, paths))
+        return Partition(
+            samples, listing.classes, listing.class_texts, self.standard_sizes.get(part, ()), notes
+        )
+
+    def _samples(self, entries: Sequence[Entry], paths: Sequence[Path | None]) -> Iterator[Sample]:
+        rows, seen = Counter(entry.id for entry in entries), Counter[str]()
+        for entry, path in zip(entries, paths, strict=True):
+            clip, group = Clip(path, entry.segment) if path else None, self.group(entry)
+            if entry.label:
+                yield Sample(entry.id, entry.label, clip, group)
+            elif rows[entry.id] == len(entry.captions) == 1:
+                yield Sample(entry.id, entry.id, clip, group, entry.captions[0])
+            else:
+                for caption in entry.captions:
+                    yield Sample(f"{entry.id}#{seen[entry.id]}", entry.id, clip, group, caption, entry.id)
+                    seen[entry.id] += 1
+
+    def _find_listing(self, folder: Folder, part: Part) -> _Listing:
+        if part not in self.lists:
+            raise DataNotFoundError(f"{self.facts.dataset} has a train and a test part, but no {part} part.")
+        names, others = self.lists[part], self.other_lists.get(part, ())
+        return folder.read_list(
+            names if folder.find_files(*names) else names + others,
+            lambda path: self._read_listing(folder, path, part),
+            option=f"{part}_list",
+            chosen=self.chosen[part],
+        )
+
+    def _read_listing(self, folder: Folder, path: Path, part: Part) -> _Listing:
+        from_utd = path.is_file() and is_info_table(path)
+        captioned = self.facts.kind == "retrieval"
+        texts = {} if captioned else self._find_classes(folder, from_utd)
+        if from_utd:
+            entries = read_info_table(path, captioned=captioned, as_paragraph=self.paragraphs)
+        else:
+            entries = self.read(path, part, list(texts))
+        if not entries:
+            raise InputError(f"{path} lists no {part} video. Check that it is the right file.")
+        labels = {entry.label: entry.label_text for entry in entries if entry.label}
+        if texts and (unknown := [label for label in labels if label not in texts]):
+            raise InputError(
+                f"{path} has classes that the class file lacks: {first_few(unknown)}. Check that both are "
+                "of one edition, or choose with -T class_list=FILE."
+            )
+        if len(labels) > self.most_classes:
+            raise InputError(
+                f"{path} has {len(labels)} classes, but {self.facts.dataset} has at most {self.most_classes}. "
+                "Check the task's name and --data."
+            )
+        classes = list(texts) or sorted(labels, key=str.casefold)
+        wording = {name: labels.get(name) or texts.get(name) or self.class_text(name) for name in classes}
+        return _Listing(
+            entries, classes, {name: text for name, text in wording.items() if text}, Counter(entries)
+        )
+
+    def _find_classes(self, folder: Folder, from_utd: bool) -> dict[str, str]:
+        """The class file's names, in order, with any wording. It is needed only by lists of indices."""
+        names = (_UTD_CLASS_FILE,) if from_utd else self.class_files
+        if not (self.class_list or folder.find_files(*names)):
+            return {}
+        return dict(folder.read_list(names, self._read_classes, option="class_list", chosen=self.class_list))
+
+    def _read_classes(self, path: Path) -> list[tuple[str, str]]:
+        if path.name.lower() == _UTD_CLASS_FILE:
+            return [(row["class_name"], row.get("class_text")) for row in read_table(path, ["class_name"])]
+        return [(name, "") for name in self.read_classes(path)]
+
+    def class_at(self, index: int | None, classes: Sequence[str], where: str, first: int = 0) -> str:
+        """The class that a list's index stands for."""
+        if index is None:
+            raise InputError(f"{where}: no class is given. A line reads <class>/<file>, or <file> <index>.")
+        if not classes:
+            raise DataNotFoundError(
+                f"{where}: the class is a number, and no {' or '.join(self.class_files)} is found. "
+                "Put it beside the list, or name it with -T class_list=FILE."
+            )
+        if not 0 <= index - first < len(classes):
+            raise InputError(
+                f"{where}: the class file has no class {index}. Check that both are of one edition."
+            )
+        return classes[index - first]
+
+
+class OpenDataset(ListedDataset):
+    """A dataset that anyone may download."""
+
+    def fetch_lists(self, data: Path) -> None:
+        raise NotImplementedError
+
+    def fetch_videos(self, data: Path) -> None:
+        raise NotImplementedError
+
+    def fetch(self, data: Path) -> None:
+        """Download what is absent. Someone's own copy of the videos is not mixed with a second one."""
+        if not (self.chosen["test"] or index_folder(data).find_files(*self.lists["test"])):
+            self.fetch_lists(data)
+        samples = self.load(data, "test").samples
+        present = sum(sample.clip is not None for sample in samples)
+        begun = data / ".downloads" / "videos-begun"
+        if present and not begun.exists():
+            inform(f"{data} has {present:,} of {len(samples):,} test videos already, so none is downloaded.")
+            return
+        begun.parent.mkdir(exist_ok=True)
+        begun.touch()
+        self.fetch_videos(data)
+        begun.unlink(missing_ok=True)
+
+
+class WithUtdSplits(ListedDataset):
+    """Makes the `-utd` form of a dataset: `class XUtd(WithUtdSplits, X, key="x_test")`."""
+
+    utd_key: ClassVar[str]
+
+    def __init_subclass__(cls, key: str = "", **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if key:
+            cls.utd_key = key
+            cls.facts = replace(
+                cls.facts, summary=f"{cls.facts.dataset}, with the UTD authors' debiased splits."
+            )
+
+    def splits(self, data: Path) -> Splits:
+        return find_authors_splits(data, self.utd_key, f"{self.facts.dataset}-utd")
+
+    def fetch(self, data: Path) -> None:
+        if fetch_dataset := getattr(super(), "fetch", None):
+            fetch_dataset(data)
+        try:
+            self.splits(data)
+        except DataNotFoundError:
+            fetch_authors_splits()

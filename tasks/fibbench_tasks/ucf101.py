@@ -1,0 +1,75 @@
+"""UCF101: 101 human actions in YouTube clips (Soomro, Zamir and Shah, 2012)."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from fibbench import InputError, Part, TaskFacts
+from fibbench.sources import download_archive, read_lines
+from fibbench_tasks._entries import Entry, read_path_list
+from fibbench_tasks._listed import OpenDataset, WithUtdSplits
+
+LISTS_URL = "https://www.crcv.ucf.edu/data/UCF101/UCF101TrainTestSplits-RecognitionTask.zip"
+LISTS_SHA256 = "5c0d1a53b8ed364a2ac830a73f405e51bece7d98ce1254fd19ed4a36b224bd27"
+VIDEOS_URL = "https://storage.googleapis.com/thumos14_files/UCF101_videos.zip"
+VIDEOS_SHA256 = "dabf56f573cd19c79e096563529fec8126a2a34e18e10c72eb621dd687532b0d"
+
+_CLIP = re.compile(r"(v_([A-Za-z]+)_g\d+)_c\d+")
+_CLASS_LINE = re.compile(r"(\d+)[\s,;]+(\S+)")
+
+
+class Ucf101(OpenDataset):
+    """Split 1. `-T train_list=trainlist02.txt -T test_list=testlist02.txt` gives another."""
+
+    facts = TaskFacts(
+        "classification",
+        "ucf101",
+        "UCF101, split 1: 3,783 test clips of 101 actions.",
+        "Open download (7 GB) from https://www.crcv.ucf.edu/data/UCF101.php. The folder needs testlist01.txt "
+        "and the videos, and trainlist01.txt for protocols that train.",
+    )
+    lists: Mapping[Part, tuple[str, ...]] = {
+        "test": ("testlist01.txt", "testlist01_info.csv"),
+        "train": ("trainlist01.txt", "trainlist01_info.csv", "train_info.csv"),
+    }
+    class_files = ("classInd.txt",)
+    standard_sizes: ClassVar = {"test": (3783,), "train": (9537,)}
+    most_classes = 101
+
+    def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
+        entries = []
+        for where, folder, stem, index in read_path_list(path):
+            if not stem.lower().startswith("v_") or " " in stem:
+                raise InputError(
+                    f"{where}: expected <Class>/v_<Class>_g01_c01.avi. Correct or delete the line."
+                )
+            # The folder, not the file's name: HandstandPushups holds files named v_HandStandPushups.
+            entries.append(Entry(stem, folder or self.class_at(index, classes, where, first=1)))
+        return entries
+
+    def read_classes(self, path: Path) -> list[str]:
+        numbered = []
+        for number, line in read_lines(path):
+            if not (match := _CLASS_LINE.fullmatch(line)):
+                raise InputError(
+                    f"{path}, line {number}: expected <index> <Class>. Correct or delete the line."
+                )
+            numbered.append((int(match[1]), match[2]))
+        return [name for _, name in sorted(numbered)]
+
+    def group(self, entry: Entry) -> str:
+        """The clips of one class and group number were cut from one video."""
+        return match[1] if (match := _CLIP.fullmatch(entry.id)) else entry.id
+
+    def fetch_lists(self, data: Path) -> None:
+        download_archive(LISTS_URL, data, sha256=LISTS_SHA256)
+
+    def fetch_videos(self, data: Path) -> None:
+        download_archive(VIDEOS_URL, data, sha256=VIDEOS_SHA256)
+
+
+class Ucf101Utd(WithUtdSplits, Ucf101, key="ucf_testlist01"):
+    pass
