@@ -1,0 +1,23 @@
+"""The floor of a fill-in-the-blank task."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fibbench import ModelFacts, Query
+
+
+class Majority:
+    """Reads neither question nor video: the candidates come commonest first, and it keeps that order."""
+
+    facts = ModelFacts("No weights: always the commonest training answer", licence="MIT", training_sets=())
+    frames = 0
+
+    def fingerprint(self) -> str:
+        return "1"
+
+    def rank_answers(self, queries: Sequence[Query], candidates: Sequence[str]) -> np.ndarray:
+        questions = sum(len(query.questions) for query in queries)
+        return np.tile(-np.arange(len(candidates), dtype=np.float32), (questions, 1))

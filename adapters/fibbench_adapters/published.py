@@ -1,0 +1,58 @@
+"""Weights that their authors publish as one file at an address, outside the model hub."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from http.client import HTTPException
+from pathlib import Path, PurePosixPath
+
+from fibbench import InputError, ModelFacts
+from fibbench_adapters.checkpoints import Checkpoint
+
+
+@dataclass(frozen=True)
+class Published:
+    url: str
+    sha256_start: str
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.url).name
+
+    def fetch(self, model: str) -> Path:
+        """The file in PyTorch's own cache, which may well hold it already."""
+        from torch import hub
+
+        path = Path(hub.get_dir()) / "checkpoints" / self.name
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                hub.download_url_to_file(self.url, str(path), hash_prefix=self.sha256_start)
+            except (OSError, HTTPException, RuntimeError) as error:
+                raise InputError(
+                    f"The weights of {model} cannot be downloaded from {self.url}: {error}.\n"
+                    f"Download them elsewhere and save them as {path}, or name the file with -M checkpoint=FILE."
+                ) from error
+        return path
+
+
+class PublishedModel:
+    """An adapter whose weights are `published`, unless the user gives a file."""
+
+    facts: ModelFacts
+    published: Published
+
+    def __init__(self, checkpoint: str | None = None) -> None:
+        self._own = None if checkpoint is None else Checkpoint(checkpoint)
+        if self._own:
+            if not Path(self._own.source).expanduser().is_file():
+                raise InputError(
+                    f"-M checkpoint={checkpoint} is not a file. Give one like {self.published.name}."
+                )
+            self.facts = self._own.describe(self.facts)
+
+    def fingerprint(self) -> str:
+        return f"1 {self._own.revision if self._own else self.published.sha256_start}"
+
+    def _weights_file(self, model: str) -> Path:
+        return self._own.weights_file() if self._own else self.published.fetch(model)
