@@ -10,6 +10,7 @@ An adapter is any class with at least one ability below. Its constructor's keywo
 - `preprocess: Preprocess`, `inputs: Mapping[str, Input]`, `facts: ModelFacts`.
 - `protocol: str`: the default protocol, wherever it fits the task.
 - `max_batch_size: int`: the largest batch that the harness tries by itself.
+- `dtypes: tuple[str, ...]`: the only types that it runs in; the first stands in for any other.
 - `attention_heads: int`: the number of heads of a probe on its tokens.
 
 An ability receives its clips in one of three forms:

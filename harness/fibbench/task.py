@@ -74,6 +74,8 @@ class TaskFacts:
     """Where to get what `fetch` cannot download, and which layout to make."""
     mirror_safe: bool = True
     """A left-right flip keeps every label."""
+    sampling_rule: Literal["centres", "utd"] = "utd"
+    """The `Sampling` rule of the `videoglue` protocol on this dataset."""
     generated: bool = False
     """`load` writes the data itself, by default into the cache."""
 

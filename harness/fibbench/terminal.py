@@ -49,7 +49,7 @@ class _RateColumn(ProgressColumn):
 
 
 @contextmanager
-def progress_bar(note: str = "") -> Iterator[Callable[[str, int, int], None]]:
+def progress_bar(note: str = "", *, transient: bool = False) -> Iterator[Callable[[str, int, int], None]]:
     """Yield a function of a description, the steps done and the steps in all."""
     columns = (
         TextColumn("{task.description}", markup=False),
@@ -59,7 +59,8 @@ def progress_bar(note: str = "") -> Iterator[Callable[[str, int, int], None]]:
         TimeRemainingColumn(elapsed_when_finished=True),
         TextColumn(note, markup=False),
     )
-    with Progress(*columns, console=stderr, refresh_per_second=2) as bar:
+    hidden = transient and not stderr.is_terminal
+    with Progress(*columns, console=stderr, refresh_per_second=2, transient=transient, disable=hidden) as bar:
 
         def update(description: str, done: int, total: int) -> None:
             # The first call's steps were done earlier, so they stay out of the rate.

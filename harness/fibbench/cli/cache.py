@@ -1,0 +1,68 @@
+"""`fibbench cache info|prune`."""
+
+from __future__ import annotations
+
+import json
+from datetime import date
+from typing import Annotated
+
+import typer
+from rich.filesize import decimal
+from rich.table import Table
+
+from fibbench.cli import flags
+from fibbench.errors import InputError
+from fibbench.options import did_you_mean
+from fibbench.settings import default_cache
+from fibbench.terminal import plain, stdout
+
+app = typer.Typer(help="Look into the cache, or free its space.", no_args_is_help=True)
+
+
+@app.command()
+def info(cache: flags.Cache = None, as_json: flags.Json = False) -> None:
+    """Show what the cache holds for each model."""
+    from fibbench.cache.upkeep import usages
+
+    root = (cache or default_cache()).absolute()
+    shelves = usages(root)
+    total = sum(shelf.bytes for shelf in shelves)
+    rows = []
+    table = Table("model", "entries", "size", "last used", box=None, pad_edge=False)
+    for shelf in shelves:
+        day = str(date.fromtimestamp(shelf.last_used))
+        rows.append({"model": shelf.owner, "entries": shelf.entries, "bytes": shelf.bytes, "last_used": day})
+        table.add_row(plain(shelf.owner), f"{shelf.entries:,}", decimal(shelf.bytes), day)
+    if as_json:
+        print(json.dumps({"folder": str(root), "bytes": total, "models": rows}))
+        return
+    stdout.print(plain(f"{root} holds {decimal(total)}."), soft_wrap=True)
+    if shelves:
+        stdout.print(table)
+
+
+@app.command()
+def prune(
+    cache: flags.Cache = None,
+    model: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Delete this model's entries. Can repeat.")
+    ] = None,
+    older_than: Annotated[
+        float | None, typer.Option(metavar="DAYS", min=0, help="Delete the models unused for this long.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Delete all outputs and fitted models.")] = False,
+) -> None:
+    """Delete what killed runs left behind, and the entries that you choose."""
+    from fibbench.cache import upkeep
+
+    root = cache or default_cache()
+    if everything and (model or older_than is not None):
+        raise InputError("--all deletes everything, so it does not go with --model or --older-than.")
+    if model:
+        known = {usage.owner for usage in upkeep.usages(root)}
+        for name in sorted(set(model) - known):
+            raise InputError(f"The cache holds nothing of {name!r}.{did_you_mean(name, known)}")
+    freed = upkeep.prune(root, owners=model or (), days=older_than, everything=everything)
+    print(f"Freed {decimal(freed)}.")
+    if not (model or everything or older_than is not None):
+        print("To delete finished work too, add --model NAME, --older-than DAYS or --all.")

@@ -1,0 +1,7 @@
+"""The one loop, from requests to cached outputs."""
+
+from fibbench.engine.driver import Engine, Outputs
+from fibbench.engine.models import Model, open_model
+from fibbench.engine.requests import Ablation, Request, View
+
+__all__ = ["Ablation", "Engine", "Model", "Outputs", "Request", "View", "open_model"]

@@ -1,0 +1,65 @@
+"""Digests of video files, remembered by path, size and times."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from fibbench.cache.store import Cache
+from fibbench.errors import VideoError
+from fibbench.files import digest, digest_file
+from fibbench.task import Clip
+from fibbench.terminal import progress_bar
+from fibbench.video.container import check_is_file
+from fibbench.video.pool import DecoderPool
+
+# A file written this recently could change again within its clock's tick, with no sign of it.
+_SETTLING_SECONDS = 2
+
+
+class Contents:
+    def __init__(self, cache: Cache, pool: DecoderPool) -> None:
+        self._remembered = cache.shelf("file-digests", "(file digests)")
+        self._pool = pool
+        self._known: dict[Path, str | VideoError] = {}
+        self._states: dict[Path, str] = {}
+
+    def __getitem__(self, path: Path) -> str | VideoError:
+        return self._known[path]
+
+    def learn(self, paths: Iterable[Path]) -> None:
+        unknown = []
+        for path in dict.fromkeys(path for path in paths if path not in self._known):
+            self._states[path], settled = _state(path)
+            if remembered := self._remembered.get(self._states[path]):
+                self._known[path] = remembered
+            else:
+                unknown.append((path, settled))
+        if not unknown:
+            return
+        found = self._pool.map(_digest_clip, ((Clip(path),) for path, _ in unknown), ahead=32)
+        with progress_bar(transient=True) as progress:
+            for done, ((path, settled), content) in enumerate(zip(unknown, found, strict=True), 1):
+                self._known[path] = content
+                if settled and isinstance(content, str) and not self.has_changed(path):
+                    self._remembered.put(self._states[path], content)
+                progress("Hashing videos", done, len(unknown))
+
+    def has_changed(self, path: Path) -> bool:
+        return _state(path)[0] != self._states[path]
+
+
+def _state(path: Path) -> tuple[str, bool]:
+    """What the file system says of the file, and whether that can be trusted to show the next change."""
+    try:
+        status = path.stat()
+    except OSError:
+        return digest(), False
+    state = digest(str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    return state, time.time() - status.st_ctime > _SETTLING_SECONDS
+
+
+def _digest_clip(clip: Clip) -> str:
+    check_is_file(clip.path)
+    return digest_file(clip.path)

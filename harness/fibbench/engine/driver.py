@@ -1,0 +1,231 @@
+"""The driver: it finds the requests that are not in the cache, and alone stores results."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any, Self
+
+import numpy as np
+
+from fibbench.cache.store import Cache, Shelf
+from fibbench.engine.contents import Contents
+from fibbench.engine.executor import Executor, shown_order
+from fibbench.engine.models import Model
+from fibbench.engine.requests import QUESTION_ABILITIES, Request, View
+from fibbench.errors import RunError, VideoError
+from fibbench.files import digest
+from fibbench.model import Failure, Reply
+from fibbench.settings import EngineSettings
+from fibbench.terminal import progress_bar
+from fibbench.video.pool import DecoderPool
+
+_LABELS = {"encode_texts": "texts", "cuts_short": "text lengths", "score_pairs": "pairs"}
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The outputs of some requests, in their order, read from the cache at each access."""
+
+    model: Model
+    shelf: Shelf
+    requests: Sequence[Request]
+    keys: Sequence[str]
+    failures: dict[int, str]
+    """Why a request has no output, by its index."""
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, index: int) -> Any:
+        value, request = self.shelf.get(self.keys[index]), self.requests[index]
+        if value is None:
+            raise RunError(f"An entry of {self.shelf.folder} vanished during the run. Run the command again.")
+        if isinstance(value, dict):
+            return Reply(**value)
+        return value[list(request.view.order or ())] if request.view and _is_reindexed(request) else value
+
+    @cached_property
+    def done(self) -> list[int]:
+        return [index for index in range(len(self)) if index not in self.failures]
+
+    @property
+    def digest(self) -> str:
+        """Stands for the outputs that there are."""
+        views = (self.requests[index].view for index in self.done)
+        orders = [view.order for view in views if view and view.ablation]
+        return digest(self.model.identity, [self.keys[index] for index in self.done], orders)
+
+    def stack(self, reduce: Callable[[Any], Any] = np.asarray) -> Any:
+        """One row for each output that there is, after `reduce`."""
+        rows = np.empty((0, 0), np.float32)
+        for row, index in enumerate(self.done):
+            value = reduce(self[index])
+            if row == 0:
+                rows = np.empty((len(self.done), *value.shape), np.float32)
+            check_same_shape(self.model, self.requests[index].ability, rows.shape[1:], value.shape)
+            rows[row] = value
+        return rows
+
+
+def check_same_shape(model: Model, ability: str, first: tuple[int, ...], other: tuple[int, ...]) -> None:
+    if first != other:
+        raise RunError(
+            f"{model.name}.{ability} returned shape {first} for one input and {other} for another. "
+            "Its outputs need one shape."
+        )
+
+
+class InputOutputs(Mapping[str, Any]):
+    """What a model's inputs give for one clip, read at each access."""
+
+    def __init__(self, engine: Engine, model: Model, view: View) -> None:
+        self._engine, self._model, self._view = engine, model, view
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._model.inputs)
+
+    def __len__(self) -> int:
+        return len(self._model.inputs)
+
+    def __getitem__(self, name: str) -> Any:
+        source = self._model.inputs[name]
+        outputs = self._engine.locate(source, _input_requests(source, self._view))
+        return [outputs[index].text for index in outputs.done] if source.question else outputs[0]
+
+
+class Engine:
+    def __init__(self, settings: EngineSettings) -> None:
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+        """Where the time went, by stage."""
+        self._cleanup = ExitStack()
+        self.cache = self._cleanup.enter_context(Cache(settings.cache))
+        self.pool = self._cleanup.enter_context(DecoderPool(settings.workers, settings.decode_timeout))
+        self.contents = Contents(self.cache, self.pool)
+        self._executor = Executor(self.pool, settings.batch_size, self.seconds)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def shelf(self, model: Model) -> Shelf:
+        return self.cache.shelf(model.identity, model.name, lasting=model.is_cacheable)
+
+    def compute(self, model: Model, requests: Sequence[Request], label: str = "") -> Outputs:
+        """Make sure that the cache holds each request's output. All the requests are for one ability."""
+        outputs = self.locate(model, requests)
+        if model.inputs:
+            views = [request.view for request in requests]
+            outputs.failures.update(self.compute_inputs(model, views, label).failures)
+        indices: dict[str, list[int]] = defaultdict(list)
+        for index, key in enumerate(outputs.keys):
+            if index not in outputs.failures:
+                indices[key].append(index)
+        work = [
+            (key, _as_computed(requests[at[0]]))
+            for key, at in indices.items()
+            if not outputs.shelf.holds(key)
+        ]
+        hits = done = len(indices) - len(work)
+        if not indices:
+            return outputs
+        description = f"{model.name}: {label or _LABELS.get(requests[0].ability, 'clips')}"
+        with progress_bar(f"{hits:,} cached") as progress:
+            progress(description, done, len(indices))
+            for finished in self._executor.run(model, work, lambda view: InputOutputs(self, model, view)):
+                for key, value in finished:
+                    if reason := self._store(outputs.shelf, key, requests[indices[key][0]], value):
+                        outputs.failures.update(dict.fromkeys(indices[key], reason))
+                done += len(finished)
+                progress(description, done, len(indices))
+        return outputs
+
+    def compute_inputs(self, model: Model, views: Sequence[View | None], label: str = "") -> ComputedInputs:
+        """Run the models that this one names."""
+        failures, digests = {}, []
+        for source in model.inputs.values():
+            owned = [(i, r) for i, view in enumerate(views) if view for r in _input_requests(source, view)]
+            outputs = self.compute(source, [request for _, request in owned], label)
+            failures |= {owned[index][0]: reason for index, reason in outputs.failures.items()}
+            digests.append(outputs.digest)
+        return ComputedInputs(failures, digest(digests))
+
+    def locate(self, model: Model, requests: Sequence[Request]) -> Outputs:
+        """Where the requests' outputs are or will be. Only files that cannot even be hashed have failed."""
+        self.contents.learn(request.view.clip.path for request in requests if request.view)
+        # Requests share long tuples of texts, which are too slow to hash each time.
+        digests = {at: digest(texts) for at, texts in {id(r.texts): r.texts for r in requests}.items()}
+        keys, failures = [], {}
+        for index, request in enumerate(requests):
+            if request.view and isinstance(error := self.contents[request.view.clip.path], VideoError):
+                failures[index] = error.reason
+            keys.append(self._key(model, _as_computed(request), digests[id(request.texts)]))
+        return Outputs(model, self.shelf(model), requests, keys, failures)
+
+    def _key(self, model: Model, request: Request, texts: str = "") -> str:
+        view = request.view
+        seen: list[Any] | None = None
+        if view and model.inputs:
+            seen = [
+                (self._key(source, _as_computed(r)), r.view and r.view.order)
+                for source in model.inputs.values()
+                for r in _input_requests(source, view)
+            ]
+        elif view and view.is_blind:
+            seen = (
+                None
+                if request.ability in QUESTION_ABILITIES
+                else [_settings_digest(view.sampling, view.preprocess)]
+            )
+        elif view:
+            seen = [self.contents[view.clip.path], view.clip.segment, shown_order(request, model)]
+            seen.append(_settings_digest(view.sampling, view.preprocess))
+        return digest(request.ability, seen, request.text, texts, model.fitted and model.fitted.name)
+
+    def _store(self, shelf: Shelf, key: str, request: Request, value: Any) -> str | None:
+        """Returns the reason, if there is nothing to store."""
+        if isinstance(value, Failure):
+            return value.reason or "the request failed"
+        if request.view and self.contents.has_changed(request.view.clip.path):
+            return "it changed during the run"
+        shelf.put(key, vars(value) if isinstance(value, Reply) else value)
+        return None
+
+
+@dataclass(frozen=True)
+class ComputedInputs:
+    failures: dict[int, str]
+    """By the index of the view."""
+    digest: str
+
+
+_settings_digest = lru_cache(maxsize=64)(digest)
+
+
+def _is_reindexed(request: Request) -> bool:
+    """A frame's features do not depend on its neighbours, so an ablation only picks among cached rows."""
+    view = request.view
+    return bool(
+        request.ability == "encode_frames"
+        and view
+        and view.ablation
+        and not view.is_blind
+        and view.sampling.window == 1
+    )
+
+
+def _as_computed(request: Request) -> Request:
+    return replace(request, view=request.view.source) if request.view and _is_reindexed(request) else request
+
+
+def _input_requests(source: Model, view: View) -> list[Request]:
+    own = source.view(view.clip, view.ablation)
+    assert own is not None
+    if source.question is None:
+        return [Request("encode_frames", own)]
+    return [Request("generate", replace(own, only=i), source.question) for i in range(own.sampling.count)]

@@ -1,0 +1,90 @@
+"""Opening a file's video stream, and turning its frames into upright RGB."""
+
+from __future__ import annotations
+
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+
+from fibbench.errors import VideoError
+
+_MAX_SIDE, _MAX_PIXELS = 8192, 8192 * 4320
+# FFmpeg would render a text file as a video, and follow a playlist to files whose content we do not hash.
+_NOT_VIDEOS = {"tty", "concat", "hls", "dash"}
+
+
+def check_is_file(path: Path) -> None:
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise VideoError(path, str(error.strerror).lower()) from error
+    if not stat.S_ISREG(status.st_mode):
+        raise VideoError(path, "it is not a regular file")
+    if status.st_size == 0:
+        raise VideoError(path, "the file is empty")
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    check_is_file(path)
+    try:
+        with av.open(
+            f"file:{path}", container_options={"protocol_whitelist": "file"}, metadata_errors="ignore"
+        ) as container:
+            if container.format.name in _NOT_VIDEOS:
+                raise VideoError(path, "it is a text file or a playlist")
+            yield container, _main_stream(path, container)
+    except av.FFmpegError as error:
+        raise VideoError(path, f"it is damaged or not a video ({error.strerror})") from error
+
+
+def _main_stream(path: Path, container: InputContainer) -> av.VideoStream:
+    """The stream that the `ffmpeg` program would pick: the default one, then the largest."""
+    streams = [s for s in container.streams.video if Disposition.attached_pic not in s.disposition]
+    if not streams:
+        raise VideoError(path, "it has no video stream")
+    streams = [s for s in streams if s.codec_context is not None]
+    if not streams:
+        raise VideoError(path, "there is no decoder for its codec")
+    stream = max(streams, key=lambda s: (Disposition.default in s.disposition, s.width * s.height))
+    _check_size(path, stream.width, stream.height)
+    stream.codec_context.options = {"max_pixels": str(2 * _MAX_PIXELS)}
+    # Clips are decoded side by side, and threads make damaged frames vary from run to run.
+    stream.codec_context.thread_count = 1
+    return stream
+
+
+def _check_size(path: Path, width: int, height: int) -> None:
+    if max(width, height) > _MAX_SIDE or width * height > _MAX_PIXELS:
+        raise VideoError(path, f"its frames are {width} x {height}, above the limit of 8K (8192 x 4320)")
+
+
+class Painter:
+    """Converts one clip's frames, all to the size and orientation of the first that it is given."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._reformatter = VideoReformatter()
+        self._size: tuple[int, int] | None = None
+        self._matrix = np.eye(2)
+
+    def __call__(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
+        _check_size(self._path, frame.width, frame.height)
+        if self._size is None:
+            self._size = frame.width, frame.height
+            if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+                self._matrix = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
+        rgb = self._reformatter.reformat(frame, *self._size, "rgb24", interpolation="BICUBIC", threads=1)
+        pixels: NDArray[np.uint8] = np.asarray(rgb.to_ndarray(), np.uint8)
+        (across, skew_down), (skew_across, down) = self._matrix
+        if abs(skew_down) > abs(across):
+            pixels, across, down = pixels.transpose(1, 0, 2), skew_across, skew_down
+        return pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]

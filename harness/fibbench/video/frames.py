@@ -1,0 +1,73 @@
+"""Reading a clip's frames."""
+
+from __future__ import annotations
+
+import math
+import os
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from fibbench.errors import InputError, VideoError
+from fibbench.model import Sampling
+from fibbench.task import Clip
+from fibbench.video.completeness import is_cut_short
+from fibbench.video.container import Painter, check_is_file, open_video
+from fibbench.video.positions import sampled_positions
+from fibbench.video.seeking import UnsoundError, read_by_seeking
+from fibbench.video.sequential import read_in_sequence
+
+Pixels = NDArray[np.uint8]
+
+
+def read_frames(
+    path: str | os.PathLike[str], count: int, segment: tuple[float, float] | None = None
+) -> Pixels:
+    """Return `count` upright RGB frames, as uint8 `(count, height, width, 3)`.
+
+    Of the N frames that decode, in display order, they are those at `floor((i + 0.5) * N / count)`, so a
+    short clip repeats frames. `segment` keeps the frames with start <= time < end, in seconds from the first.
+    Raises `VideoError` when there is no frame to return.
+    """
+    try:
+        sampling = Sampling(count)
+    except ValueError as error:
+        raise InputError(f"count={count} is out of range: {error}.") from error
+    frames = _read(Clip(Path(path), segment), partial(sampled_positions, sampling), None)
+    if is_cut_short(Path(path)):
+        warnings.warn(f"{path} is cut short; its frames come from the part that is there.", stacklevel=2)
+    return frames
+
+
+def read_clip(
+    clip: Clip, choose: Callable[[int], list[int]], transform: Callable[[Pixels], Pixels] | None = None
+) -> Pixels:
+    """The frames that `choose` picks from a given total, for a run: part of a video is no stand-in for it."""
+    check_is_file(clip.path)
+    if is_cut_short(clip.path):
+        raise VideoError(clip.path, "the file is cut short, as after a broken download")
+    return _read(clip, choose, transform)
+
+
+def _read(
+    clip: Clip, choose: Callable[[int], list[int]], transform: Callable[[Pixels], Pixels] | None
+) -> Pixels:
+    path, segment = clip.path, clip.segment
+    if segment and not 0 <= segment[0] < segment[1] < math.inf:
+        raise VideoError(path, f"the segment from {segment[0]:g} s to {segment[1]:g} s is not a span of time")
+    painter = Painter(path)
+
+    def paint(frame: av.VideoFrame) -> Pixels:
+        return transform(painter(frame)) if transform else painter(frame)
+
+    try:
+        with open_video(path) as (container, stream):
+            frames = read_by_seeking(container, stream, choose, segment, paint)
+    except UnsoundError:
+        frames = read_in_sequence(path, choose, segment, paint)
+    return np.ascontiguousarray(np.stack(frames))

@@ -1,0 +1,77 @@
+"""The sure way to read frames: decode the file from its start, as FFmpeg does."""
+
+from __future__ import annotations
+
+import sys
+from array import array
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from fibbench.errors import VideoError
+from fibbench.video.container import open_video
+
+
+def read_in_sequence(
+    path: Path,
+    choose: Callable[[int], list[int]],
+    segment: tuple[float, float] | None,
+    paint: Callable[[av.VideoFrame], Any],
+) -> list[Any]:
+    """Guess the number of frames from the packets, and decode a second time only if the guess was wrong."""
+    start, stop, guess = _survey(path, segment)
+    for _ in range(2):
+        positions = choose(max(guess, 1))
+        wanted, painted, total = set(positions), {}, 0
+        with open_video(path) as (container, stream):
+            for total, frame in enumerate(islice(_frames(container, stream), start, stop), 1):
+                if total - 1 in wanted:
+                    painted[total - 1] = paint(frame)
+        if total == 0:
+            where = f" from {segment[0]:g} s to {segment[1]:g} s" if segment else " that decodes"
+            raise VideoError(path, f"it has no frame{where}")
+        if total == guess:
+            return [painted[position] for position in positions]
+        guess = total
+    raise VideoError(path, "it changed while it was being read")
+
+
+def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+    with suppress(av.InvalidDataError, av.EOFError):
+        yield from (packet for packet in container.demux(stream) if packet.size)
+
+
+def _frames(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+    for packet in _packets(container, stream):
+        with suppress(av.FFmpegError):  # like FFmpeg, go on after a packet that does not decode
+            yield from stream.codec_context.decode(packet)
+    with suppress(av.FFmpegError):
+        yield from stream.codec_context.decode(None)
+
+
+def _survey(path: Path, segment: tuple[float, float] | None) -> tuple[int, int, int]:
+    """The first and the stop index of the frames to choose among, and how many there should be."""
+    with open_video(path) as (container, stream):
+        shown = (packet for packet in _packets(container, stream) if not packet.is_discard)
+        if segment is None:
+            return 0, sys.maxsize, sum(1 for _ in shown)
+        stamps = np.sort(array("d", (_stamp(packet) for packet in shown)))
+        if stream.time_base and len(stamps) and (np.diff(stamps) > 0).all():
+            # The n-th frame is shown at the n-th time, whichever packet that time came with.
+            seconds = (stamps - stamps[0]) * float(stream.time_base)
+        elif stream.guessed_rate:
+            seconds = np.arange(len(stamps)) / float(stream.guessed_rate)
+        else:
+            raise VideoError(path, "it has neither timestamps nor a frame rate, so a segment cannot be found")
+    start, stop = map(int, np.searchsorted(seconds, np.array(segment) - 1e-9))
+    return start, stop, stop - start
+
+
+def _stamp(packet: av.Packet) -> float:
+    return next((time for time in (packet.pts, packet.dts) if time is not None), float("nan"))
