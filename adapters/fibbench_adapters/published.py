@@ -31,7 +31,7 @@ class Published:
             except (OSError, HTTPException, RuntimeError) as error:
                 raise InputError(
                     f"The weights of {model} cannot be downloaded from {self.url}: {error}.\n"
-                    f"Download them elsewhere and save them as {path}, or name the file with -M checkpoint=FILE."
+                    f"Download them elsewhere. Save them as {path}, or name them with -M checkpoint=FILE."
                 ) from error
         return path
 

@@ -109,7 +109,7 @@ class _BnLstmVideo(BnLstmText):
         options = feature_options or {}
         if strangers := options.keys() - set(names):
             raise ValueError(
-                f"-M feature_options names {', '.join(sorted(strangers))}, but the features are {', '.join(names)}."
+                f"-M feature_options names {min(strangers)}, but the features are {' and '.join(names)}."
             )
         self.inputs = {name: Input(name, options.get(name, {})) for name in names}
         if init == "text":
@@ -118,8 +118,8 @@ class _BnLstmVideo(BnLstmText):
         if set(names) != set(self.paper_features) or options:
             self.facts = replace(self.facts, training_sets=None)
         if set(names) != set(self.paper_features):
-            summary = f"MovieFIB's BN-LSTM on {' and '.join(names)}, in place of {' and '.join(self.paper_features)}"
-            self.facts = replace(self.facts, summary=summary)
+            used, usual = " and ".join(names), " and ".join(self.paper_features)
+            self.facts = replace(self.facts, summary=f"MovieFIB's BN-LSTM on {used}, in place of {usual}")
 
 
 class BnLstm2d(_BnLstmVideo):

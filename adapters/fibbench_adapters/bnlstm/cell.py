@@ -19,7 +19,7 @@ FEWEST_ROWS = 16
 
 
 def steps_with_statistics(lengths: Sequence[int], batch: int) -> int:
-    """How many steps a typical batch reaches with enough rows. Later steps share the last one's statistics."""
+    """How many steps a typical batch reaches with enough rows. Later ones share the last one's statistics."""
     longest_first = sorted(lengths, reverse=True)
     index = len(lengths) * FEWEST_ROWS // min(batch, len(lengths))
     # The first step has no recurrent statistics to share.
@@ -53,7 +53,7 @@ class StepNorm(nn.Module):
         """Normalise every step of a packed sequence at once."""
         measured, end = len(momenta), sum(live[: len(momenta)])
         steps = torch.arange(len(live))
-        # Row `step` of the tables below is the batch's for a measured step; the running ones come after those.
+        # The tables below hold the batch's statistics of the measured steps, then the running ones.
         own = torch.where(steps < measured, steps, measured + steps.clamp(max=len(self.mean) - 1))
         # Products with this matrix gather and sum by step; unlike indexing, their gradient is deterministic.
         member = functional.one_hot(own.repeat_interleave(torch.tensor(live)), int(own[-1]) + 1).to(rows)

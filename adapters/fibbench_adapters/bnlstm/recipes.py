@@ -13,7 +13,7 @@ class Recipe:
     patience: int | None
     """Training stops after this many epochs without a better validation accuracy."""
     averaging: float
-    """The decay of the moving average of the weights, which is the model kept. 0 keeps the weights as they are."""
+    """The decay of a moving average of the weights, which is the model that is kept; 0 for none."""
     weight_decay: float
     label_smoothing: float
     embedding_dropout: float
