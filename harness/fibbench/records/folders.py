@@ -1,0 +1,146 @@
+"""Records on disk: naming their folders, writing them whole, finding and reading them."""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+import xxhash
+from pydantic import BaseModel, ValidationError
+
+from fibbench.errors import InputError
+from fibbench.files import PARTIAL_SUFFIX
+from fibbench.records.samples import from_parquet
+
+SAMPLES_FILE = "samples.parquet"
+_LARGEST_JSON = 16 * 2**20
+_SET_ASIDE_SUFFIX = ".replaced"
+_DEVICE_NAMES = re.compile(r"con|prn|aux|nul|com\d|lpt\d")
+Record = TypeVar("Record", bound=BaseModel)
+
+
+def safe_name(text: str) -> str:
+    """A name that every file system, shell and link takes as it is."""
+    name = re.sub(r"[^a-z0-9]+", "-", text.lower())[:48].strip("-") or "unnamed"
+    return f"{name}-" if _DEVICE_NAMES.fullmatch(name) else name
+
+
+def content_digest(content: bytes) -> str:
+    return xxhash.xxh3_128_hexdigest(content)
+
+
+def to_json(document: Mapping[str, Any]) -> bytes:
+    return (json.dumps(document, indent=1, allow_nan=False) + "\n").encode()
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Put a folder of these files in `folder`'s place, or else leave the old one as it was."""
+    hidden = f".{folder.name}.{uuid.uuid4().hex}"
+    partial = folder.with_name(hidden + PARTIAL_SUFFIX)
+    try:
+        partial.mkdir(parents=True)
+        for name, content in files.items():
+            with (partial / name).open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        _swap(partial, folder, folder.with_name(hidden + _SET_ASIDE_SUFFIX))
+    except OSError as error:
+        if error.filename is None or hidden in str(error.filename):
+            error.filename = str(folder)
+        raise
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _swap(new: Path, folder: Path, old: Path) -> None:
+    # A rename cannot replace a full folder, and another writer may fill the place between two renames.
+    try:
+        while not _renamed(new, folder):
+            shutil.rmtree(old, ignore_errors=True)
+            with suppress(FileNotFoundError):
+                folder.rename(old)
+    except BaseException:
+        if old.exists():
+            _renamed(old, folder)
+        raise
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def _renamed(source: Path, target: Path) -> bool:
+    try:
+        source.rename(target)
+    except OSError as error:
+        if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
+            return False
+        raise
+    return True
+
+
+def find_folders(results: Path, *names: str) -> list[Path]:
+    """The folders under `results` that hold a file of one of these names, in a fixed order."""
+    found = []
+    for parent, folders, files in os.walk(results):
+        # A writer that was killed between its two renames left the old record set aside.
+        orphans = [
+            name
+            for name in folders
+            if name.endswith(_SET_ASIDE_SUFFIX) and name[1:].rsplit(".", 2)[0] not in folders
+        ]
+        folders[:] = sorted([name for name in folders if not name.startswith(".")] + orphans)
+        if any(name in files for name in names):
+            found.append(Path(parent))
+    return found
+
+
+def read_document(file: Path, shape: type[Record], version: int) -> tuple[Record, dict[str, Any]]:
+    """A record's JSON file, both checked and as it stands."""
+    if file.stat().st_size > _LARGEST_JSON:
+        raise damaged(file, f"it is larger than {_LARGEST_JSON // 2**20} MB")
+    try:
+        document = json.loads(file.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise damaged(file, f"it is not JSON ({error})") from error
+    found = document.get("schema") if isinstance(document, dict) else None
+    if isinstance(found, int) and found > version:
+        raise InputError(
+            f"{file} has schema {found}, and this fibbench reads up to {version}. Upgrade fibbench."
+        )
+    try:
+        return shape.model_validate(document), document
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the top level"
+        raise damaged(file, f"at {place}: {first['msg']}") from error
+
+
+def read_samples(folder: Path, expected_digest: str, types: Mapping[str, pa.DataType]) -> pa.Table:
+    file = folder / SAMPLES_FILE
+    if not file.is_file():
+        raise damaged(file, "it is missing")
+    content = file.read_bytes()
+    if content_digest(content) != expected_digest:
+        raise damaged(file, "it is not the file that the record was scored from")
+    try:
+        table = from_parquet(content)
+    except (pa.ArrowException, OSError) as error:
+        raise damaged(file, f"it is not Parquet ({error})") from error
+    for name, kind in types.items():
+        if name not in table.column_names or table[name].type != kind:
+            raise damaged(file, f"it lacks the {kind} column {name!r}")
+    return table
+
+
+def damaged(file: Path, cause: str) -> InputError:
+    return InputError(
+        f"{file} is damaged: {cause}. Restore the record, repeat its run, or delete its folder."
+    )

@@ -1,0 +1,143 @@
+"""Everything that is known about a run apart from its samples' outcomes."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from fibbench.files import digest
+from fibbench.model import ModelFacts, Preprocess, Sampling
+from fibbench.options import publishable
+from fibbench.task import Kind
+
+_FOLDERS = re.compile(r"""(?<![^\s='"(])~?/(?:[^\s/'"]+/)+""")
+
+
+def _without_folders(text: str) -> str:
+    return _FOLDERS.sub("<local>/", text)
+
+
+Text = Annotated[str, AfterValidator(_without_folders)]
+Options = Annotated[dict[str, Any], AfterValidator(publishable)]
+
+
+class Frozen(BaseModel):
+    # Building each validator at its first use keeps the import quick.
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="forbid", defer_build=True)
+
+
+class Coverage(Frozen):
+    expected: int
+    scored: int
+    missing: int = 0
+    unreadable: int = 0
+
+
+class InputModel(Frozen):
+    """A model whose outputs another one reads."""
+
+    name: str
+    options: Options = {}
+    fingerprint: Text | None = None
+    facts: ModelFacts = ModelFacts()
+
+
+class ModelSetup(Frozen):
+    label: Text
+    name: Text
+    """The registered name."""
+    options: Options = {}
+    changed: Options = {}
+    class_name: str | None = None
+    fingerprint: Text | None = None
+    """The adapter's own, which does not depend on the seed."""
+    facts: ModelFacts = ModelFacts()
+    inputs: dict[str, InputModel] = {}
+
+
+class SplitsSetup(Frozen):
+    source: Text
+    origin: Literal["authors", "task", "fibbench", "user"]
+    digest: str
+
+
+class TaskSetup(Frozen):
+    name: Text
+    dataset: str
+    kind: Kind
+    options: Options = {}
+    standard_size: bool = False
+    """The evaluation list has a published edition's size. Otherwise the run is labelled a sample."""
+    generated: bool = False
+    texts_digest: str | None = None
+    """Stands for the captions or questions, which a record never holds."""
+    splits: SplitsSetup | None = None
+    notes: list[Text] = []
+
+    @property
+    def labels(self) -> list[str]:
+        return ["generated"] if self.generated else [] if self.standard_size else ["sample"]
+
+
+class ProtocolSetup(Frozen):
+    name: str
+    options: Options = {}
+    changed: Options = {}
+    depth: Annotated[int, Field(ge=1)] | None = None
+    """The number of answers given to a sample, where they are not all ranked. With 1 there is no top-5."""
+    details: Options = {}
+    """What the protocol found or chose. Runs are ranked together only if `gallery_digest` agrees."""
+
+
+class Setup(Frozen):
+    model: ModelSetup
+    task: TaskSetup
+    protocol: ProtocolSetup
+    sampling: Sampling | None = None
+    preprocess: Preprocess | None = None
+    device: str | None = None
+    dtype: str | None = None
+    seed: int = 0
+    limit: int | None = None
+    train_per_class: int | None = None
+    train_share: float | None = None
+    allow_missing: bool = False
+    ablation: str | None = None
+    intact_run: str | None = None
+    """The id of the run that an ablation is measured against."""
+    inputs_digest: str | None = None
+    """Stands for the evaluated videos' contents, or for an imported file."""
+    training_digest: str | None = None
+    """Stands for the training samples."""
+    resampled: Literal["groups", "clips"] = "groups"
+    imported: bool = False
+    train_coverage: Coverage | None = None
+    timings: dict[str, float] = {}
+    command: Text = ""
+    versions: dict[str, str] = {}
+
+    @property
+    def labels(self) -> list[str]:
+        """What a reader must know before quoting the score."""
+        flags = {"partial": self.limit is not None, "imported": self.imported}
+        return self.task.labels + [label for label, applies in flags.items() if applies]
+
+    def settings(self) -> dict[str, Any]:
+        """What tells this run from another: all but what it found out, and how long that took."""
+        return self.model_dump(mode="json", exclude=_FINDINGS, exclude_defaults=True)
+
+    def run_id(self) -> str:
+        return digest(self.settings(), self.protocol.details.get("gallery_digest"))[:12]
+
+
+_FINDINGS: dict[str, Any] = {
+    "model": {"facts": True, "changed": True, "inputs": {"__all__": {"facts"}}},
+    "task": {"notes"},
+    "protocol": {"details", "changed"},
+    "train_coverage": True,
+    "timings": True,
+    "command": True,
+    "versions": True,
+}

@@ -1,0 +1,1 @@
+"""What is built from stored records: the leaderboard, its exports, and comparisons."""

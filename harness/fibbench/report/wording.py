@@ -1,0 +1,62 @@
+"""The words and number formats that the terminal and the pages share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from fibbench.records import SplitsSetup
+
+METRIC_NAMES = {
+    "top1": "top-1",
+    "top5": "top-5",
+    "mean_class": "mean class",
+    "r1": "R@1",
+    "r5": "R@5",
+    "r10": "R@10",
+    "median_rank": "median rank",
+    "accuracy": "accuracy",
+    "mean_tpr": "mean TPR",
+    "class_matched": "class-matched",
+}
+LABEL_MEANINGS = {
+    "generated": "made-up data, not a benchmark",
+    "sample": "not the standard evaluation set, so the score is not the benchmark's",
+    "partial": "a seeded part of the evaluation set (--limit)",
+    "imported": "scored from a file of predictions, not run by fibbench",
+}
+_ORIGINS = {
+    "authors": "the UTD authors' splits",
+    "task": "the task's own splits",
+    "fibbench": "UTD-style splits made by fibbench, not the authors'",
+    "user": "splits from a user's file, not known to be the authors'",
+}
+NOTHING = "-"
+
+
+def whose_splits(splits: SplitsSetup) -> str:
+    return f"{_ORIGINS[splits.origin]} ({splits.source})"
+
+
+def number(value: float) -> str:
+    # Rounding twice keeps a value such as 81.25 from following the last bit of a sum.
+    return f"{round(round(value, 6), 1) + 0.0:.1f}"
+
+
+def with_interval(estimate: Mapping[str, Any] | None) -> str:
+    if not estimate:
+        return NOTHING
+    return f"{number(estimate['value'])} [{number(estimate['low'])}, {number(estimate['high'])}]"
+
+
+def coverage_text(coverage: Mapping[str, int]) -> str:
+    lost = [f"{coverage[key]:,} {key}" for key in ("missing", "unreadable") if coverage.get(key)]
+    return f"{coverage['scored']:,} of {coverage['expected']:,}" + (f" ({', '.join(lost)})" if lost else "")
+
+
+def p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def one_line(text: str) -> str:
+    return "".join(c if c.isprintable() else " " if c.isspace() else "\ufffd" for c in text)

@@ -1,0 +1,210 @@
+"""95 % intervals from a grouped jackknife.
+
+Every estimate here is a weighted sum of class means; a plain share has one class. Each group is left
+out once, and a difference is formed from the same left-out groups on both of its sides. Nothing is
+random, so the same samples always give the same interval.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fibbench.scoring.student import critical_value, two_sided_p, whole_degrees
+
+Weighting = Literal["equal", "matched"]
+_PSEUDO_WEIGHT = 0.5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+    p: float | None = None
+    """For a difference: the two-sided p-value against zero."""
+
+    def as_dict(self) -> dict[str, float]:
+        # Adding zero turns -0.0 into 0.0.
+        return {key: round(float(getattr(self, key)), 10) + 0.0 for key in ("value", "low", "high")}
+
+
+@dataclass(frozen=True)
+class _ClassMeans:
+    means: np.ndarray
+    sizes: np.ndarray
+    lone: np.ndarray
+    """Classes that lie in one group, and so show no spread of their own."""
+    cell_class: np.ndarray
+    cell_group: np.ndarray
+    cell_size: np.ndarray
+    cell_shift: np.ndarray
+    """How far the class's mean moves when the group is left out, scaled as in a jackknife."""
+
+
+class Layout:
+    """Which group and class each sample is in. Both are codes from 0; no classes means one class."""
+
+    def __init__(self, groups: np.ndarray, classes: np.ndarray | None = None) -> None:
+        self.groups = groups
+        self.group_count = int(groups.max(initial=0)) + 1
+        if classes is None:
+            self.classes, self._cells = np.zeros_like(groups), groups
+            cells = np.arange(self.group_count)
+        else:
+            self.classes = classes
+            keys = classes.astype(np.int64) * self.group_count + groups
+            cells, self._cells = np.unique(keys, return_inverse=True)
+        self._cell_class, self._cell_group = np.divmod(cells, self.group_count)
+        self.class_count = int(self.classes.max(initial=0)) + 1
+
+    def by_group(self, groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return np.bincount(groups, values, self.group_count)
+
+    def class_means(self, values: np.ndarray, inside: np.ndarray) -> _ClassMeans:
+        cell_size = np.bincount(self._cells, inside, len(self._cell_class))
+        cell_sum = np.bincount(self._cells, values * inside, len(self._cell_class))
+        sizes = np.bincount(self._cell_class, cell_size, self.class_count)
+        means = np.bincount(self._cell_class, cell_sum, self.class_count) / np.maximum(sizes, 1)
+        lone = np.bincount(self._cell_class, cell_size > 0, self.class_count) == 1
+        size = sizes[self._cell_class]
+        scale = np.sqrt(np.maximum(size * (size - cell_size), 1))
+        shift = (cell_sum - cell_size * means[self._cell_class]) / scale
+        return _ClassMeans(means, sizes, lone, self._cell_class, self._cell_group, cell_size, shift)
+
+
+def share(hits: np.ndarray, inside: np.ndarray, layout: Layout) -> Estimate:
+    """The percentage of hits among the samples inside; with classes, its mean over those that occur.
+
+    Wilson's interval, on the number of independent samples that would vary as much as these do.
+    """
+    part = layout.class_means(hits, inside)
+    weights = _class_weights(part, "equal")
+    value = float(weights @ part.means)
+    shifts = layout.by_group(part.cell_group, weights[part.cell_class] * part.cell_shift)
+    shifts += _between_classes(layout, part, weights, part.means - value, part.lone)
+    per_sample = (weights / np.maximum(part.sizes, 1))[part.cell_class]
+    group_weights = layout.by_group(part.cell_group, per_sample * part.cell_size)
+    groups = _effective_count(group_weights)
+    variance = float(shifts @ shifts)
+    if groups < 1 + 1e-9:
+        return Estimate(100 * value, 0.0, 100.0)
+    if min(value, 1 - value) < 1e-12:
+        # All right or all wrong says nothing of how alike a group's samples are, so assume the worst.
+        size = groups
+    else:
+        independent = 1 / float(per_sample**2 @ part.cell_size)
+        size = min(independent, value * (1 - value) / max(variance, 1e-300))
+    low, high = wilson(value, size, critical_value(whole_degrees(groups - 1)))
+    return Estimate(100 * value, 100 * low, 100 * high)
+
+
+def difference(gains: np.ndarray, inside: np.ndarray, layout: Layout) -> Estimate:
+    """The mean of `gains`, one model's hits less another's, over the samples inside, in points."""
+    part = layout.class_means(gains, inside)
+    weights = _class_weights(part, "equal")
+    value = float(weights @ part.means)
+    shifts = layout.by_group(part.cell_group, weights[part.cell_class] * part.cell_shift)
+    shifts += _between_classes(layout, part, weights, part.means - value, part.lone)
+    per_sample = (weights / np.maximum(part.sizes, 1))[part.cell_class]
+    groups = _effective_count(layout.by_group(part.cell_group, per_sample * part.cell_size))
+    size = 1 / float(per_sample**2 @ part.cell_size)
+    # Two pseudo-samples, one for each model, keep the width above zero when the models never disagree.
+    padded = size + 2 * _PSEUDO_WEIGHT
+    centre = value * size / padded
+    pseudo = _PSEUDO_WEIGHT * ((1 - centre) ** 2 + (1 + centre) ** 2) / padded**2
+    variance = float(shifts @ shifts) * (size / padded) ** 2 + pseudo
+    return _around(value, centre, variance, groups, limit=1)
+
+
+def drop(
+    values: np.ndarray,
+    inside: np.ndarray,
+    layout: Layout,
+    weighting: Weighting = "equal",
+    *,
+    paired: bool = False,
+) -> Estimate:
+    """The mean of all `values` less their mean over the samples inside, in points.
+
+    With classes, both means weigh the classes that occur inside: equally, or by their share there.
+    `paired` values are one model's hits less another's, which gives the difference of their drops.
+    """
+    full = layout.class_means(values, np.ones(len(values), bool))
+    part = layout.class_means(values, inside)
+    weights = _class_weights(part, weighting)
+    losses = full.means - part.means
+    value = float(weights @ losses)
+    within = (weights * ~part.lone)[part.cell_class]
+    shifts = layout.by_group(part.cell_group, within * (full.cell_shift - part.cell_shift))
+    # Matched weights are estimates too: they move with the classes of the groups left out.
+    moving = part.sizes > 0 if weighting == "matched" else part.lone
+    shifts += _between_classes(layout, part, weights, losses - value, moving)
+    per_inside = (weights / np.maximum(part.sizes, 1))[part.cell_class]
+    per_full = (weights / np.maximum(full.sizes, 1))[part.cell_class]
+    groups = _effective_count(layout.by_group(part.cell_group, per_inside * part.cell_size))
+    size_inside = 1 / float(per_inside**2 @ part.cell_size)
+    size_full = 1 / float(per_full**2 @ full.cell_size)
+
+    # Four pseudo-samples, right or wrong and inside or outside, keep the width above zero at a perfect score.
+    extremes = np.array([-1.0 if paired else 0.0, 1.0])
+    padded_inside, padded_full = size_inside + 2 * _PSEUDO_WEIGHT, size_full + 4 * _PSEUDO_WEIGHT
+    mean_inside = (weights @ part.means * size_inside + _PSEUDO_WEIGHT * extremes.sum()) / padded_inside
+    mean_full = (weights @ full.means * size_full + 2 * _PSEUDO_WEIGHT * extremes.sum()) / padded_full
+    outside_shift = (extremes - mean_full) / padded_full
+    inside_shift = outside_shift - (extremes - mean_inside) / padded_inside
+    pseudo = _PSEUDO_WEIGHT * float(outside_shift @ outside_shift + inside_shift @ inside_shift)
+    variance = float(shifts @ shifts) * (size_inside / padded_inside) ** 2 + pseudo
+    return _around(value, float(mean_full - mean_inside), variance, groups, limit=2 if paired else 1)
+
+
+def median(ranks: np.ndarray, inside: np.ndarray, layout: Layout) -> Estimate:
+    """Woodruff's interval: the ranks at the ends of the interval for the share below the median."""
+    ordered = np.sort(ranks[inside])
+    value = float(np.median(ordered))
+    below = ranks <= value if value < ordered[-1] else ranks < value
+    spread = share(below, inside, layout)
+    # Ties can leave far more than half at or below the median, where a share's interval is narrower.
+    balance = math.sqrt(spread.value * (100 - spread.value)) / 50 or 1
+    reach = min((spread.high - spread.low) / 200 / balance, 0.5)
+    last = len(ordered) - 1
+    low, high = math.floor((0.5 - reach) * last + 1e-6), math.ceil((0.5 + reach) * last - 1e-6)
+    return Estimate(value, float(ordered[low]), float(ordered[high]))
+
+
+def wilson(value: float, size: float, critical: float) -> tuple[float, float]:
+    pull = critical**2 / size
+    centre = (value + pull / 2) / (1 + pull)
+    reach = math.sqrt(max(pull * value * (1 - value), 0) + pull**2 / 4) / (1 + pull)
+    return max(min(centre - reach, value), 0.0), min(max(centre + reach, value), 1.0)
+
+
+def _class_weights(part: _ClassMeans, weighting: Weighting) -> np.ndarray:
+    weights = part.sizes if weighting == "matched" else part.sizes > 0
+    return weights / weights.sum()
+
+
+def _between_classes(
+    layout: Layout, part: _ClassMeans, weights: np.ndarray, deviations: np.ndarray, chosen: np.ndarray
+) -> np.ndarray:
+    """Each group's part in the chosen classes' deviations from the estimate."""
+    per_sample = chosen * weights * deviations / np.maximum(part.sizes, 1)
+    per_sample /= np.sqrt(np.maximum(1 - weights * part.lone, 1e-12))
+    return layout.by_group(part.cell_group, per_sample[part.cell_class] * part.cell_size)
+
+
+def _effective_count(weights: np.ndarray) -> float:
+    """Kish's count: the number of equal groups that these unequal ones are worth."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def _around(value: float, centre: float, variance: float, groups: float, limit: float) -> Estimate:
+    if groups < 1 + 1e-9:
+        return Estimate(100 * value, -100.0 * limit, 100.0 * limit, 1.0)
+    error, degrees = math.sqrt(variance), whole_degrees(groups - 1)
+    reach = critical_value(degrees) * error
+    low, high = max(min(centre - reach, value), -limit), min(max(centre + reach, value), limit)
+    return Estimate(100 * value, 100 * low, 100 * high, two_sided_p(centre / error, degrees))

@@ -1,0 +1,94 @@
+"""Scores for each answer word of a fill-in-the-blank task, and for kinds of word."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fibbench.scoring.intervals import Estimate, Layout, share
+from fibbench.scoring.metrics import Outcomes, hits
+
+FREQUENCY_BANDS = {
+    "0": 0,
+    "1-9": 1,
+    "10-49": 10,
+    "50-199": 50,
+    "200-999": 200,
+    "1000+": 1000,
+}
+"""Each band's name and its lowest training count."""
+_WRONG_ANSWERS = 3
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    code: int
+    count: int
+    tpr: Estimate
+    predicted: int
+    precision: float | None
+    wrong_answers: list[tuple[int, int]]
+    """The commonest wrong predictions, as (code, count)."""
+
+
+def class_scores(outcomes: Outcomes, predictions: np.ndarray) -> list[ClassScore]:
+    """`predictions` are in the codes of the classes, or beyond them; -1 is no answer."""
+    right = hits(outcomes.ranks)
+    size = int(outcomes.classes.max(initial=0)) + 1
+    predicted = np.bincount(predictions[~right & (predictions >= 0)], minlength=size)
+    order = np.argsort(outcomes.classes, kind="stable")
+    codes, starts = np.unique(outcomes.classes[order], return_index=True)
+    result = []
+    for code, rows in zip(codes.tolist(), np.split(order, starts[1:]), strict=False):
+        layout = Layout(np.unique(outcomes.groups[rows], return_inverse=True)[1])
+        tpr = share(right[rows], np.ones(len(rows), bool), layout)
+        found = int(right[rows].sum())
+        given = found + int(predicted[code])
+        wrong, counts = np.unique(predictions[rows][~right[rows]], return_counts=True)
+        ranked = sorted(zip(wrong.tolist(), counts.tolist(), strict=True), key=lambda pair: -pair[1])
+        commonest = [pair for pair in ranked if pair[0] >= 0][:_WRONG_ANSWERS]
+        result.append(
+            ClassScore(code, len(rows), tpr, given, 100 * found / given if given else None, commonest)
+        )
+    return result
+
+
+def accuracy_by(outcomes: Outcomes, parts: Mapping[str, np.ndarray]) -> dict[str, dict[str, Any]]:
+    right = hits(outcomes.ranks)
+    return {
+        name: {"n": int(inside.sum()), "accuracy": share(right, inside, outcomes.plain).as_dict()}
+        for name, inside in parts.items()
+        if inside.any()
+    }
+
+
+def frequency_bands(train_counts: np.ndarray) -> dict[str, np.ndarray]:
+    """A mask for each band. An unknown count (NaN) is in none."""
+    edges = [*FREQUENCY_BANDS.values(), np.inf]
+    return {
+        name: (train_counts >= edges[i]) & (train_counts < edges[i + 1])
+        for i, name in enumerate(FREQUENCY_BANDS)
+    }
+
+
+def frequency_correlation(outcomes: Outcomes, train_counts: np.ndarray) -> dict[str, Any] | None:
+    """How a word's TPR goes with its training count, over the words seen in training."""
+    seen = train_counts > 0
+    _, first, classes = np.unique(outcomes.classes[seen], return_index=True, return_inverse=True)
+    tpr = np.bincount(classes, hits(outcomes.ranks[seen])) / np.bincount(classes)
+    counts = train_counts[seen][first]
+    if len(counts) < 3 or np.ptp(tpr) == 0 or np.ptp(counts) == 0:
+        return None
+    return {
+        "words": len(counts),
+        "spearman": round(float(np.corrcoef(_mean_ranks(tpr), _mean_ranks(counts))[0, 1]), 10),
+        "pearson_log": round(float(np.corrcoef(tpr, np.log(counts))[0, 1]), 10),
+    }
+
+
+def _mean_ranks(values: np.ndarray) -> np.ndarray:
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - (counts - 1) / 2)[inverse]
