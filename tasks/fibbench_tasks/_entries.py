@@ -26,6 +26,7 @@ class Entry:
     segment: tuple[float, float] | None = None
     file: str = field(default="", compare=False)
     """The video's name, where the list gives one apart from the id."""
+    folder: str = field(default="", compare=False)
     label_text: str = field(default="", compare=False)
 
 
@@ -77,15 +78,12 @@ def read_info_table(path: Path, *, captioned: bool, as_paragraph: bool) -> list[
     for row in read_table(
         path, ["video_id", "full_path", ("caption", "captions") if captioned else "class_name"]
     ):
-        key, file = row["video_id"], split_path(row["full_path"])[1]
+        folder, file = split_path(row["full_path"])
         segment = as_segment(_literal(row, "segment"), row.where) if row.get("segment") else None
-        if captioned:
-            captions = _captions(row)
-            entries.append(
-                Entry(key, "", paragraph(captions) if as_paragraph else tuple(captions), segment, file)
-            )
-        else:
-            entries.append(Entry(key, row["class_name"], (), segment, file, row.get("class_text")))
+        label, captions = ("", tuple(_captions(row))) if captioned else (row["class_name"], ())
+        if as_paragraph:
+            captions = paragraph(captions)
+        entries.append(Entry(row["video_id"], label, captions, segment, file, folder, row.get("class_text")))
     return entries
 
 

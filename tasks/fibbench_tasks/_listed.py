@@ -24,6 +24,18 @@ _UTD_CLASS_FILE = "classes.csv"
 
 
 @dataclass(frozen=True)
+class Lists:
+    """The list of one part."""
+
+    names: tuple[str, ...]
+    """Its usual file names."""
+    sizes: tuple[int, ...] = ()
+    """The sizes of its published editions."""
+    cut_down: tuple[str, ...] = ()
+    """Lists of what someone's copy happened to hold. They are read only where none of `names` is found."""
+
+
+@dataclass(frozen=True)
 class _Listing:
     """One list as it was read. Only its entries, in any order, decide whether another agrees with it."""
 
@@ -37,12 +49,9 @@ class ListedDataset:
     """A subclass names its files and implements `read`."""
 
     facts: TaskFacts
-    lists: Mapping[Part, tuple[str, ...]]
-    """The usual names of each part's list."""
-    other_lists: ClassVar[Mapping[Part, tuple[str, ...]]] = {}
-    """Lists that others derived and cut down. They are read only where none of `lists` is found."""
+    test: Lists
+    train: Lists
     class_files: tuple[str, ...] = ()
-    standard_sizes: ClassVar[Mapping[Part, tuple[int, ...]]] = {}
     most_classes = 0
     paragraphs = False
     """A video's sentences form one query."""
@@ -75,40 +84,41 @@ class ListedDataset:
         return entry.id
 
     def find_videos(self, videos: Folder, entries: Sequence[Entry]) -> list[Path | None]:
-        return [videos.find_video(entry.file or entry.id, entry.id, prefer=self.prefer) for entry in entries]
+        return [videos.find_video(entry.file or entry.id, prefer=self.prefer) for entry in entries]
 
     def load(self, data: Path, part: Part) -> Partition:
-        folder = index_folder(data)
-        listing = self._find_listing(folder, part)
+        if part == "validation":
+            raise DataNotFoundError(
+                f"{self.facts.dataset} has a train and a test part, but no validation part."
+            )
+        folder, lists = index_folder(data), self.test if part == "test" else self.train
+        listing = self._find_listing(folder, lists, part)
         entries, notes = list(dict.fromkeys(listing.entries)), []
         if repeats := len(listing.entries) - len(entries):
             notes.append(f"{repeats:,} rows of the {part} list repeat an earlier row, and count once.")
         videos = index_folder(folder.locate(self.videos, "videos")) if self.videos else folder
         paths = self.find_videos(videos, entries)
-        samples = list(self._samples(entries, paths))
-        return Partition(
-            samples, listing.classes, listing.class_texts, self.standard_sizes.get(part, ()), notes
-        )
+        samples = list(self._samples(entries, paths, part))
+        return Partition(samples, listing.classes, listing.class_texts, lists.sizes, notes)
 
-    def _samples(self, entries: Sequence[Entry], paths: Sequence[Path | None]) -> Iterator[Sample]:
+    def _samples(
+        self, entries: Sequence[Entry], paths: Sequence[Path | None], part: Part
+    ) -> Iterator[Sample]:
+        """A video's several captions become `<id>#0`, `<id>#1`, as do its several labels in a training list."""
         rows, seen = Counter(entry.id for entry in entries), Counter[str]()
         for entry, path in zip(entries, paths, strict=True):
             clip, group = Clip(path, entry.segment) if path else None, self.group(entry)
-            if entry.label:
-                yield Sample(entry.id, entry.label, clip, group)
-            elif rows[entry.id] == len(entry.captions) == 1:
-                yield Sample(entry.id, entry.id, clip, group, entry.captions[0])
-            else:
-                for caption in entry.captions:
-                    yield Sample(f"{entry.id}#{seen[entry.id]}", entry.id, clip, group, caption, entry.id)
-                    seen[entry.id] += 1
+            target, texts = entry.label or entry.id, entry.captions or ("",)
+            if rows[entry.id] == len(texts) == 1 or (entry.label and part == "test"):
+                yield Sample(entry.id, target, clip, group, texts[0])
+                continue
+            for text in texts:
+                yield Sample(f"{entry.id}#{seen[entry.id]}", target, clip, group, text, entry.id)
+                seen[entry.id] += 1
 
-    def _find_listing(self, folder: Folder, part: Part) -> _Listing:
-        if part not in self.lists:
-            raise DataNotFoundError(f"{self.facts.dataset} has a train and a test part, but no {part} part.")
-        names, others = self.lists[part], self.other_lists.get(part, ())
+    def _find_listing(self, folder: Folder, lists: Lists, part: Part) -> _Listing:
         return folder.read_list(
-            names if folder.find_files(*names) else names + others,
+            lists.names if folder.find_files(*lists.names) else lists.names + lists.cut_down,
             lambda path: self._read_listing(folder, path, part),
             option=f"{part}_list",
             chosen=self.chosen[part],
@@ -132,7 +142,7 @@ class ListedDataset:
             )
         if len(labels) > self.most_classes:
             raise InputError(
-                f"{path} has {len(labels)} classes, but {self.facts.dataset} has at most {self.most_classes}. "
+                f"{path} has {len(labels)} classes; {self.facts.dataset} has at most {self.most_classes}. "
                 "Check the task's name and --data."
             )
         classes = list(texts) or sorted(labels, key=str.casefold)
@@ -180,7 +190,7 @@ class OpenDataset(ListedDataset):
 
     def fetch(self, data: Path) -> None:
         """Download what is absent. Someone's own copy of the videos is not mixed with a second one."""
-        if not (self.chosen["test"] or index_folder(data).find_files(*self.lists["test"])):
+        if not (self.chosen["test"] or index_folder(data).find_files(*self.test.names)):
             self.fetch_lists(data)
         samples = self.load(data, "test").samples
         present = sum(sample.clip is not None for sample in samples)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
 
 from fibbench import InputError, Part, TaskFacts
 from fibbench.sources import download_archive, read_lines
 from fibbench_tasks._entries import Entry, read_path_list
-from fibbench_tasks._listed import OpenDataset, WithUtdSplits
+from fibbench_tasks._listed import Lists, OpenDataset, WithUtdSplits
 
 LISTS_URL = "https://www.crcv.ucf.edu/data/UCF101/UCF101TrainTestSplits-RecognitionTask.zip"
 LISTS_SHA256 = "5c0d1a53b8ed364a2ac830a73f405e51bece7d98ce1254fd19ed4a36b224bd27"
@@ -31,12 +30,9 @@ class Ucf101(OpenDataset):
         "Open download (7 GB) from https://www.crcv.ucf.edu/data/UCF101.php. The folder needs testlist01.txt "
         "and the videos, and trainlist01.txt for protocols that train.",
     )
-    lists: Mapping[Part, tuple[str, ...]] = {
-        "test": ("testlist01.txt", "testlist01_info.csv"),
-        "train": ("trainlist01.txt", "trainlist01_info.csv", "train_info.csv"),
-    }
+    test = Lists(("testlist01.txt", "testlist01_info.csv"), sizes=(3783,))
+    train = Lists(("trainlist01.txt", "trainlist01_info.csv", "train_info.csv"), sizes=(9537,))
     class_files = ("classInd.txt",)
-    standard_sizes: ClassVar = {"test": (3783,), "train": (9537,)}
     most_classes = 101
 
     def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:

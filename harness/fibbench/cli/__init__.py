@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from fibbench.cli import listing
+from fibbench.cli import data, listing
 from fibbench.errors import FibbenchError, InputError
 from fibbench.terminal import plain, stderr
 
@@ -23,6 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(listing.app, name="list")
+app.add_typer(data.app, name="data")
 
 
 def _print_version(wanted: bool) -> None:

@@ -35,14 +35,19 @@ class Row:
     """One row of a table. Column names match whatever their letter case, spaces and punctuation."""
 
     _cells: Mapping[str, Any]
-    _path: Path
+    _source: Path | str
     _unit: str
     _number: int
+
+    @classmethod
+    def of(cls, cells: Mapping[str, Any], source: str, number: int) -> Row:
+        """A row of a table that was read some other way."""
+        return cls({_key(name): value for name, value in cells.items()}, source, "row", number)
 
     @property
     def where(self) -> str:
         """The file and the line, for messages."""
-        return f"{self._path}, {self._unit} {self._number}"
+        return f"{self._source}, {self._unit} {self._number}"
 
     def __contains__(self, column: str) -> bool:
         return _key(column) in self._cells
@@ -90,7 +95,7 @@ def read_table(path: Path, columns: Sequence[Column]) -> list[Row]:
     """Read a table that has these columns; a tuple stands for any one of its names.
 
     The extension tells Parquet, JSON Lines and JSON (a list of objects) from separated text. There the
-    header is the first line that names the columns, which also settles the separator. Empty rows are left out.
+    header is the first line that names the columns, which settles the separator. Empty rows are left out.
     """
     suffix = path.suffix.lower()
     if suffix in _SPREADSHEETS:

@@ -1,0 +1,47 @@
+"""ActivityNet Captions: long YouTube videos, described event by event (Krishna et al., 2017)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fibbench import InputError, Part, TaskFacts
+from fibbench.sources import Folder, download_archive, index_folder, read_json
+from fibbench_tasks._entries import Entry, check_fields, paragraph
+from fibbench_tasks._listed import ListedDataset, Lists, WithUtdSplits
+
+LISTS_URL = "https://cs.stanford.edu/people/ranjaykrishna/densevid/captions.zip"
+
+
+class ActivityNet(ListedDataset):
+    facts = TaskFacts(
+        "retrieval",
+        "activitynet",
+        "ActivityNet Captions, val_1: 4,917 videos, each with its sentences joined into one query.",
+        "`fibbench data fetch` downloads val_1.json. Ask for the videos at http://activity-net.org/download.html "
+        "(both v1-2 and v1-3) and put them in the same folder, as v_<youtube id>.mp4.",
+    )
+    test = Lists(("val_1.json", "val_info.csv"), sizes=(4917,))
+    train = Lists(("train.json", "train_info.csv"))
+    paragraphs = True
+
+    def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
+        """Sentences stay in the file's order, as in published results, even where it is not their time order."""
+        videos = read_json(path)
+        if not isinstance(videos, dict):
+            raise InputError(f"{path} does not map video ids to sentences. Check that it is the right file.")
+        for key, video in videos.items():
+            check_fields(video, {"sentences": list}, f"{path}, video {key}")
+        return [Entry(key, captions=paragraph(map(str, video["sentences"]))) for key, video in videos.items()]
+
+    def find_videos(self, videos: Folder, entries: Sequence[Entry]) -> list[Path | None]:
+        names = [entry.file or entry.id for entry in entries]
+        return [videos.find_video(name, name.removeprefix("v_"), prefer=self.prefer) for name in names]
+
+    def fetch(self, data: Path) -> None:
+        if not index_folder(data).find_files(*self.test.names):
+            download_archive(LISTS_URL, data)
+
+
+class ActivityNetUtd(WithUtdSplits, ActivityNet, key="activity_net_val"):
+    pass

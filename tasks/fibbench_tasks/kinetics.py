@@ -1,0 +1,129 @@
+"""Kinetics-400, 600 and 700: ten-second YouTube clips of human actions (Kay et al., 2017; Carreira et al.)."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from fibbench import InputError, Part, TaskFacts
+from fibbench.sources import Folder, download, download_archive, read_lines, read_table
+from fibbench_tasks._entries import Entry, read_path_list
+from fibbench_tasks._listed import Lists, OpenDataset, WithUtdSplits
+
+CVDF_URL = "https://s3.amazonaws.com/kinetics"
+
+# A YouTube id may itself hold underscores and digits, so a name is taken apart from the right.
+_TIMES = re.compile(r"_\d{6}_\d{6}$")
+_REPLACEMENTS = "replacement_for_corrupted_k400"
+
+
+def _facts(number: int, size: str) -> TaskFacts:
+    return TaskFacts(
+        "classification",
+        f"k{number}",
+        f"Kinetics-{number}, validation: {size} clips of {number} actions.",
+        "`fibbench data fetch` downloads the validation list and videos. The training set, for protocols that "
+        "train, is at https://github.com/cvdfoundation/kinetics-dataset: add train.csv and its videos "
+        "(<youtube id>_<start>_<end>.mp4) to the same folder.",
+    )
+
+
+def _test_lists(number: int, *sizes: int) -> Lists:
+    names = ("val.csv", "validate.csv", f"kinetics-{number}_val.csv", "val_info.csv")
+    return Lists(names, sizes, cut_down=("val.txt", f"kinetics{number}_val_list_videos.txt"))
+
+
+def _train_lists(number: int) -> Lists:
+    names = ("train.csv", f"kinetics-{number}_train.csv", "train_info.csv")
+    return Lists(names, cut_down=("train.txt", f"kinetics{number}_train_list_videos.txt"))
+
+
+class _Kinetics(OpenDataset):
+    edition: str
+    """CVDF's name for it."""
+
+    def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
+        if path.suffix.lower() == ".txt":
+            lines = read_path_list(path)
+            return [Entry(stem, self.class_at(index, classes, where)) for where, _, stem, index in lines]
+        entries = []
+        for row in read_table(path, ["label", "youtube_id", "time_start", "time_end"]):
+            if row["youtube_id"].startswith(("#", "=")):
+                raise InputError(
+                    f"{row.where}: a spreadsheet took the YouTube id for a formula. Get a new copy."
+                )
+            start, end = int(row.number("time_start")), int(row.number("time_end"))
+            entries.append(Entry(f"{row['youtube_id']}_{start:06d}_{end:06d}", row["label"]))
+        return entries
+
+    def read_classes(self, path: Path) -> list[str]:
+        return [line for _, line in read_lines(path)]
+
+    def class_text(self, name: str) -> str:
+        return name
+
+    def group(self, entry: Entry) -> str:
+        return _TIMES.sub("", entry.id)
+
+    def find_videos(self, videos: Folder, entries: Sequence[Entry]) -> list[Path | None]:
+        """A file named by its YouTube id alone will do, unless that video gave several clips."""
+        clips = Counter(map(self.group, entries))
+        paths = []
+        for entry in entries:
+            source = self.group(entry)
+            names = [entry.file or entry.id, *([source] if clips[source] == 1 else [])]
+            paths.append(videos.find_video(*names, prefer=self.prefer or _REPLACEMENTS))
+        return paths
+
+    def fetch_lists(self, data: Path) -> None:
+        download(f"{CVDF_URL}/{self.edition}/annotations/val.csv", data / "annotations" / "val.csv")
+
+    def fetch_videos(self, data: Path) -> None:
+        name = f"k{self.edition}_val_path.txt"
+        for _, url in read_lines(download(f"{CVDF_URL}/{self.edition}/val/{name}", data / name)):
+            download_archive(url, data / "val")
+
+
+class K400(_Kinetics):
+    facts = _facts(400, "19,906")
+    test = _test_lists(400, 19906, 18009)
+    train = _train_lists(400)
+    class_files = ("label_map_k400.txt",)
+    most_classes = 400
+    edition = "400"
+
+    def fetch_videos(self, data: Path) -> None:
+        super().fetch_videos(data)
+        download_archive(f"{CVDF_URL}/400/{_REPLACEMENTS}.tgz", data / _REPLACEMENTS)
+
+
+class K600(_Kinetics):
+    facts = _facts(600, "28,267")
+    test = _test_lists(600, 28267, 30000)
+    train = _train_lists(600)
+    class_files = ("label_map_k600.txt",)
+    most_classes = 600
+    edition = "600"
+
+
+class K700(_Kinetics):
+    facts = _facts(700, "33,909")
+    test = _test_lists(700, 33909)
+    train = _train_lists(700)
+    class_files = ("label_map_k700.txt",)
+    most_classes = 700
+    edition = "700_2020"
+
+
+class K400Utd(WithUtdSplits, K400, key="kinetics_400_val"):
+    pass
+
+
+class K600Utd(WithUtdSplits, K600, key="kinetics_600_val"):
+    pass
+
+
+class K700Utd(WithUtdSplits, K700, key="kinetics_700_val"):
+    pass

@@ -1,0 +1,51 @@
+"""LSMDC: film clips with their audio descriptions (Rohrbach et al., 2017)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fibbench import InputError, Part, TaskFacts
+from fibbench.sources import read_lines
+from fibbench_tasks._entries import Entry
+from fibbench_tasks._listed import ListedDataset, Lists, WithUtdSplits
+
+_COLUMNS = 6
+
+
+class Lsmdc(ListedDataset):
+    facts = TaskFacts(
+        "retrieval",
+        "lsmdc",
+        "LSMDC, public test: 1,000 clips from 17 films, with one sentence each.",
+        "Both the lists and the videos need permission from MPII: start at "
+        "https://sites.google.com/site/describingmovies/download. The folder needs "
+        "LSMDC16_challenge_1000_publictect.csv and the clips, as <film>/<clip id>.avi.",
+    )
+    # The first spelling is the official one.
+    test = Lists(
+        ("LSMDC16_challenge_1000_publictect.csv", "LSMDC16_challenge_1000_publictest.csv", "test_info.csv"),
+        sizes=(1000,),
+    )
+    train = Lists(("LSMDC16_annos_training.csv", "train_info.csv"))
+
+    def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
+        """Tab-separated, with no header and no quoting. The clips are already cut, so the times go unused."""
+        entries = []
+        for number, line in read_lines(path):
+            cells = line.split("\t")
+            if len(cells) != _COLUMNS:
+                raise InputError(
+                    f"{path}, line {number}: {len(cells)} tab-separated columns, where a clip id, four times "
+                    "and a sentence make six. Use the file as MPII gives it."
+                )
+            entries.append(Entry(cells[0].strip(), captions=(cells[-1].strip(),)))
+        return entries
+
+    def group(self, entry: Entry) -> str:
+        """The film."""
+        return entry.id.rpartition("_")[0] or entry.id
+
+
+class LsmdcUtd(WithUtdSplits, Lsmdc, key="lsmdc_test"):
+    pass
