@@ -1,0 +1,52 @@
+"""`sentence-embedder`: any sentence-transformers checkpoint, as a text model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fibbench import ModelFacts
+from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts
+from fibbench_adapters.sentence_encoding import Role, SentenceEncoder, Style
+
+_DEFAULT = "intfloat/e5-large-v2"
+
+
+class SentenceEmbedder:
+    frames = 0
+    facts = CheckpointFacts(
+        ModelFacts("Embeds texts through sentence-transformers; sees no video.", _DEFAULT, licence="MIT"),
+        known={
+            "intfloat/e5-small-v2": ModelFacts(licence="MIT"),
+            "Salesforce/SFR-Embedding-Mistral": ModelFacts(licence="CC-BY-NC-4.0"),
+        },
+    )
+
+    def __init__(
+        self,
+        checkpoint: str = _DEFAULT,
+        revision: str | None = None,
+        instruction: str = "",
+        role: Role = "query",
+        style: Style = "auto",
+    ) -> None:
+        self.checkpoint = Checkpoint(checkpoint, revision)
+        self._encoder = SentenceEncoder(self.checkpoint, style)
+        self._role, self._instruction = role, instruction
+
+    def fingerprint(self) -> str:
+        return f"{self._encoder.fingerprint()} {self._prefix!r}"
+
+    def load(self, device: str, dtype: str) -> None:
+        self._encoder.load(device, dtype)
+
+    def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
+        return self._encoder.encode(texts, self._prefix)
+
+    def cuts_short(self, texts: Sequence[str]) -> list[bool]:
+        return self._encoder.cuts_short(texts, self._prefix)
+
+    @property
+    def _prefix(self) -> str:
+        return self._encoder.prefix(self._role, self._instruction)

@@ -1,0 +1,106 @@
+"""A sentence-transformers checkpoint, with the prefix that its authors put before a text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from fibbench import InputError
+from fibbench_adapters.checkpoints import Checkpoint
+
+Role = Literal["query", "passage"]
+Style = Literal["auto", "e5", "instruct", "checkpoint"]
+
+# These checkpoints state their format in the model card alone, so only the name tells.
+_STYLE_BY_NAME: dict[Style, re.Pattern[str]] = {
+    "instruct": re.compile(r"sfr-embedding|e5-mistral|e5-large-instruct"),
+    "e5": re.compile(r"(?<![a-z0-9])e5-(small|base|large)"),
+}
+_PROMPTS_FILE = "config_sentence_transformers.json"
+_PROMPT_NAMES = {"query": ("query",), "passage": ("document", "passage", "corpus")}
+_GENERAL_INSTRUCTION = "Given a text about a video, retrieve the texts that describe the same video"
+
+
+class SentenceEncoder:
+    def __init__(self, checkpoint: Checkpoint, style: Style) -> None:
+        self.checkpoint = checkpoint
+        self._wanted_style = style
+        self._model: Any = None
+
+    def fingerprint(self) -> str:
+        return f"{self.checkpoint.fingerprint('sentence-transformers', 'transformers')} {self._style}"
+
+    def prefix(self, role: Role, instruction: str = "") -> str:
+        instruction = instruction.strip()
+        if self._style == "instruct":
+            if instruction or role == "query":
+                return f"Instruct: {instruction or _GENERAL_INSTRUCTION}\nQuery: "
+            return ""
+        own = f"{role}: " if self._style == "e5" else self._own_prompt(role)
+        if not instruction:
+            return own
+        first_line, _, second_line = self._own_prompt("query").partition("\n")
+        if first_line.startswith("Instruct:"):
+            return f"Instruct: {instruction}\n{second_line}"
+        return f"{own}{instruction} "
+
+    def load(self, device: str, dtype: str) -> None:
+        import torch
+        from sentence_transformers import SentenceTransformer
+        from transformers import AutoModel
+
+        from fibbench_adapters.loading import load_pretrained, quiet_transformers
+
+        # sentence-transformers leaves absent weights random and cannot be asked which, so a trial load asks.
+        load_pretrained(AutoModel, self.checkpoint, "cpu", dtype, unused=("pooler.", "decoder."))
+        try:
+            with quiet_transformers():
+                self._model = SentenceTransformer(
+                    str(self.checkpoint.folder()),
+                    device=device,
+                    trust_remote_code=False,
+                    model_kwargs={"dtype": getattr(torch, dtype)},
+                )
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"sentence-transformers cannot load {self.checkpoint}: {error}\n"
+                f"Give {self.checkpoint.option} a complete checkpoint that needs no remote code."
+            ) from error
+
+    def encode(self, texts: Sequence[str], prefix: str) -> np.ndarray:
+        """Unit vectors, `(texts, width)`."""
+        vectors = self._model.encode(
+            list(texts), prompt=prefix, convert_to_tensor=True, show_progress_bar=False
+        )
+        return unit_rows(vectors.float().cpu().numpy())
+
+    def cuts_short(self, texts: Sequence[str], prefix: str) -> list[bool]:
+        tokens = self._model.tokenizer([prefix + text for text in texts], verbose=False)["input_ids"]
+        return [len(ids) > self._model.max_seq_length for ids in tokens]
+
+    @cached_property
+    def _style(self) -> Style:
+        if self._wanted_style != "auto":
+            return self._wanted_style
+        # A folder of the hub's cache is named by its commit, with the model's name two levels up.
+        local = self.checkpoint.local
+        name = local.parts[-3] if local and local.parent.name == "snapshots" else self.checkpoint.name
+        styles = (style for style, pattern in _STYLE_BY_NAME.items() if pattern.search(name.lower()))
+        return next(styles, "checkpoint")
+
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
+        return self.checkpoint.read_json(_PROMPTS_FILE) if _PROMPTS_FILE in self.checkpoint.files else {}
+
+    def _own_prompt(self, role: Role) -> str:
+        prompts = self._settings.get("prompts") or {}
+        names = (*_PROMPT_NAMES[role], self._settings.get("default_prompt_name"))
+        return next((prompts[name] for name in names if prompts.get(name)), "")
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-12)

@@ -1,0 +1,166 @@
+"""`vlm`: a chat model that sees frames, on one of three back ends, and its presets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Any, ClassVar, Literal
+
+from fibbench import Failure, InputError, ModelFacts, Query, Reply
+from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts
+from fibbench_adapters.vlm.prompts import PROMPT_VERSION, PromptBuilder
+from fibbench_adapters.vlm.server import USUAL_KEY_VARIABLE, Server
+
+_SMOLVLM = ModelFacts(
+    "SmolVLM2, a 256M-parameter VLM that runs on a CPU.",
+    "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
+    licence="Apache-2.0",
+)
+_QWEN3_VL = ModelFacts(
+    "Qwen3-VL, an open 8B-parameter VLM.", "Qwen/Qwen3-VL-8B-Instruct", licence="Apache-2.0"
+)
+_LLAVA = ModelFacts(
+    "LLaVA-1.6 (7B), the VLM of the UTD paper.", "llava-hf/llava-v1.6-mistral-7b-hf", licence="Apache-2.0"
+)
+_SMOLLM = ModelFacts(
+    "SmolLM2, a 135M-parameter chat model; sees no video.",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    licence="Apache-2.0",
+)
+_MISTRAL = ModelFacts(
+    "Mistral 7B Instruct v0.2, the LLM of the UTD paper; sees no video.",
+    "mistralai/Mistral-7B-Instruct-v0.2",
+    licence="Apache-2.0",
+)
+_KNOWN = {str(facts.checkpoint): facts for facts in (_SMOLVLM, _QWEN3_VL, _LLAVA, _SMOLLM, _MISTRAL)}
+_ANY = ModelFacts(
+    "Any chat VLM, through transformers, vLLM or an OpenAI-compatible server.",
+    _SMOLVLM.checkpoint,
+    licence=_SMOLVLM.licence,
+)
+
+
+def _facts(default: ModelFacts) -> CheckpointFacts:
+    return CheckpointFacts(default, describe=lambda adapter, _: adapter.describe())
+
+
+class Vlm:
+    facts = _facts(_ANY)
+    frames = 8
+    max_batch_size = 1024
+    neutral_options: ClassVar = ("concurrency", "timeout", "retries", "api_key_env")
+
+    def __init__(
+        self,
+        checkpoint: str | None = None,
+        revision: str | None = None,
+        backend: Literal["transformers", "vllm", "openai"] = "transformers",
+        text_only: bool = False,
+        prompt: str | None = None,
+        max_tokens: int | None = None,
+        max_side: int = 768,
+        concurrency: int = 16,
+        engine_options: dict[str, Any] | None = None,
+        base_url: str | None = None,
+        api_key_env: str = USUAL_KEY_VARIABLE,
+        timeout: float = 120.0,
+        retries: int = 4,
+        extra_body: dict[str, Any] | None = None,
+    ) -> None:
+        if not (1 <= concurrency <= 1024 and max_side >= 32 and (max_tokens is None or max_tokens >= 1)):
+            raise ValueError("concurrency is from 1 to 1,024, max_side at least 32 and max_tokens at least 1")
+        if prompt is not None and "{text}" not in prompt:
+            raise ValueError("the prompt needs {text}, where the sentence or the list of classes goes")
+        if backend != "openai" and (base_url or extra_body):
+            raise ValueError("base_url and extra_body are for a server: add -M backend=openai")
+        if backend != "vllm" and engine_options:
+            raise ValueError("engine_options are vLLM's: add -M backend=vllm")
+        if backend == "vllm" and not find_spec("vllm"):
+            raise InputError(
+                "vLLM is not installed; docs/vlms.md says how to. "
+                "Or start `vllm serve` in an environment of its own, and use -M backend=openai."
+            )
+        default = type(self).facts
+        self.checkpoint = Checkpoint(checkpoint or str(default.checkpoint), revision)
+        self._revision, self._kind, self._concurrency = revision, backend, concurrency
+        self._engine_options = engine_options or {}
+        self._prompts = PromptBuilder(prompt, max_tokens, max_side)
+        self._backend: Any = None
+        self._server: Server | None = None
+        # One reply takes seconds however many are under way, so a batch of one would waste the rest.
+        self.min_batch_size = concurrency if backend != "transformers" else min(concurrency, 4)
+        if text_only:
+            self.frames = 0
+        if backend == "openai":
+            # A preset names its model. For `vlm`, nothing says that the server runs SmolVLM2.
+            model = checkpoint or ("" if default is _ANY else self.checkpoint.source)
+            self._server = Server(base_url or "", model, api_key_env, timeout, retries, extra_body or {})
+            self.protocol = "choose"
+            self.dtypes = ("float32",)  # the server's own is unknown, and must not vary with this machine's
+        else:
+            # A chat API gives no likelihoods of given texts, so only local models have this ability.
+            self.rank_answers = self._rank_answers
+            self.protocol = "rank"
+
+    def describe(self) -> ModelFacts:
+        if self._server is None:
+            return self.checkpoint.describe(_ANY, _KNOWN)
+        name = self._server.model
+        known = _KNOWN.get(name, ModelFacts(_ANY.summary))
+        name = name.rstrip("/").rpartition("/")[2] if name.startswith("/") else name
+        return ModelFacts(known.summary, name, self._revision, known.licence)
+
+    def fingerprint(self) -> str | None:
+        asking = f"{PROMPT_VERSION} {self._prompts!r} {self._kind} {self.frames}"
+        if self._server is None:
+            libraries = dict.fromkeys(["transformers", self._kind])
+            return f"{asking} {self.checkpoint.fingerprint(*libraries)} {self._engine_options!r}"
+        # A name on a server can stand for other weights tomorrow. Only the user can say that it does not.
+        if not self._revision:
+            return None
+        return f"{asking} {self._server.model} {self._revision} {self._server.extra_body!r}"
+
+    def load(self, device: str, dtype: str) -> None:
+        if self._server:
+            from fibbench_adapters.vlm.openai_backend import OpenAiBackend
+
+            self._backend = OpenAiBackend(self._server, self._concurrency)
+        elif self._kind == "vllm":
+            from fibbench_adapters.vlm.vllm_backend import VllmBackend
+
+            self._backend = VllmBackend(self.checkpoint, dtype, self._engine_options)
+        else:
+            from fibbench_adapters.vlm.transformers_backend import TransformersBackend
+
+            self._backend = TransformersBackend(self.checkpoint, device, dtype, self._concurrency)
+
+    def choose_answers(self, queries: Sequence[Query], candidates: Sequence[str]) -> list[Reply | Failure]:
+        return self._backend.choose(self._prompts.build(queries, candidates), candidates)
+
+    def generate(self, queries: Sequence[Query]) -> list[Reply | Failure]:
+        return self._backend.generate(self._prompts.build(queries))
+
+    def _rank_answers(self, queries: Sequence[Query], candidates: Sequence[str]) -> Any:
+        return self._backend.rank(self._prompts.build(queries, candidates), candidates)
+
+
+class SmolVlm(Vlm):
+    facts = _facts(_SMOLVLM)
+
+
+class Qwen3Vl(Vlm):
+    facts = _facts(_QWEN3_VL)
+
+
+class Llava(Vlm):
+    facts = _facts(_LLAVA)
+
+
+class SmolLm(Vlm):
+    facts = _facts(_SMOLLM)
+    frames = 0
+
+
+class Mistral(Vlm):
+    facts = _facts(_MISTRAL)
+    frames = 0

@@ -1,0 +1,50 @@
+"""Where an OpenAI-compatible server is, and how to treat it. None of it is secret: records hold it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+USUAL_KEY_VARIABLE = "OPENAI_API_KEY"
+
+
+@dataclass(frozen=True)
+class Server:
+    base_url: str
+    model: str
+    key_variable: str
+    timeout: float
+    retries: int
+    extra_body: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        # No message here repeats the value, which may hold a secret.
+        if not self.base_url:
+            raise ValueError(
+                "the openai back end needs the server's address, as -M base_url=http://HOST:PORT/v1"
+            )
+        if any(mark in self.base_url for mark in "@?#"):
+            raise ValueError(
+                "base_url is written to run records, so it may hold no user, password or query. "
+                f"Put the key in the environment variable {USUAL_KEY_VARIABLE}"
+            )
+        address = urlsplit(self.base_url)
+        if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
+            raise ValueError("base_url should look like http://HOST:PORT/v1")
+        if not self.model:
+            raise ValueError("the openai back end needs the served model's name, as -M checkpoint=NAME")
+        is_name = re.fullmatch(r"[A-Za-z_]\w*", self.key_variable)
+        if self.key_variable != USUAL_KEY_VARIABLE and not (is_name and self.key):
+            raise ValueError("api_key_env takes the name of an environment variable that is set, not the key")
+        if not 0 < self.timeout <= 86_400 or not 0 <= self.retries <= 20:
+            raise ValueError("timeout is above 0 and at most 86,400 seconds, and retries is from 0 to 20")
+        if ours := {"model", "messages", "stream", "structured_outputs"} & self.extra_body.keys():
+            raise ValueError(f"extra_body cannot set {', '.join(sorted(ours))}")
+
+    @property
+    def key(self) -> str:
+        return os.environ.get(self.key_variable, "").strip()
