@@ -26,14 +26,20 @@ _TRAINING_STATE = re.compile(r"(optimizer|scheduler|scaler|rng_state|trainer_sta
 class Checkpoint:
     """A hub id, a folder or a file. Nothing is read until it is asked for.
 
-    `option` is how the user names it on the command line, for messages.
+    `option` is how the user names it on the command line, for messages. `member` picks one weights file
+    of a folder or hub id that holds several.
     """
 
     def __init__(
-        self, source: str | Path, revision: str | None = None, option: str = "-M checkpoint"
+        self,
+        source: str | Path,
+        revision: str | None = None,
+        option: str = "-M checkpoint",
+        member: str | None = None,
     ) -> None:
         self.source = str(source)
         self.option = option
+        self.member = member
         self._revision = revision
 
     def __str__(self) -> str:
@@ -43,6 +49,10 @@ class Checkpoint:
     def local(self) -> Path | None:
         """The folder or file, or `None` for a hub id."""
         path = Path(self.source).expanduser()
+        if self.member and path.is_dir():
+            if not (path / self.member).is_file():
+                raise InputError(f"The checkpoint {self} has no {self.member}.")
+            path /= self.member
         if self.source.strip() and path.exists():
             return path.absolute()
         if not _HUB_ID.fullmatch(self.source) or path.suffix in WEIGHT_SUFFIXES:
@@ -55,7 +65,9 @@ class Checkpoint:
     @property
     def name(self) -> str:
         """What a record may call it: never a whole path."""
-        return self.local.resolve().name if self.local else self.source
+        if self.local:
+            return self.local.name if self.local.is_file() else self.local.resolve().name
+        return f"{self.source}/{self.member}" if self.member else self.source
 
     @cached_property
     def revision(self) -> str:
@@ -69,7 +81,8 @@ class Checkpoint:
 
     def fingerprint(self, *libraries: str) -> str:
         """Stands for the content, and for the versions of the distributions that run it."""
-        return " ".join([self.revision, *(f"{library}=={version(library)}" for library in libraries)])
+        content = self.revision if self.local or not self.member else f"{self.revision}/{self.member}"
+        return " ".join([content, *(f"{library}=={version(library)}" for library in libraries)])
 
     @cached_property
     def files(self) -> tuple[str, ...]:
@@ -78,8 +91,9 @@ class Checkpoint:
             return tuple(_model_files(self.local)) if self.local.is_dir() else (self.local.name,)
         from huggingface_hub import get_cached_repo_tree, snapshot_download
         from huggingface_hub.errors import CachedRepoTreeNotFoundError
+        from huggingface_hub.utils import disable_progress_bars
 
-        with self._hub_errors():
+        with self._hub_errors(), disable_progress_bars():
             # This also stores the commit's list of files, so that later runs need no network.
             folder = snapshot_download(self.source, revision=self.revision, allow_patterns="config.json")
         try:
@@ -104,10 +118,13 @@ class Checkpoint:
 
     def weights_file(self, *names: str) -> Path:
         """The file that the user named or, of a folder or hub id, the first of these."""
-        return self.local if self.local and self.local.is_file() else self.file(*names)
+        if self.local and self.local.is_file():
+            return self.local
+        return self.file(self.member) if self.member else self.file(*names)
 
     def read_json(self, *names: str) -> dict[str, Any]:
         """The object in the first of these files that it has."""
+        self._refuse_lone_file()
         path = self.file(*names)
         try:
             content = json.loads(path.read_bytes())
@@ -123,26 +140,37 @@ class Checkpoint:
 
     def folder(self, weights: bool = True) -> Path:
         """A folder for `from_pretrained`, with the configs, the tokenizer and one copy of the weights."""
+        self._refuse_lone_file()
         if self.local:
-            self.file("config.json")
-            return self.local if self.local.is_dir() else self.local.parent
-        from huggingface_hub import snapshot_download
-
+            return self.local
         wanted = [name for name in self.files if _is_beside_model(name)]
-        safe = any(name.endswith(".safetensors") and "/" not in name for name in wanted)
-        suffixes = (".json", ".txt", ".model", ".jinja")
+        suffixes = [".json", ".txt", ".model", ".jinja"]
         if weights:
-            suffixes += (".safetensors" if safe else ".bin",)  # type: ignore[assignment]
-        wanted = [name for name in wanted if name.endswith(suffixes)]
-        with self._hub_errors():
-            return Path(snapshot_download(self.source, revision=self.revision, allow_patterns=wanted))
+            safe = any(name.endswith(".safetensors") and "/" not in name for name in wanted)
+            suffixes.append(".safetensors" if safe else ".bin")
+        paths = [self.file(name) for name in wanted if name.endswith(tuple(suffixes))]
+        return min((path.parent for path in paths or [self.file("config.json")]), key=lambda p: len(p.parts))
+
+    def model_type(self, *accepted: str) -> str:
+        """The `model_type` of a transformers checkpoint, which must be one of these."""
+        found = self.config.get("model_type")
+        if found not in accepted:
+            raise InputError(
+                f"The checkpoint {self} is of type {found!r}, and this model takes {' or '.join(accepted)}. "
+                "`fibbench list models` shows the other models."
+            )
+        return found
 
     def describe(self, default: ModelFacts, known: Mapping[str, ModelFacts] | None = None) -> ModelFacts:
         """The facts of this checkpoint: the default's, an entry of `known`, or undeclared."""
         table = {} if self.local else {default.checkpoint: default, **(known or {})}
-        facts = table.get(self.source, ModelFacts())
+        facts = table.get(self.name, ModelFacts())
         summary = facts.summary or default.summary
         return replace(facts, summary=summary, checkpoint=self.name, revision=self.revision)
+
+    def _refuse_lone_file(self) -> None:
+        if self.local and self.local.is_file():
+            raise InputError(f"{self} is one file. Give {self.option} the folder that also has its config.")
 
     def _content_digest(self) -> str:
         assert self.local
@@ -156,11 +184,9 @@ class Checkpoint:
     @contextmanager
     def _hub_errors(self) -> Iterator[None]:
         from huggingface_hub import errors
-        from huggingface_hub.utils import disable_progress_bars
 
         try:
-            with disable_progress_bars("huggingface_hub.snapshot_download"):
-                yield
+            yield
         except (
             errors.HTTPError,
             errors.EntryNotFoundError,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+from argparse import Namespace
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,6 +44,7 @@ def load_pretrained(
 ) -> Any:
     """A transformers model in eval mode. Weights whose names start with one of `unused` may be absent."""
     folder = checkpoint.folder()
+    checkpoint.file("config.json")  # without one, transformers builds its default architecture
     with quiet_transformers():
         try:
             model, report = model_class.from_pretrained(
@@ -53,7 +55,7 @@ def load_pretrained(
                 ignore_mismatched_sizes=True,  # so that they are reported, and refused below by name
                 **options,
             )
-        except (OSError, ValueError, *_UNREADABLE) as error:
+        except (OSError, ValueError, RuntimeError, *_UNREADABLE) as error:
             raise InputError(
                 f"The checkpoint {checkpoint} cannot be loaded: {_first_line(error)}\n"
                 f"Give {checkpoint.option} a complete checkpoint of this model, in the transformers format."
@@ -63,10 +65,22 @@ def load_pretrained(
     return model.to(device).eval().requires_grad_(False)
 
 
+def load_tokenizer(checkpoint: Checkpoint) -> Any:
+    from transformers import AutoTokenizer
+
+    # Without a vocabulary, transformers builds an empty one and says nothing.
+    checkpoint.file("tokenizer.json", "vocab.json", "vocab.txt", "spiece.model")
+    with quiet_transformers():
+        return AutoTokenizer.from_pretrained(checkpoint.folder(weights=False), trust_remote_code=False)
+
+
+def mixed_precision(device: str, dtype: str) -> torch.autocast:
+    """Runs a float32 module in `dtype`. Casting the module instead would round its position tables."""
+    return torch.autocast(torch.device(device).type, getattr(torch, dtype), enabled=dtype != "float32")
+
+
 def read_weights(path: Path) -> dict[str, torch.Tensor]:
     """The tensors of a safetensors or PyTorch file. A pickle is never allowed to run code."""
-    from argparse import Namespace
-
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
@@ -90,20 +104,43 @@ def read_weights(path: Path) -> dict[str, torch.Tensor]:
 
 def fill(module: torch.nn.Module, weights: Mapping[str, torch.Tensor], source: object) -> None:
     """Copy `weights` into `module`, which must get every one of its own, and use every one given."""
-    needed = module.state_dict()
-    missing = [key for key in needed if key not in weights and not key.endswith("num_batches_tracked")]
+    shapes = {
+        key: value.shape
+        for key, value in module.state_dict().items()
+        if key in weights or not key.endswith("num_batches_tracked")
+    }
+    check_shapes(weights, shapes, source)
+    module.load_state_dict(weights, strict=False)
+
+
+def check_shapes(weights: Mapping[str, torch.Tensor], shapes: Mapping[str, Any], source: object) -> None:
     wrong = [
-        (key, weights[key].shape, value.shape)
-        for key, value in needed.items()
-        if key in weights and weights[key].shape != value.shape
+        (key, weights[key].shape, shape)
+        for key, shape in shapes.items()
+        if key in weights and weights[key].shape != tuple(shape)
     ]
-    _refuse_unfit(source, missing, wrong)
-    if spare := weights.keys() - needed.keys():
+    _refuse_unfit(source, shapes.keys() - weights.keys(), wrong)
+    if spare := weights.keys() - shapes.keys():
         raise InputError(
             f"The checkpoint {source} has weights that this model has no place for: {_some(spare)}. "
             "It is of another architecture."
         )
-    module.load_state_dict(weights, strict=False)
+
+
+def shape_of(weights: Mapping[str, torch.Tensor], key: str, axes: int, source: object) -> tuple[int, ...]:
+    """The shape of a weight that tells the architecture's size."""
+    _refuse_unfit(source, {key} - weights.keys(), ())
+    if weights[key].ndim != axes:
+        raise InputError(
+            f"In the checkpoint {source}, {key} should have {axes} axes: it is of another model."
+        )
+    return tuple(weights[key].shape)
+
+
+def depth_of(weights: Mapping[str, torch.Tensor], prefix: str) -> int:
+    """How many blocks are numbered after `prefix`."""
+    numbers = {key.removeprefix(prefix).partition(".")[0] for key in weights if key.startswith(prefix)}
+    return len(numbers)
 
 
 def _refuse_unfit(source: object, missing: Collection[str], wrong: Collection[tuple[str, Any, Any]]) -> None:

@@ -1,0 +1,43 @@
+"""DINOv2: the class token of each frame."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+from fibbench import ModelFacts, Preprocess
+from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts
+from fibbench_adapters.processors import read_preprocess
+
+_DEFAULT = "facebook/dinov2-small"
+_FACTS = ModelFacts(
+    "DINOv2's class token, averaged over frames", _DEFAULT, licence="Apache-2.0", training_sets=("lvd-142m",)
+)
+
+
+class Dinov2:
+    facts = CheckpointFacts(
+        _FACTS, {f"facebook/dinov2-{size}": _FACTS for size in ("base", "large", "giant")}
+    )
+    frames = 8
+
+    def __init__(self, checkpoint: str = _DEFAULT, revision: str | None = None) -> None:
+        self.checkpoint = Checkpoint(checkpoint, revision)
+
+    def fingerprint(self) -> str:
+        return self.checkpoint.fingerprint("transformers")
+
+    @cached_property
+    def preprocess(self) -> Preprocess:
+        self.checkpoint.model_type("dinov2", "dinov2_with_registers")
+        return read_preprocess(self.checkpoint, resample=3)
+
+    def load(self, device: str, dtype: str) -> None:
+        from transformers import AutoModel
+
+        from fibbench_adapters.loading import load_pretrained
+
+        self._model = load_pretrained(AutoModel, self.checkpoint, device, dtype, ("embeddings.mask_token",))
+
+    def encode_frames(self, frames: Any) -> Any:
+        return self._model(pixel_values=frames).last_hidden_state[:, 0]

@@ -1,0 +1,83 @@
+"""A transformers checkpoint's preprocessing, read from its config as data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from fibbench import InputError, Preprocess
+from fibbench_adapters.checkpoints import Checkpoint
+
+_PIL_FILTERS: Mapping[int, Any] = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+
+
+def read_preprocess(checkpoint: Checkpoint, size: Any = None, resample: int = 2) -> Preprocess:
+    """`size` is the only input size that the model takes, if any; `resample` its processor's default."""
+    settings = _settings(checkpoint)
+    try:
+        resize, crop = _geometry(settings, size)
+        mean, std = _normalisation(settings)
+        found = Preprocess(resize, crop, _PIL_FILTERS[settings.get("resample", resample)], mean, std)
+        if size and found.size != pair(size):
+            raise ValueError(f"it makes frames of {found.size}, but the model takes {pair(size)}")
+    except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
+        cause = f"{error} is missing or unsupported" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"The preprocessing of the checkpoint {checkpoint} cannot be followed: {cause}. "
+            "Correct its processor config, in a local copy if need be."
+        ) from error
+    return found
+
+
+def pair(size: Any) -> tuple[int, int]:
+    if isinstance(size, Mapping):
+        size = size["height"], size["width"]
+    height, width = (size, size) if isinstance(size, int) else size
+    return int(height), int(width)
+
+
+def _settings(checkpoint: Checkpoint) -> Mapping[str, Any]:
+    if "processor_config.json" in checkpoint.files:
+        whole = checkpoint.read_json("processor_config.json")
+        if nested := whole.get("video_processor") or whole.get("image_processor"):
+            return nested
+    names = ("video_preprocessor_config.json", "preprocessor_config.json")
+    if not set(names) & set(checkpoint.files):
+        raise InputError(
+            f"The checkpoint {checkpoint} has no preprocessor_config.json, so its frame size and "
+            "normalisation are unknown. Copy that file from the checkpoint that it was trained from."
+        )
+    return checkpoint.read_json(*names)
+
+
+def _geometry(settings: Mapping[str, Any], model_size: Any) -> tuple[Any, Any]:
+    if not settings.get("do_resize", True):
+        raise ValueError("do_resize is off, so clips would have no common size")
+    size = settings["size"]
+    if isinstance(size, Mapping):
+        size = {key: value for key, value in size.items() if value is not None}
+        size = size["shortest_edge"] if size.keys() == {"shortest_edge"} else pair(size)
+    resize = size if isinstance(size, int) and not settings.get("default_to_square") else pair(size)
+    if not settings.get("do_center_crop", isinstance(resize, int) or settings.get("crop_size")):
+        return resize, None
+    # The first VideoMAE and X-CLIP configs crop, but leave the size to the model.
+    crop = pair(settings.get("crop_size") or model_size or settings["crop_size"])
+    if any(kept > side for kept, side in zip(crop, pair(resize), strict=True)):
+        raise ValueError("the crop is larger than the resized frame")
+    return resize, crop
+
+
+def _normalisation(settings: Mapping[str, Any]) -> tuple[Any, Any]:
+    """The mean and std that do, to values in [0, 1], what the processor does to bytes."""
+    mean, std = [0.0] * 3, [1.0] * 3
+    if settings.get("do_normalize", True):
+        mean, std = _channels(settings["image_mean"]), _channels(settings["image_std"])
+    rescales = settings.get("do_rescale", True)
+    scale = round(255 * (settings.get("rescale_factor", 1 / 255) if rescales else 1), 9)
+    offset = 1 if rescales and settings.get("offset") else 0
+    return tuple((value + offset) / scale for value in mean), tuple(value / scale for value in std)
+
+
+def _channels(values: Any) -> list[float]:
+    red, green, blue = values if isinstance(values, list) else [values] * 3
+    return [float(red), float(green), float(blue)]

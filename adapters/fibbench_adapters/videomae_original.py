@@ -1,0 +1,97 @@
+"""VideoMAEv2 and UMT: VideoMAE's encoder, in its authors' file format."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from fibbench import ModelFacts, Preprocess, Sampling
+from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts
+from fibbench_adapters.videomae import last_block, pooled
+
+if TYPE_CHECKING:
+    from fibbench_adapters.videomae_renaming import OriginalEncoder
+
+_ORIGINALS = "OpenGVLab/VideoMAE2"
+_DISTILLED_BASE = "distill/vit_b_k710_dl_from_giant.pth"
+_DISTILLED_SMALL = "distill/vit_s_k710_dl_from_giant.pth"
+_SIDE = 224
+
+
+class _OriginalFormat:
+    """The files carry no config. The authors train and test them all on ImageNet-normalised 224 x 224."""
+
+    protocol = "attentive"
+    preprocess = Preprocess(_SIDE, _SIDE, "bilinear")
+    sampling: Sampling
+    _tubelet: int
+
+    def __init__(self, checkpoint: Checkpoint, heads: int | None) -> None:
+        if heads is not None and heads < 1:
+            raise ValueError("heads must be at least 1")
+        self.checkpoint, self._heads = checkpoint, heads
+
+    def fingerprint(self) -> str:
+        return f"{self.checkpoint.fingerprint('transformers')} heads={self._heads}"
+
+    @cached_property
+    def attention_heads(self) -> int:
+        return self._heads or self._read().heads
+
+    def load(self, device: str, dtype: str) -> None:
+        self._backbone, self._token_norm, self._mean_norm = self._read().build(device, dtype)
+
+    def encode_tokens(self, clips: Any) -> Any:
+        return last_block(self._backbone, clips)
+
+    def encode_videos(self, clips: Any) -> Any:
+        return pooled(self.encode_tokens(clips), self._token_norm, self._mean_norm)
+
+    def _read(self) -> OriginalEncoder:
+        from fibbench_adapters.videomae_renaming import OriginalEncoder
+
+        return OriginalEncoder(self.checkpoint, self._heads, self.sampling.count, self._tubelet, _SIDE)
+
+
+class VideoMae2(_OriginalFormat):
+    _FACTS = ModelFacts(
+        "VideoMAEv2, or any VideoMAE encoder in the authors' format",
+        f"{_ORIGINALS}/{_DISTILLED_BASE}",
+        licence="Apache-2.0",
+        training_sets=("k400", "k600", "k700"),
+    )
+    facts = CheckpointFacts(
+        _FACTS,
+        {f"{_ORIGINALS}/{_DISTILLED_SMALL}": _FACTS}
+        | {
+            f"OpenGVLab/VideoMAEv2-{size}": ModelFacts(licence="CC-BY-NC-4.0")
+            for size in ("Base", "Large", "Huge", "giant")
+        },
+    )
+    sampling = Sampling(count=16, fixed=True)
+    _tubelet = 2
+
+    def __init__(
+        self,
+        checkpoint: str = _ORIGINALS,
+        file: str | None = None,
+        revision: str | None = None,
+        heads: int | None = None,
+    ) -> None:
+        file = file or (_DISTILLED_BASE if checkpoint == _ORIGINALS else None)
+        super().__init__(Checkpoint(checkpoint, revision, member=file), heads)
+
+
+class Umt(_OriginalFormat):
+    facts = CheckpointFacts(ModelFacts("Unmasked Teacher's video encoder, from a file of its authors'"))
+    sampling = Sampling(count=8, fixed=True)
+    _tubelet = 1
+
+    def __init__(
+        self,
+        checkpoint: str,
+        file: str | None = None,
+        revision: str | None = None,
+        heads: int | None = None,
+    ) -> None:
+        super().__init__(Checkpoint(checkpoint, revision, member=file), heads)
