@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from fibbench.cli import data, listing
+from fibbench.cli import cache, check_adapter, data, listing, run
 from fibbench.errors import FibbenchError, InputError
 from fibbench.terminal import plain, stderr
 
@@ -22,8 +22,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(run.run)
 app.add_typer(listing.app, name="list")
+app.add_typer(cache.app, name="cache")
 app.add_typer(data.app, name="data")
+app.command("check-adapter")(check_adapter.check_adapter)
 
 
 def _print_version(wanted: bool) -> None:
