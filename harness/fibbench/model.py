@@ -9,7 +9,8 @@ An adapter is any class with at least one ability below. Its constructor's keywo
 - `frames: int` or `sampling: Sampling`; 8 frames by default. `frames = 0` is a text-only model.
 - `preprocess: Preprocess`, `inputs: Mapping[str, Input]`, `facts: ModelFacts`.
 - `protocol: str`: the default protocol, wherever it fits the task.
-- `max_batch_size: int`: the largest batch that the harness tries by itself.
+- `min_batch_size: int`, `max_batch_size: int`: bounds on the batches that the harness chooses by itself.
+- `neutral_options: tuple[str, ...]`: options that cannot change an output, and so stay out of cache keys.
 - `dtypes: tuple[str, ...]`: the only types that it runs in; the first stands in for any other.
 - `attention_heads: int`: the number of heads of a probe on its tokens.
 

@@ -35,7 +35,7 @@ def call(model: Model, items: Sequence[Item]) -> list[Any]:
     model.load()
     requests = [request for item in items for request in item.requests]
     ability = requests[0].ability
-    raw = invoke(model, ability, items)
+    raw = invoke(model, ability, *_arguments(model, items))
     if ability in ("choose_answers", "generate"):
         return _replies(model, ability, raw, len(requests))
     if ability == "cuts_short":
@@ -53,17 +53,17 @@ def call(model: Model, items: Sequence[Item]) -> list[Any]:
     return outputs
 
 
-def invoke(model: Model, ability: str, items: Sequence[Item]) -> Any:
+def invoke(model: Model, ability: str, batch: Any, *arguments: Any) -> Any:
     """What the ability returns, unchecked."""
     with blaming(model.name, ability):
         try:
-            return _without_gradients(getattr(model.adapter, ability), *_arguments(model, items))
+            return _without_gradients(getattr(model.adapter, ability), batch, *arguments)
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
     # Raised out here, so that the first error's frames let go of their tensors.
     raise BatchTooLargeError(
-        f"{model.name} ran out of memory on {model.device} with a batch of {len(items)}. "
+        f"{model.name} ran out of memory on {model.device} with a batch of {len(batch)}. "
         "Try fewer --frames, --dtype bfloat16 or another device."
     )
 

@@ -28,6 +28,11 @@ class Contents:
     def __getitem__(self, path: Path) -> str | VideoError:
         return self._known[path]
 
+    def known(self, path: Path) -> str | None:
+        """The digest, if the file has been read."""
+        content = self._known.get(path)
+        return content if isinstance(content, str) else None
+
     def learn(self, paths: Iterable[Path]) -> None:
         unknown = []
         for path in dict.fromkeys(path for path in paths if path not in self._known):

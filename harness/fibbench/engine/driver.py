@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -101,6 +102,7 @@ class Engine:
     def __init__(self, settings: EngineSettings) -> None:
         self.seconds: defaultdict[str, float] = defaultdict(float)
         """Where the time went, by stage."""
+        self.batch_size = settings.batch_size
         self._cleanup = ExitStack()
         self.cache = self._cleanup.enter_context(Cache(settings.cache))
         self.pool = self._cleanup.enter_context(DecoderPool(settings.workers, settings.decode_timeout))
@@ -112,6 +114,12 @@ class Engine:
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds[stage] += time.perf_counter() - started
 
     def shelf(self, model: Model) -> Shelf:
         return self.cache.shelf(model.identity, model.name, lasting=model.is_cacheable)

@@ -51,19 +51,21 @@ def shown_order(request: Request, model: Model) -> tuple[int, ...] | None:
 
 @dataclass
 class _BatchSize:
-    """Grows from one to as many as take `_BATCH_SECONDS`, unless the user has fixed it."""
+    """Grows from the least to as many as take `_BATCH_SECONDS`, unless the user has fixed it."""
 
+    least: int
     most: int
     fixed: bool
     current: int = field(init=False)
     _warned: bool = False
 
     def __post_init__(self) -> None:
-        self.current = self.most if self.fixed else 1
+        self.current = self.most if self.fixed else min(self.least, self.most)
 
     def observe(self, size: int, seconds: float) -> None:
         if not self.fixed:
-            self.current = max(1, min(self.most, 4 * size, int(size * _BATCH_SECONDS / max(seconds, 1e-6))))
+            timely = int(size * _BATCH_SECONDS / max(seconds, 1e-6))
+            self.current = min(self.most, max(self.least, min(4 * size, timely)))
         elif seconds > _PROMISED_SECONDS and size > 1 and not self._warned:
             self._warned = True
             warn(
@@ -86,7 +88,8 @@ class Executor:
         """Yield each batch's keys with their outputs. All the requests are for one ability."""
         sees_video = any(request.view for _, request in work)
         most = getattr(model.adapter, "max_batch_size", _MOST_CLIPS if sees_video else _MOST_TEXTS)
-        size = _BatchSize(self.batch_size or most, fixed=self.batch_size is not None)
+        least = getattr(model.adapter, "min_batch_size", 1)
+        size = _BatchSize(least, self.batch_size or most, fixed=self.batch_size is not None)
         batch: list[tuple[list[str], Item]] = []
         started, held = time.perf_counter(), 0
         for keys, item in self._items(model, work, read_inputs, ahead=min(size.most, _MOST_CLIPS)):
@@ -97,7 +100,7 @@ class Executor:
             batch.append((keys, item))
             held += getattr(item.clip, "nbytes", 0)
             overdue = time.perf_counter() - started > 2 * _BATCH_SECONDS or held > _BATCH_BYTES
-            if len(batch) >= size.current or (overdue and not size.fixed):
+            if len(batch) >= size.current or (overdue and not size.fixed and len(batch) >= least):
                 yield from self._finish(model, batch, size)
                 batch, started, held = [], time.perf_counter(), 0
         if batch:

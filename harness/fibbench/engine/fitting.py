@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import shutil
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -36,14 +35,12 @@ def fit(
     key = digest(questions, candidates, seed, inputs_digest if model.inputs else "")
     with engine.shelf(model).workshop(key) as folder:
         if not _is_sealed(folder):
-            started = time.perf_counter()
             model.load()
-            with progress_bar() as progress, blaming(model.name, "fit"):
+            with engine.timing("fit"), progress_bar() as progress, blaming(model.name, "fit"):
                 model.adapter.fit(Training(examples, validation, candidates, seed, folder, progress, start))
             model.session.restored = None
             with replacing(folder / _SEAL) as partial:
                 partial.write_text(json.dumps(_file_digests(folder)))
-            engine.seconds["fit"] += time.perf_counter() - started
             inform(f"The fitted {model.name} is saved in {folder}.")
     return replace(model, fitted=folder)
 

@@ -45,6 +45,8 @@ class Model:
     start: Model | None = None
     question: Question | None = None
     """What this model is asked about each frame, when it is another model's input."""
+    imposed: Preprocess | None = None
+    """A protocol's preprocessing, in place of the adapter's."""
     fitted: Path | None = None
     session: _Session = field(default_factory=_Session)
 
@@ -62,7 +64,7 @@ class Model:
 
     @cached_property
     def preprocess(self) -> Preprocess | None:
-        return _declared(self.built, "preprocess", Preprocess)
+        return self.imposed or _declared(self.built, "preprocess", Preprocess)
 
     @cached_property
     def facts(self) -> ModelFacts:
@@ -89,9 +91,11 @@ class Model:
     @cached_property
     def identity(self) -> str:
         """Stands for all that an output depends on, apart from its request."""
+        neutral = getattr(self.adapter, "neutral_options", ())
+        options = {key: value for key, value in self.built.options.items() if key not in neutral}
         return digest(
             (_PIPELINE_VERSION, version("av"), version("pillow")),
-            (self.class_path, self.built.options, self.dtype),
+            (self.class_path, options, self.dtype),
             self.session.token if self.fingerprint is None else self.fingerprint,
             [model.identity for model in self.named_models],
         )

@@ -1,0 +1,123 @@
+"""`fibbench run`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fibbench.cli import flags
+from fibbench.errors import DataNotFoundError, InputError
+from fibbench.options import parse_pairs
+from fibbench.settings import DEFAULT_RESULTS, EngineSettings, RunSettings, TaskSettings, default_cache
+from fibbench.terminal import inform
+
+if TYPE_CHECKING:
+    from fibbench.dataset import Dataset
+
+
+def run(
+    models: Annotated[
+        list[str],
+        typer.Option("--model", metavar="NAME", help="A model's name, or module:Class. Can repeat."),
+    ],
+    tasks: Annotated[
+        list[str], typer.Option("--task", metavar="NAME", help="A task's name, or a TOML file. Can repeat.")
+    ],
+    model_options: flags.ModelOptions = None,
+    task_options: flags.TaskOptions = None,
+    protocol: flags.ProtocolName = None,
+    protocol_options: flags.ProtocolOptions = None,
+    data: flags.Data = None,
+    splits: flags.SplitsFile = None,
+    name: Annotated[str | None, typer.Option(metavar="LABEL", help="The model's name in the record.")] = None,
+    frames: flags.Frames = None,
+    ablate: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Also run with blind, single-frame, shuffle, reverse or all."),
+    ] = None,
+    limit: flags.Limit = None,
+    train_per_class: Annotated[
+        int | None, typer.Option(metavar="N", help="Train on a seeded subset of N samples a class.")
+    ] = None,
+    train_share: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Train on a seeded share of the clips, such as 0.1.")
+    ] = None,
+    allow_missing: flags.AllowMissing = False,
+    device: flags.Device = "auto",
+    dtype: flags.Dtype = "auto",
+    batch_size: flags.BatchSize = None,
+    workers: flags.Workers = None,
+    decode_timeout: flags.DecodeTimeout = EngineSettings.decode_timeout,
+    seed: flags.Seed = 0,
+    results: flags.Results = DEFAULT_RESULTS,
+    cache: flags.Cache = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Run models on tasks, and report each score with its drop after debiasing."""
+    _check_single("model", models, {"-M": model_options, "--name": name})
+    _check_single("task", tasks, {"-T": task_options, "--data": data, "--splits": splits})
+    engine = EngineSettings(cache or default_cache(), device, dtype, batch_size, workers, decode_timeout)
+    task_settings = [
+        TaskSettings(task, parse_pairs("-T", task_options), data, splits) for task in dict.fromkeys(tasks)
+    ]
+    requested = [
+        RunSettings(
+            model=model,
+            task=task,
+            model_options=parse_pairs("-M", model_options),
+            protocol=protocol,
+            protocol_options=parse_pairs("-P", protocol_options),
+            name=name,
+            frames=frames,
+            ablation=ablate,
+            limit=limit,
+            train_per_class=train_per_class,
+            train_share=train_share,
+            allow_missing=allow_missing,
+            seed=seed,
+            results=results,
+            engine=engine,
+        )
+        for model in dict.fromkeys(models)
+        for task in task_settings
+    ]
+    _run_and_print(requested, as_json)
+
+
+def _check_single(noun: str, names: Sequence[str], given: dict[str, object]) -> None:
+    for flag, value in given.items():
+        if value and len(set(names)) > 1:
+            raise InputError(
+                f"{flag} needs a single {noun}, and there are {len(names)}. Run them one by one."
+            )
+
+
+def _run_and_print(requested: Sequence[RunSettings], as_json: bool) -> None:
+    from fibbench.cli.summary import print_runs
+    from fibbench.runner import run_all
+
+    finished = []
+    try:
+        for done in run_all(requested, offer_fetch):
+            if as_json:
+                print_runs([done], as_json)
+            else:
+                finished.append(done)
+    finally:  # a later run's failure does not hide the earlier scores
+        if finished:
+            print_runs(finished, as_json)
+
+
+def offer_fetch(dataset: Dataset, error: DataNotFoundError) -> bool:
+    from fibbench import data
+
+    if not (sys.stdin.isatty() and sys.stderr.isatty() and data.can_fetch(dataset)):
+        return False
+    inform(f"{error}\n{dataset.facts.access}")
+    if not typer.confirm(f"Download {dataset.name} into {dataset.data} now?", err=True):
+        return False
+    data.fetch(dataset)
+    return True

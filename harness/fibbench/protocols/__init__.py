@@ -1,0 +1,63 @@
+"""Protocols turn a model's outputs into ranks. A protocol's fields are its `-P` options."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from fibbench.engine import Model
+from fibbench.errors import InputError
+from fibbench.options import changed_options, did_you_mean, resolve_options
+from fibbench.protocols.answers import Choose, Generate, Rank
+from fibbench.protocols.attentive import Attentive
+from fibbench.protocols.head import Head
+from fibbench.protocols.job import Job, Outcome, Protocol, Ranked
+from fibbench.protocols.linear import Linear
+from fibbench.protocols.retrieval import Retrieval
+from fibbench.protocols.videoglue import VideoGlue
+from fibbench.protocols.zero_shot import ZeroShot
+from fibbench.registry import Built
+from fibbench.task import Kind
+
+__all__ = ["Job", "Outcome", "Protocol", "Ranked", "choose_protocol"]
+
+# In order of preference, for a model that names no default for the task.
+_PROTOCOLS: dict[str, type[Protocol]] = {
+    "linear": Linear,
+    "attentive": Attentive,
+    "videoglue": VideoGlue,
+    "head": Head,
+    "zero-shot": ZeroShot,
+    "retrieval": Retrieval,
+    "rank": Rank,
+    "choose": Choose,
+    "generate": Generate,
+}
+
+
+def choose_protocol(
+    name: str | None, options: Mapping[str, Any], model: Model, task: str, kind: Kind
+) -> Built:
+    """The wanted protocol, or else the model's default, once it is known to fit both model and task."""
+    for_kind = {key: protocol for key, protocol in _PROTOCOLS.items() if kind in protocol.kinds}
+    fitting = [key for key, protocol in for_kind.items() if not protocol.lacks(model)]
+    if name is not None and name not in _PROTOCOLS:
+        raise InputError(
+            f"There is no protocol named {name!r}.{did_you_mean(name, _PROTOCOLS)} "
+            f"The protocols are {', '.join(_PROTOCOLS)}."
+        )
+    if not fitting:
+        needs = "; ".join(f"{key} needs {protocol.lacks(model)}" for key, protocol in for_kind.items())
+        raise InputError(f"{model.name} cannot run the {kind} task {task}: {needs}. Choose another model.")
+    if name is None:
+        default = getattr(model.adapter, "protocol", None)
+        name = default if default in fitting else fitting[0]
+    if name not in fitting:
+        cause = f"it needs {_PROTOCOLS[name].lacks(model)}" if name in for_kind else f"that is a {kind} task"
+        raise InputError(
+            f"The protocol {name} cannot run {model.name} on {task}: {cause}. "
+            f"Use --protocol {' or '.join(fitting)}."
+        )
+    factory = _PROTOCOLS[name]
+    resolved = resolve_options(factory, options, flag="-P", owner=f"The protocol {name}")
+    return Built(name, factory(**resolved), resolved, changed_options(factory, resolved))

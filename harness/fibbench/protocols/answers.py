@@ -1,0 +1,130 @@
+"""`rank`, `choose` and `generate`: asking a model about each clip."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+from fibbench.engine import Model, Outputs, Request
+from fibbench.engine.requests import Ability
+from fibbench.errors import InputError
+from fibbench.model import Question
+from fibbench.protocols.job import Job, Outcome, Protocol, Ranked
+from fibbench.protocols.ranking import rank_samples
+from fibbench.protocols.training import fitted
+from fibbench.protocols.wording import class_texts, first_line, name_key, read_word, words_of
+from fibbench.task import Sample
+
+_LONGEST_WORD = 40
+
+
+class _Asking(Protocol):
+    kinds = ("fill-in", "classification")
+    ability: ClassVar[Ability]
+
+    @classmethod
+    def lacks(cls, model: Model) -> str | None:  # type: ignore[override]
+        return None if model.can(cls.ability) else f"`{cls.ability}`"
+
+    def trains(self, model: Model) -> bool:
+        return model.can("fit")
+
+    def check(self, job: Job) -> None:
+        if not _candidates(job) and self.ability != "generate":
+            raise InputError(
+                f"The answers to choose among come from the training list, and {job.task} has none here. "
+                "Add it, or use --protocol generate."
+            )
+
+    def run(self, job: Job) -> Outcome:
+        candidates = _candidates(job)
+        if job.model.can("fit"):
+            job = replace(job, model=fitted(job, candidates))
+        listed = () if self.ability == "generate" else candidates
+        action = Question("" if listed else "\n".join(candidates), "action")
+        fills_in = job.facts.kind == "fill-in"
+        requests = [
+            Request(self.ability, job.test_view(s), Question(s.text, "blank") if fills_in else action, listed)
+            for s in job.test
+        ]
+        outputs = job.compute_test(requests)
+        return self.judge(job, [job.test[index] for index in outputs.done], outputs, candidates)
+
+    @abstractmethod
+    def judge(
+        self, job: Job, samples: Sequence[Sample], outputs: Outputs, candidates: Sequence[str]
+    ) -> Outcome: ...
+
+
+def _candidates(job: Job) -> tuple[str, ...]:
+    return tuple(job.classes if job.facts.kind == "fill-in" else class_texts(job.classes, job.class_texts))
+
+
+def _list_details(job: Job, samples: Sequence[Sample]) -> dict[str, int]:
+    listed = set(job.classes)
+    return {"candidates": len(listed), "targets_off_list": sum(s.target not in listed for s in samples)}
+
+
+class Rank(_Asking):
+    ability = "rank_answers"
+
+    def judge(
+        self, job: Job, samples: Sequence[Sample], outputs: Outputs, candidates: Sequence[str]
+    ) -> Outcome:
+        rows = (outputs[index] for index in outputs.done)
+        return Outcome(rank_samples(samples, rows, job.classes), _list_details(job, samples))
+
+
+class Generate(_Asking):
+    ability: ClassVar[Ability] = "generate"
+
+    def judge(
+        self, job: Job, samples: Sequence[Sample], outputs: Outputs, candidates: Sequence[str]
+    ) -> Outcome:
+        replies = [outputs[index] for index in outputs.done]
+        exact = dict(zip(candidates, job.classes, strict=True))
+        by_key = {name_key(text): name for text, name in exact.items()}
+        answers = [
+            exact.get(reply.text.strip().lower()) or _read(job, sample, reply.text, by_key)
+            for sample, reply in zip(samples, replies, strict=True)
+        ]
+        listed = set(job.classes)
+        counts = {
+            "cut_off": sum(reply.cut_off for reply in replies),
+            "unreadable": answers.count(None),
+            "off_list": sum(answer not in listed for answer in answers) if listed else None,
+        }
+        if self.ability == "choose_answers":
+            answers = [answer if answer in listed else None for answer in answers]
+        shares = {
+            f"{key}_percent": round(100 * n / len(replies), 2) for key, n in counts.items() if n is not None
+        }
+        notes = [
+            f"{count:,} of {len(replies):,} replies {problem}."
+            for count, problem in (
+                (counts["cut_off"], "were cut off"),
+                (answers.count(None), "could not be read as an answer, and count as wrong"),
+            )
+            if count
+        ]
+        ranked = {
+            sample.id: Ranked(answer, 1.0 if answer == sample.target else None)
+            for sample, answer in zip(samples, answers, strict=True)
+        }
+        return Outcome(ranked, (_list_details(job, samples) if listed else {}) | shares, notes, depth=1)
+
+
+class Choose(Generate):
+    ability = "choose_answers"
+
+
+def _read(job: Job, sample: Sample, reply: str, classes_by_key: dict[str, str]) -> str | None:
+    if job.facts.kind == "classification":
+        return classes_by_key.get(name_key(first_line(reply)))
+    word = read_word(reply, sample.text)
+    if word is None or len(word) > _LONGEST_WORD:
+        return None
+    # The target is read by the same rule, so that its own punctuation cannot make a right answer wrong.
+    return sample.target if [word] == words_of(sample.target) else word

@@ -1,0 +1,114 @@
+"""Training the pooling head on UTD's schedule, an epoch at a time."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from fibbench.files import digest_file, replacing
+from fibbench.protocols.pooling_head import PoolingHead
+from fibbench.terminal import inform, progress_bar, warn
+
+if TYPE_CHECKING:
+    from fibbench.protocols.attentive import HeadRecipe
+
+_WEIGHT_DECAY, _LABEL_SMOOTHING, _FINAL_RATE = 0.05, 0.1, 1e-6
+_WARM_UP_SHARE = 0.1
+_REFERENCE_BATCH = 256
+
+Batches = Callable[[int, list[NDArray[np.int64]]], Iterator[tuple[Tensor, Tensor]]]
+"""From an epoch and each of its steps' sample indices, to each step's tokens and labels or label shares."""
+
+
+def learning_rate(recipe: HeadRecipe, step: int, steps: int) -> float:
+    scale, warm_up = recipe.batch_size / _REFERENCE_BATCH, int(_WARM_UP_SHARE * steps)
+    if step < warm_up:
+        return scale * recipe.learning_rate * (step + 1) / warm_up
+    cosine = (1 + math.cos(math.pi * (step - warm_up) / (steps - warm_up))) / 2
+    return scale * (_FINAL_RATE + (recipe.learning_rate - _FINAL_RATE) * cosine)
+
+
+def new_head(width: int, heads: int, classes: int, seed: int, device: str) -> PoolingHead:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return PoolingHead(width, heads, classes).to(device)
+
+
+def train(
+    head: PoolingHead, recipe: HeadRecipe, count: int, batches: Batches, seed: int, folder: Path
+) -> None:
+    """Go on from the last epoch that `folder` holds. Each epoch's randomness comes from its number."""
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in head.parameters() if p.ndim > 1], "weight_decay": _WEIGHT_DECAY},
+        {"params": [p for p in head.parameters() if p.ndim == 1], "weight_decay": 0.0},
+    ]
+    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.999))
+    first = _resume(folder, head, optimiser)
+    if first == recipe.epochs:
+        return
+    size = min(recipe.batch_size, count)
+    each = count // size
+    steps, clock = each * recipe.epochs, _Clock()
+    with progress_bar() as progress:
+        progress("Training the head", first * each, steps)
+        for epoch in range(first, recipe.epochs):
+            order = np.random.default_rng([seed, epoch]).permutation(count)[: each * size]
+            for step, (tokens, labels) in enumerate(batches(epoch, np.split(order, each)), epoch * each):
+                for group in optimiser.param_groups:
+                    group["lr"] = learning_rate(recipe, step, steps)
+                loss = torch.nn.functional.cross_entropy(
+                    head(tokens), labels, label_smoothing=_LABEL_SMOOTHING
+                )
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+                clock.tick(steps - step - 1)
+                progress(f"Training the head, epoch {epoch + 1}", step + 1, steps)
+            _save(folder, epoch + 1, head, optimiser)
+
+
+class _Clock:
+    """Says once how long the rest will take. The first step, which pays for starting up, is not timed."""
+
+    def __init__(self) -> None:
+        self._times: list[float] = []
+
+    def tick(self, steps_left: int) -> None:
+        if len(self._times) < 3:
+            self._times.append(time.perf_counter())
+            if len(self._times) == 3:
+                hours = (self._times[2] - self._times[0]) / 2 * steps_left / 3600
+                inform(
+                    f"Training will take about {hours:,.2f} hours. A stopped run resumes at its last epoch."
+                )
+
+
+def _save(folder: Path, epochs: int, head: PoolingHead, optimiser: torch.optim.Optimizer) -> None:
+    """The file is named after its content, which is how damage is noticed."""
+    earlier = list(folder.glob("*.pt"))
+    with replacing(folder / "new") as partial, partial.open("wb") as file:
+        torch.save({"epochs": epochs, "head": head.state_dict(), "optimiser": optimiser.state_dict()}, file)
+    (folder / "new").rename(folder / f"{epochs:09}-{digest_file(folder / 'new')}.pt")
+    for path in earlier:
+        path.unlink()
+
+
+def _resume(folder: Path, head: PoolingHead, optimiser: torch.optim.Optimizer) -> int:
+    for path in sorted(folder.glob("*.pt"), reverse=True):
+        if path.stem.endswith(digest_file(path)):
+            state = torch.load(path, map_location="cpu", weights_only=True)
+            head.load_state_dict(state["head"])
+            optimiser.load_state_dict(state["optimiser"])
+            inform(f"Resuming the head after epoch {state['epochs']}.")
+            return state["epochs"]
+        warn(f"{path} is damaged, so its epochs will be trained again.")
+        path.unlink()
+    return 0

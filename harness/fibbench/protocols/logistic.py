@@ -1,0 +1,157 @@
+"""Multinomial logistic regression, with scikit-learn's objective: C times the summed loss, plus half |W|^2.
+
+scikit-learn's solver stops far from the optimum on unit-length features, whose directions differ in spread
+by orders of magnitude, and where it stops depends on the features' last bits. Solving in the features'
+principal axes, each scaled by its curvature, reaches the optimum in a fraction of the steps, a block of
+rows at a time, on the CPU or a GPU.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+STRENGTHS = (0.1, 1.0, 10.0, 100.0, 1_000.0, 10_000.0, 100_000.0)
+DEFAULT_STRENGTH = 100.0
+_FOLDS, _ENOUGH_HELD_OUT = 5, 2_000
+_BLOCK_ROWS = 8_192
+_MOST_STEPS = 1_000
+# Above this many multiplications a step, float32 halves the time, and its precision is what we stop at.
+_LARGE = 5e9
+
+
+@dataclass(frozen=True)
+class Classifier:
+    weights: NDArray[np.float64]
+    biases: NDArray[np.float64]
+    classes: NDArray[np.int64]
+    """The labels seen in training, which are the columns of the weights."""
+    converged: bool
+
+    def scores(self, features: NDArray[Any], class_count: int) -> NDArray[np.float64]:
+        """Logits; minus infinity for a class that was never seen."""
+        scores = np.full((len(features), class_count), -np.inf)
+        scores[:, self.classes] = features @ self.weights + self.biases
+        return scores
+
+
+class Problem:
+    """A training set, ready to be solved for one strength after another."""
+
+    def __init__(self, features: NDArray[Any], labels: NDArray[Any], device: str = "cpu") -> None:
+        self._classes, self._labels = np.unique(labels, return_inverse=True)
+        count, width = features.shape
+        self._large = count * width * len(self._classes) > _LARGE
+        self._dtype = np.float32 if self._large else np.float64
+        self._xp, self._send, self._fetch = _arithmetic(device if self._large else "cpu")
+        self._mean = features.mean(0, np.float64)
+        centred = (features[rows] - self._mean for rows in _blocks(count))
+        spreads, axes = np.linalg.eigh(
+            sum((block.T @ block for block in centred), np.zeros((width, width))) / count
+        )
+        # The optimum lies in the span of the features, so the other axes can go.
+        spanned = spreads > 1e-12 * max(spreads[-1], 1e-30)
+        self._spreads, self._axes = np.append(spreads[spanned], 1.0), axes[:, spanned]
+        self._blocks = [self._block(features[rows], self._labels[rows]) for rows in _blocks(count)]
+        self._solution = np.zeros((len(self._spreads), len(self._classes)))
+
+    def solve(self, strength: float, *, roughly: bool = False) -> Classifier:
+        """Starts from the last solution, so go from low strengths to high."""
+        from scipy.optimize import minimize
+
+        count, classes = len(self._labels), len(self._classes)
+        penalty = np.append(np.full(len(self._spreads) - 1, 1 / (strength * count)), 0.0)[:, None]
+        scale = (self._spreads[:, None] * 0.2 / classes + penalty) ** -0.5
+
+        def objective(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+            weights = flat.reshape(-1, classes) * scale
+            loss, gradient = self._loss(weights)
+            return (
+                loss / count + (penalty * weights**2).sum() / 2,
+                ((gradient / count + penalty * weights) * scale).ravel(),
+            )
+
+        tolerance = (1e-4 if roughly else 1e-6) if self._large else (1e-7 if roughly else 1e-13)
+        options = {"maxiter": _MOST_STEPS, "ftol": tolerance, "gtol": 0}
+        result = minimize(
+            objective, (self._solution / scale).ravel(), jac=True, method="L-BFGS-B", options=options
+        )
+        self._solution = result.x.reshape(-1, classes) * scale
+        weights = self._axes @ self._solution[:-1]
+        return Classifier(
+            weights, self._solution[-1] - self._mean @ weights, self._classes, result.nit < _MOST_STEPS
+        )
+
+    def _block(self, features: NDArray[Any], labels: NDArray[Any]) -> tuple[Any, Any, Any]:
+        rotated = np.ones((len(features), len(self._spreads)), self._dtype)
+        rotated[:, :-1] = (features - self._mean) @ self._axes
+        return self._send(rotated), self._send(np.arange(len(labels))), self._send(labels)
+
+    def _loss(self, weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        xp, sent = self._xp, self._send(weights.astype(self._dtype))
+        loss, gradient = 0.0, xp.zeros_like(sent)
+        for features, rows, labels in self._blocks:
+            logits = features @ sent
+            logits -= xp.amax(logits, axis=1, keepdims=True)
+            right = logits[rows, labels]
+            # The floor keeps denormal numbers, which are very slow, out of the product below.
+            chances = xp.exp(xp.clip(logits, -50, None, out=logits), out=logits)
+            totals = chances.sum(axis=1, keepdims=True)
+            loss += float((xp.log(totals[:, 0]) - right).sum(dtype=xp.float64))
+            chances /= totals
+            chances[rows, labels] -= 1
+            gradient += features.T @ chances
+        return loss, self._fetch(gradient).astype(np.float64)
+
+
+def choose_strength(
+    features: NDArray[Any], labels: NDArray[Any], groups: Sequence[str], seed: int, device: str = "cpu"
+) -> float | None:
+    """The strength with the lowest log loss on held-out groups; `None` with too few groups to tell."""
+    folds = grouped_folds(labels, groups, seed)
+    trials = []
+    for fold in range(_FOLDS):
+        held_out = (folds == fold) & np.isin(labels, labels[folds != fold])
+        if held_out.any() and len(np.unique(labels[folds != fold])) > 1:
+            problem = Problem(features[folds != fold], labels[folds != fold], device)
+            trials.append((problem, features[held_out], labels[held_out]))
+        if sum(len(truth) for _, _, truth in trials) >= _ENOUGH_HELD_OUT:
+            break
+    best, lowest = None, np.inf
+    for strength in STRENGTHS if trials else ():
+        loss = sum(_log_loss(problem.solve(strength, roughly=True), *held) for problem, *held in trials)
+        if loss > lowest:
+            break
+        best, lowest = strength, loss
+    return best
+
+
+def grouped_folds(labels: NDArray[Any], groups: Sequence[str], seed: int) -> NDArray[np.int64]:
+    """Deal whole groups to the folds, class by class, so that each fold has its share of each class."""
+    _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
+    order = np.lexsort((np.random.default_rng(seed).random(len(first)), labels[first]))
+    return (np.argsort(order) % _FOLDS)[codes]
+
+
+def _log_loss(classifier: Classifier, features: NDArray[Any], labels: NDArray[Any]) -> float:
+    logits = features @ classifier.weights + classifier.biases
+    logits -= logits.max(axis=1, keepdims=True)
+    right = logits[np.arange(len(labels)), np.searchsorted(classifier.classes, labels)]
+    return float((np.log(np.exp(logits).sum(axis=1)) - right).sum())
+
+
+def _blocks(count: int) -> Iterator[slice]:
+    return (slice(start, start + _BLOCK_ROWS) for start in range(0, count, _BLOCK_ROWS))
+
+
+def _arithmetic(device: str) -> tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]:
+    """The array library for a device, and the ways there and back."""
+    if not device.startswith("cuda"):
+        return np, np.asarray, np.asarray
+    import torch
+
+    return torch, lambda array: torch.from_numpy(array).to(device), lambda tensor: tensor.cpu().numpy()

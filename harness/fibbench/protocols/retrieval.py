@@ -1,0 +1,157 @@
+"""`retrieval`: each caption ranks all the videos, and each video all the captions."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fibbench.engine import Model, Request
+from fibbench.errors import InputError, RunError
+from fibbench.files import digest
+from fibbench.protocols.features import clip_ability, count_cut_short, pooled, text_vectors
+from fibbench.protocols.job import Job, Outcome, Protocol, Ranked
+from fibbench.protocols.ranking import rank_of, rank_target
+from fibbench.protocols.similarity import Cosines, Similarity, Table, with_dual_softmax
+from fibbench.protocols.zero_shot import embeds_both, lacks_texts
+from fibbench.task import Sample
+
+_DUAL_SOFTMAX_SCALE = 100.0
+_MOST_RERANKED = 10_000
+
+
+@dataclass(frozen=True)
+class Retrieval(Protocol):
+    kinds = ("retrieval",)
+
+    rerank: int = 0
+    """Order this many of the best by the model's pair scores."""
+    dual_softmax: bool = False
+
+    @staticmethod
+    def lacks(model: Model) -> str | None:
+        return lacks_texts(model)
+
+    @property
+    def variant(self) -> str:
+        return "-dual-softmax" * self.dual_softmax + (f"-rerank-{self.rerank}" if self.rerank else "")
+
+    def check(self, job: Job) -> None:
+        if not 0 <= self.rerank <= _MOST_RERANKED:
+            raise InputError(f"-P rerank must be from 0 to {_MOST_RERANKED:,}, not {self.rerank}.")
+        if self.rerank and not (embeds_both(job.model) and job.model.can("score_pairs")):
+            raise InputError(
+                f"-P rerank needs both embeddings and `score_pairs`, which {job.model.name} lacks."
+            )
+
+    def run(self, job: Job) -> Outcome:
+        queries, videos, similarity = _first_stage(job)
+        names = [video.video_id for video in videos]
+        column = {name: index for index, name in enumerate(names)}
+        captions = [query.text for query in queries]
+        forward, backward = self._rows(job, similarity), self._rows(job, similarity.transposed())
+        if self.rerank:
+            pairs = _pair_scores(job, videos, captions, self._shortlists(job, similarity))
+            forward = self._reranked(forward, lambda query, video: pairs[video][captions[query]])
+            backward = self._reranked(backward, lambda video, query: pairs[video][captions[query]])
+        own: dict[str, list[int]] = defaultdict(list)
+        for index, query in enumerate(queries):
+            own[query.video_id].append(index)
+        with job.engine.timing("ranking"):
+            reverse = {name: _best_rank(row, own[name]) for name, row in zip(names, backward, strict=True)}
+            ranked = {
+                query.id: Ranked(
+                    *rank_target(row, column[query.video_id], names)[:2], reverse[query.video_id]
+                )
+                for query, row in zip(queries, forward, strict=True)
+            }
+        cut_short = count_cut_short(job.engine, job.model, captions)
+        details = {
+            "gallery_size": len(names),
+            "gallery_digest": digest(sorted(names)),
+            "texts_cut_short": cut_short,
+        }
+        notes = (
+            [f"The text encoder cut {cut_short:,} of {len(captions):,} captions short."] if cut_short else []
+        )
+        return Outcome(ranked, details, notes)
+
+    def _rows(self, job: Job, similarity: Similarity) -> Iterator[NDArray[np.float64]]:
+        if not self.dual_softmax:
+            return similarity.rows()
+        # Pair scores are logits already.
+        return with_dual_softmax(similarity, _DUAL_SOFTMAX_SCALE if embeds_both(job.model) else 1.0)
+
+    def _shortlist(self, row: NDArray[Any]) -> NDArray[np.intp]:
+        """The best `rerank`, and all that tie with the last of them."""
+        count = min(self.rerank, len(row))
+        return np.flatnonzero(row >= np.partition(row, -count)[-count])
+
+    def _shortlists(self, job: Job, similarity: Similarity) -> list[set[int]]:
+        """For each video, the queries that it must be paired with, in either direction."""
+        paired = [set(self._shortlist(row).tolist()) for row in self._rows(job, similarity.transposed())]
+        for query, row in enumerate(self._rows(job, similarity)):
+            for video in self._shortlist(row):
+                paired[video].add(query)
+        return paired
+
+    def _reranked(
+        self, rows: Iterator[NDArray[np.float64]], pair_score: Callable[[int, int], float]
+    ) -> Iterator[NDArray[np.float64]]:
+        for index, row in enumerate(rows):
+            shortlist = self._shortlist(row)
+            places = np.unique([pair_score(index, other) for other in shortlist], return_inverse=True)[1]
+            row[shortlist] = row.max() + 1 + places
+            yield row
+
+
+def _first_stage(job: Job) -> tuple[list[Sample], list[Sample], Similarity]:
+    """The queries whose video is readable, one sample for each such video, and their scores."""
+    videos = list({sample.video_id: sample for sample in job.test}.values())
+    if embeds_both(job.model):
+        requests = [Request(clip_ability(job.model), job.test_view(video)) for video in videos]
+    else:
+        texts = tuple(sorted({sample.text for sample in job.test}))
+        requests = [Request("score_pairs", job.test_view(video), texts=texts) for video in videos]
+    outputs = job.compute_test(requests, videos)
+    unreadable = {videos[index].video_id: why for index, why in outputs.failures.items()}
+    job.failed |= {
+        sample.id: unreadable[sample.video_id] for sample in job.test if sample.video_id in unreadable
+    }
+    queries = [sample for sample in job.test if sample.id not in job.failed]
+    videos = [videos[index] for index in outputs.done]
+    if embeds_both(job.model):
+        gallery = pooled(outputs, unit_frames=True)
+        captions = text_vectors(job.engine, job.model, [query.text for query in queries], gallery.shape[1])
+        return queries, videos, Cosines(captions, gallery)
+    position = {text: index for index, text in enumerate(texts)}
+    wanted = np.array([position[query.text] for query in queries])
+    return queries, videos, Table(outputs.stack(lambda scores: scores[wanted]).T)
+
+
+def _pair_scores(
+    job: Job, videos: Sequence[Sample], captions: Sequence[str], paired: Sequence[set[int]]
+) -> list[Mapping[str, float]]:
+    requests = [
+        Request(
+            "score_pairs", job.test_view(video), texts=tuple(sorted({captions[query] for query in queries}))
+        )
+        for video, queries in zip(videos, paired, strict=True)
+    ]
+    outputs = job.engine.compute(job.model, requests)
+    for index, why in outputs.failures.items():
+        raise RunError(f"{videos[index].video_id} was read once, but not for re-ranking: {why}.")
+    return [
+        dict(zip(request.texts, outputs[index].tolist(), strict=True))
+        for index, request in enumerate(requests)
+    ]
+
+
+def _best_rank(scores: NDArray[Any], own: Sequence[int]) -> float:
+    """The rank of a video's best caption. Its other captions are not rivals."""
+    best = scores[own].max()
+    return rank_of(scores, best) - (np.count_nonzero(scores[own] == best) - 1) / 2

@@ -1,0 +1,59 @@
+"""Tables of scores between queries and a gallery, read a row at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+_BLOCK_CELLS = 8_000_000
+
+
+class Similarity(Protocol):
+    def rows(self) -> Iterator[NDArray[np.float64]]: ...
+
+    def transposed(self) -> Similarity: ...
+
+
+@dataclass(frozen=True)
+class Cosines:
+    """Of unit vectors. The table is never held whole."""
+
+    queries: NDArray[Any]
+    gallery: NDArray[Any]
+
+    def rows(self) -> Iterator[NDArray[np.float64]]:
+        # A matrix product may round equal rows differently, and that would break their tie.
+        gallery = np.ascontiguousarray(self.gallery)
+        whole_rows = gallery.view(np.dtype((np.void, gallery[0].nbytes)))[:, 0]
+        _, first, columns = np.unique(whole_rows, return_index=True, return_inverse=True)
+        distinct = gallery[first].astype(np.float64)
+        step = max(1, _BLOCK_CELLS // len(distinct))
+        for start in range(0, len(self.queries), step):
+            for row in self.queries[start : start + step].astype(np.float64) @ distinct.T:
+                yield row[columns]
+
+    def transposed(self) -> Cosines:
+        return Cosines(self.gallery, self.queries)
+
+
+@dataclass(frozen=True)
+class Table:
+    scores: NDArray[Any]
+
+    def rows(self) -> Iterator[NDArray[np.float64]]:
+        return (row.astype(np.float64) for row in self.scores)
+
+    def transposed(self) -> Table:
+        return Table(self.scores.T)
+
+
+def with_dual_softmax(similarity: Similarity, scale: float) -> Iterator[NDArray[np.float64]]:
+    """Each score times its share of the softmax over all the queries for that gallery item."""
+    totals: Any = -np.inf
+    for row in similarity.rows():
+        totals = np.logaddexp(totals, scale * row)
+    return (row * np.exp(scale * row - totals) for row in similarity.rows())

@@ -1,0 +1,77 @@
+"""`zero-shot`: the class whose text fits the clip best."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fibbench.engine import Model
+from fibbench.errors import InputError
+from fibbench.protocols.features import (
+    CLIP_ABILITIES,
+    clip_ability,
+    count_cut_short,
+    pooled,
+    text_vectors,
+    unit,
+)
+from fibbench.protocols.job import Job, Outcome, Protocol, lacks_all
+from fibbench.protocols.ranking import rank_samples
+from fibbench.protocols.similarity import Cosines
+from fibbench.protocols.wording import class_texts
+
+_TEMPLATES = ("a video of {}.", "a video of a person {}.", "a short clip that shows {}.", "footage of {}.")
+
+
+def embeds_both(model: Model) -> bool:
+    return model.can("encode_texts") and model.can(*CLIP_ABILITIES)
+
+
+def lacks_texts(model: Model) -> str | None:
+    if embeds_both(model) or model.can("score_pairs"):
+        return lacks_all(model, "score_pairs", *CLIP_ABILITIES)
+    return "`encode_texts` with `encode_videos` or `encode_frames`, or else `score_pairs`"
+
+
+@dataclass(frozen=True)
+class ZeroShot(Protocol):
+    templates: str | tuple[str, ...] = _TEMPLATES
+    """One template or a JSON list of them; `{}` stands for the class."""
+
+    def __post_init__(self) -> None:
+        listed_wrongly = isinstance(self.templates, str) and self.templates.lstrip().startswith("[")
+        if listed_wrongly or not self._templates or not all("{}" in t for t in self._templates):
+            raise InputError(
+                '-P templates takes "a video of {}", or a JSON list of such texts, each with {}.'
+            )
+
+    @property
+    def _templates(self) -> tuple[str, ...]:
+        return (self.templates,) if isinstance(self.templates, str) else self.templates
+
+    @staticmethod
+    def lacks(model: Model) -> str | None:
+        return lacks_texts(model)
+
+    def check(self, job: Job) -> None:
+        class_texts(job.classes, job.class_texts)
+
+    def run(self, job: Job) -> Outcome:
+        texts = class_texts(job.classes, job.class_texts)
+        prompts = tuple(template.replace("{}", text) for text in texts for template in self._templates)
+        if embeds_both(job.model):
+            test = job.compute_test(job.test_requests(clip_ability(job.model)))
+            clips = pooled(test, unit_frames=True)
+            vectors = text_vectors(job.engine, job.model, prompts, clips.shape[1])
+            classes = unit(vectors.reshape(len(texts), len(self._templates), -1).mean(1, np.float64))
+            rows = Cosines(clips, classes).rows()
+        else:
+            test = job.compute_test(job.test_requests("score_pairs", prompts))
+            rows = (test[index].reshape(len(texts), -1).mean(1, np.float64) for index in test.done)
+        details = {
+            "templates": self._templates,
+            "class_texts": texts,
+            "texts_cut_short": count_cut_short(job.engine, job.model, prompts),
+        }
+        return Outcome(rank_samples([job.test[index] for index in test.done], rows, job.classes), details)

@@ -1,0 +1,149 @@
+"""Whole runs: from settings to stored records."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from importlib.metadata import version
+from typing import Any
+
+from fibbench.dataset import Dataset, open_dataset
+from fibbench.engine import Engine, Model, open_model
+from fibbench.errors import DataNotFoundError
+from fibbench.files import digest
+from fibbench.planning import Plan, plan_run
+from fibbench.protocols import Job, Outcome, Ranked
+from fibbench.provenance import describe_run
+from fibbench.recording import record_run
+from fibbench.records import Run, SampleRow
+from fibbench.settings import RunSettings
+from fibbench.task import Sample
+from fibbench.terminal import warn
+
+Fetch = Callable[[Dataset, DataNotFoundError], bool]
+"""Asked when a dataset is not there; says whether it has been fetched."""
+
+_STARVED_SHARE, _STARVED_SECONDS = 0.25, 30
+
+
+def run_all(requested: Sequence[RunSettings], fetch: Fetch | None = None) -> Iterator[Run]:
+    """Check that every run can work, then yield each record as it is stored. The runs share one engine."""
+    with Engine(requested[0].engine) as engine:
+        plans = _plan_all(requested, fetch)
+        for plan in plans:
+            plan.protocol.instance.check(plan.job(engine))
+        _warn_of_data(plans)
+        while plans:  # a model is let go of after its last plan
+            yield from _carry_out(plans.pop(0), engine)
+
+
+def _plan_all(requested: Sequence[RunSettings], fetch: Fetch | None) -> list[Plan]:
+    models: dict[str, Model] = {}
+    datasets: dict[int, Dataset] = {}
+    pairs = []
+    for settings in requested:
+        key = digest(id(settings.model), settings.model_options, settings.frames)
+        if key not in models:
+            models[key] = open_model(settings.model, settings.model_options, settings.engine, settings.frames)
+        if id(settings.task) not in datasets:
+            datasets[id(settings.task)] = open_dataset(settings.task, settings.engine.cache)
+        pairs.append((settings, models[key], datasets[id(settings.task)]))
+    plans = [_plan(*pair, fetch) for pair in pairs]
+    for model in {model.identity: model for model in models.values()}.values():
+        if not model.is_cacheable:
+            warn(f"{model.name} has no fingerprint, so its outputs are not kept for later runs.")
+    return plans
+
+
+def _plan(settings: RunSettings, model: Model, dataset: Dataset, fetch: Fetch | None) -> Plan:
+    try:
+        return plan_run(settings, model, dataset)
+    except DataNotFoundError as error:
+        if fetch is None or not fetch(dataset, error):
+            raise
+    return plan_run(settings, model, open_dataset(settings.task, settings.engine.cache))
+
+
+def _warn_of_data(plans: Sequence[Plan]) -> None:
+    notes = (
+        f"{plan.dataset.name}: {note}"
+        for plan in plans
+        for note in (*plan.dataset.test.notes, *_data_notes(plan))
+    )
+    for note in dict.fromkeys(notes):
+        warn(note)
+
+
+def _data_notes(plan: Plan) -> list[str]:
+    """What is odd about the training data."""
+    if not plan.train:
+        return []
+    notes = [note for note in plan.dataset.train.notes if note not in plan.dataset.test.notes]
+    if shared := {sample.video_id for sample in plan.train} & {sample.video_id for sample in plan.test}:
+        notes.append(f"{len(shared):,} test videos, such as {min(shared)}, are in the training list too.")
+    return notes
+
+
+def _carry_out(plan: Plan, engine: Engine) -> Iterator[Run]:
+    intact = None
+    for ablation in (None, *plan.ablations):
+        engine.seconds.clear()
+        job, started = plan.job(engine, ablation), time.perf_counter()
+        outcome = plan.protocol.instance.run(job)
+        engine.seconds["total"] = time.perf_counter() - started
+        _warn_of_outcome(job, outcome)
+        setup = describe_run(plan, job, outcome, [*_data_notes(plan), *outcome.notes])
+        rows = _rows(plan, job, outcome)
+        run = record_run(plan.settings.results, setup, rows, plan.dataset.split_members(), intact)
+        intact = intact or run
+        yield run
+
+
+def _warn_of_outcome(job: Job, outcome: Outcome) -> None:
+    for note in outcome.notes:
+        warn(note)
+    if left_out := job.failed | {sample.id: why for sample, why in job.failed_in_training.items()}:
+        key, why = next(iter(left_out.items()))
+        warn(f"{len(left_out):,} unreadable or failed samples are left out, such as {key}: {why}.")
+    seconds = job.engine.seconds
+    waited, worked = seconds.get("wait", 0), seconds.get("model", 0)
+    if waited > max(_STARVED_SECONDS, _STARVED_SHARE * (waited + worked)):
+        warn(
+            f"Decoding starved the model: it waited {waited:,.0f} s and worked for {worked:,.0f} s. "
+            "More --workers and cores, or smaller video files, would help."
+        )
+
+
+def _rows(plan: Plan, job: Job, outcome: Outcome) -> list[SampleRow]:
+    tags = (
+        _parts_of_speech(job.engine, plan.test) if plan.dataset.kind == "fill-in" else [None] * len(plan.test)
+    )
+    rows = []
+    for sample, tag in zip(plan.test, tags, strict=True):
+        status: Any = (
+            "missing" if not plan.is_present(sample) else "unreadable" if sample.id in job.failed else "ok"
+        )
+        ranked = outcome.ranked[sample.id] if status == "ok" else Ranked(None, None)
+        rows.append(
+            SampleRow(
+                id=sample.id,
+                group=sample.group,
+                target=sample.target,
+                status=status,
+                video=sample.video,
+                train_count=plan.answer_counts[sample.target] if plan.answer_counts else None,
+                part_of_speech=tag,
+                **ranked._asdict(),
+            )
+        )
+    return rows
+
+
+def _parts_of_speech(engine: Engine, samples: Sequence[Sample]) -> list[Any]:
+    questions, answers = [sample.text for sample in samples], [sample.target for sample in samples]
+    shelf, key = engine.cache.shelf("word-tags", "(word tags)"), digest(version("hanta"), questions, answers)
+    if (tags := shelf.get(key)) is None:
+        from fibbench.questions.tagging import gap_parts_of_speech
+
+        shelf.put(key, tags := gap_parts_of_speech(questions, answers))
+    return tags
