@@ -1,0 +1,1 @@
+"""The UTD method: describe a dataset, measure its bias, and remove it."""
