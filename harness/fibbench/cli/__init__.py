@@ -10,7 +10,17 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from fibbench.cli import cache, check_adapter, data, listing, run
+from fibbench.cli import (
+    cache,
+    check_adapter,
+    compare,
+    data,
+    describe,
+    leaderboard,
+    listing,
+    make_questions,
+    run,
+)
 from fibbench.errors import FibbenchError, InputError
 from fibbench.terminal import plain, stderr
 
@@ -23,6 +33,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(run.run)
+app.command("make-questions")(make_questions.make_questions)
+app.command()(describe.describe)
+app.command()(leaderboard.leaderboard)
+app.command()(compare.compare)
 app.add_typer(listing.app, name="list")
 app.add_typer(cache.app, name="cache")
 app.add_typer(data.app, name="data")

@@ -1,0 +1,99 @@
+"""How a file of descriptions was made. It is stored beside that file."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from fibbench.model import Sampling
+from fibbench.records.folders import read_document
+from fibbench.records.setup import Frozen, InputModel, Options, Text
+from fibbench.task import Part
+
+PROVENANCE_SCHEMA = 1
+METHOD = (
+    "UTD-style. The steps and the file format are those of the UTD authors' code. The prompts, the worked "
+    "examples and the parsing are fibbench's, so these are not the authors' descriptions."
+)
+
+
+class Writer(InputModel):
+    dtype: str
+
+
+class ReplyCounts(Frozen):
+    """Of one concept, over all frames. A frame whose source text is empty counts as empty."""
+
+    frames: int = 0
+    empty: int = 0
+    unparsable: int = 0
+    cut_off: int = 0
+
+    def percent(self, count: int) -> float:
+        return 100 * count / max(self.frames, 1)
+
+
+class VideoCounts(Frozen):
+    expected: int
+    described: int
+    missing: int
+    unreadable: int
+    """With those for which a request failed."""
+
+
+class DescribeSetup(Frozen):
+    task: Text
+    task_options: Options
+    part: Part
+    sampling: Sampling
+    limit: int | None
+    seed: int
+    vlm: Writer
+    llm: Writer | None
+    prompts: dict[str, dict[str, Any]]
+    """Each concept's wording, worked examples and token cap."""
+
+    def covers(self, earlier: DescribeSetup) -> bool:
+        """Whether this makes all that `earlier` made, the same way."""
+        return (
+            (self.task_options, self.sampling) == (earlier.task_options, earlier.sampling)
+            and (
+                self.limit is None or (self.limit >= (earlier.limit or 10**12) and self.seed == earlier.seed)
+            )
+            and _same(self.vlm, earlier.vlm)
+            and (earlier.llm is None or (self.llm is not None and _same(self.llm, earlier.llm)))
+            and all(self.prompts.get(concept) == prompt for concept, prompt in earlier.prompts.items())
+        )
+
+
+class Provenance(Frozen):
+    version: Literal[1] = Field(alias="schema")
+    method: str
+    file: str
+    file_digest: str
+    coverage: VideoCounts
+    replies: dict[str, ReplyCounts]
+    setup: DescribeSetup
+    fibbench: str
+
+
+def provenance_path(descriptions: Path) -> Path:
+    return descriptions.with_name(f"provenance_{descriptions.name.removeprefix('annotations_')}")
+
+
+def replies_path(descriptions: Path) -> Path:
+    return descriptions.with_name(f"replies_{descriptions.stem.removeprefix('annotations_')}.jsonl")
+
+
+def read_provenance(descriptions: Path) -> Provenance | None:
+    """`None` for descriptions that another program made."""
+    path = provenance_path(descriptions)
+    return read_document(path, Provenance, PROVENANCE_SCHEMA)[0] if path.is_file() else None
+
+
+def _same(one: Writer, other: Writer) -> bool:
+    if one.fingerprint is None:
+        return (one.name, one.facts) == (other.name, other.facts) and other.fingerprint is None
+    return (one.name, one.fingerprint) == (other.name, other.fingerprint)
