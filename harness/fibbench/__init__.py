@@ -32,10 +32,12 @@ from fibbench.task import Clip, Part, Partition, Sample, Splits, Task, TaskFacts
 if TYPE_CHECKING:
     from fibbench.api import evaluate
     from fibbench.records import Run, load_run
+    from fibbench.report.comparison import compare
     from fibbench.video.frames import read_frames
 
 # Imported at first use, so that plugins and decoder processes start quickly.
 _LAZY = {
+    "compare": "fibbench.report.comparison",
     "evaluate": "fibbench.api",
     "Run": "fibbench.records",
     "load_run": "fibbench.records",
@@ -77,6 +79,7 @@ __all__ = [
     "TaskFacts",
     "Training",
     "VideoError",
+    "compare",
     "evaluate",
     "load_run",
     "read_frames",

@@ -2,7 +2,9 @@
 
 from fibbench import ModelFacts
 from fibbench.recording import record_run
+from fibbench.recording_bias import record_bias
 from fibbench.records import ModelSetup, ProtocolSetup, SampleRow, Setup, SplitsSetup, TaskSetup
+from fibbench.records.bias import BiasSetup, Cell
 
 HOSTILE = "<script>|=1+1_&"
 
@@ -54,3 +56,17 @@ def store(results, ranks, *arguments, inside=None, intact=None, **fields):
     setup = setup_of(*arguments, **fields)
     splits = {"debiased": {row.id for row in kept}} if setup.task.splits else None
     return record_run(results, setup, rows, splits, intact)
+
+
+def store_bias(results, task="toy", embedder="e5", **fields):
+    """Objects alone get 30 of 40 right, and 35 with training; verbs get 10. A quarter is kept."""
+    rows = rows_of([None] * 40)
+    right = {("objects", "common_sense"): 30, ("objects", "dataset"): 35, ("verbs", "common_sense"): 10}
+    ranks = {
+        Cell(concept, "sequence", measure): [1] * count + [3] * (40 - count)
+        for (concept, measure), count in right.items()
+    }
+    setup = BiasSetup(
+        task=setup_of(task=task, **fields).task, embedder=embedder, descriptions="d.json", candidates=4
+    )
+    return record_bias(results, setup, rows, ranks, kept={row.id for row in rows[30:]})

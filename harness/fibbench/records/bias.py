@@ -24,7 +24,7 @@ from fibbench.records.folders import (
 )
 from fibbench.records.samples import REQUIRED, to_parquet
 from fibbench.records.schema import Interval
-from fibbench.records.setup import Coverage, Frozen, Options, TaskSetup, Text
+from fibbench.records.setup import Coverage, Frozen, Options, TaskSetup, Text, without_unset
 
 BIAS_FILE = "bias.json"
 BIAS_SCHEMA = 1
@@ -129,7 +129,7 @@ def write_bias(
     findings: dict[str, Any] = dict.fromkeys(
         ("details", "train_coverage", "timings", "command", "versions"), True
     )
-    settings = setup.model_dump(mode="json", exclude=findings | {"task": {"notes"}}, exclude_defaults=True)
+    settings = without_unset(setup.model_dump(mode="json", exclude=findings | {"task": {"notes"}}))
     record_id, parquet = digest(settings, samples.column_names)[:12], to_parquet(samples)
     name = f"bias_{safe_name(setup.embedder)}_{record_id}"
     folder = results.expanduser().absolute() / safe_name(setup.task.name) / name

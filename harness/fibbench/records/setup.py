@@ -126,10 +126,19 @@ class Setup(Frozen):
 
     def settings(self) -> dict[str, Any]:
         """What tells this run from another: all but what it found out, and how long that took."""
-        return self.model_dump(mode="json", exclude=_FINDINGS, exclude_defaults=True)
+        return without_unset(self.model_dump(mode="json", exclude=_FINDINGS))
 
     def run_id(self) -> str:
         return digest(self.settings(), self.protocol.details.get("gallery_digest"))[:12]
+
+
+def without_unset(settings: dict[str, Any]) -> dict[str, Any]:
+    """Leave out what is empty, so that a setting added in a later release changes no stored id."""
+    return {
+        key: without_unset(value) if isinstance(value, dict) and key != "options" else value
+        for key, value in settings.items()
+        if value
+    }
 
 
 _FINDINGS: dict[str, Any] = {

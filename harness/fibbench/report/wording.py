@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from fibbench.records import SplitsSetup
+if TYPE_CHECKING:
+    from fibbench.records import SplitsSetup
+    from fibbench.report.board import Ranking
 
 METRIC_NAMES = {
     "top1": "top-1",
@@ -24,6 +26,12 @@ LABEL_MEANINGS = {
     "sample": "not the standard evaluation set, so the score is not the benchmark's",
     "partial": "a seeded part of the evaluation set (--limit)",
     "imported": "scored from a file of predictions, not run by fibbench",
+    "incomplete": "missing or unreadable videos are left out",
+}
+MARK_MEANINGS = {
+    "†": "the model's declared training sets overlap this dataset",
+    "‡": "the model declares no training sets, so it may have seen this dataset",
+    "§": "imported predictions",
 }
 _ORIGINS = {
     "authors": "the UTD authors' splits",
@@ -60,3 +68,41 @@ def p_value(p: float) -> str:
 
 def one_line(text: str) -> str:
     return "".join(c if c.isprintable() else " " if c.isspace() else "\ufffd" for c in text)
+
+
+def split_title(name: str) -> str:
+    return {"full": "Full", "debiased": "Debiased", "debiased-balanced": "Balanced"}.get(name, name)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+def labelled(name: str, labels: Sequence[str]) -> str:
+    return f"{name} ({', '.join(labels)})" if labels else name
+
+
+def new_place(before: int, after: int | None) -> str:
+    if after is None:
+        return NOTHING
+    return f"{after} ({'=' if after == before else f'{before - after:+}'})"
+
+
+def describe_ranking(ranking: Ranking) -> str:
+    samples = ranking.samples
+    sizes = ", ".join(f"{size:,} {split}" for split, size in samples.sizes.items())
+    metric = METRIC_NAMES[samples.metric]
+    sentences = [
+        f"{metric[0].upper()}{metric[1:]}{', text to video' if samples.task.kind == 'retrieval' else ''}.",
+        f"Samples: {sizes}.",
+        f"Intervals resample {counted(samples.groups, samples.resampled.removesuffix('s'))}.",
+    ]
+    if samples.gallery_size:
+        sentences.append(f"The gallery has {samples.gallery_size} videos on every split.")
+    if samples.task.splits:
+        sentences.append(f"Scored on {whose_splits(samples.task.splits)}.")
+    if samples.main_split not in (None, "debiased"):
+        sentences.append(f"The drop and the rank after it are those of {samples.main_split}.")
+    if ranking.copies_differ:
+        sentences.append("The runs read different copies of the videos.")
+    return " ".join(sentences)

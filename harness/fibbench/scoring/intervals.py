@@ -102,8 +102,11 @@ def share(hits: np.ndarray, inside: np.ndarray, layout: Layout) -> Estimate:
     return Estimate(100 * value, 100 * low, 100 * high)
 
 
-def difference(gains: np.ndarray, inside: np.ndarray, layout: Layout) -> Estimate:
-    """The mean of `gains`, one model's hits less another's, over the samples inside, in points."""
+def difference(gains: np.ndarray, inside: np.ndarray, layout: Layout, noise: float = 0.0) -> Estimate:
+    """The mean of `gains`, one model's hits less another's, over the samples inside, in points.
+
+    `noise` is variance from elsewhere than the samples, on the scale of the gains.
+    """
     part = layout.class_means(gains, inside)
     weights = _class_weights(part, "equal")
     value = float(weights @ part.means)
@@ -116,7 +119,7 @@ def difference(gains: np.ndarray, inside: np.ndarray, layout: Layout) -> Estimat
     padded = size + 2 * _PSEUDO_WEIGHT
     centre = value * size / padded
     pseudo = _PSEUDO_WEIGHT * ((1 - centre) ** 2 + (1 + centre) ** 2) / padded**2
-    variance = float(shifts @ shifts) * (size / padded) ** 2 + pseudo
+    variance = float(shifts @ shifts) * (size / padded) ** 2 + pseudo + noise
     return _around(value, centre, variance, groups, limit=1)
 
 

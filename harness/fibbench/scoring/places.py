@@ -19,16 +19,18 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(np.maximum.accumulate(scaled), 1)[np.argsort(order)].tolist()
 
 
-def places(hit_rates: Sequence[np.ndarray], inside: np.ndarray, groups: np.ndarray) -> list[int]:
+def places(right: Sequence[np.ndarray], inside: np.ndarray, groups: np.ndarray) -> list[int]:
     """For each model, one more than the number of models that are significantly better.
 
-    A model's hit rates are 0 or 1 for each sample, or the mean over its seeds.
+    A model's hits are `(seeds, samples)`. Their mean is tested, and their spread adds to its variance.
     """
     layout = Layout(np.unique(groups[inside], return_inverse=True)[1])
-    rates = [np.asarray(rate[inside], float) for rate in hit_rates]
+    seeds = [np.atleast_2d(each)[:, inside] for each in right]
+    rates = [each.mean(axis=0) for each in seeds]
+    noise = [each.mean(axis=1).var(ddof=1) / len(each) if len(each) > 1 else 0.0 for each in seeds]
     everything = np.ones(int(inside.sum()), bool)
     pairs = list(combinations(range(len(rates)), 2))
-    gaps = [difference(rates[a] - rates[b], everything, layout) for a, b in pairs]
+    gaps = [difference(rates[a] - rates[b], everything, layout, noise[a] + noise[b]) for a, b in pairs]
     corrected = holm([1.0 if gap.p is None else gap.p for gap in gaps])
     result = [1] * len(rates)
     for (a, b), gap, p in zip(pairs, gaps, corrected, strict=True):

@@ -1,0 +1,103 @@
+"""`fibbench leaderboard`."""
+
+from __future__ import annotations
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from fibbench.cli import flags
+from fibbench.errors import InputError, RunError
+from fibbench.files import replacing
+from fibbench.settings import DEFAULT_RESULTS
+from fibbench.terminal import inform
+
+if TYPE_CHECKING:
+    from fibbench.report.board import Board
+
+_DEFAULT_PAGE = Path("LEADERBOARD.md")
+_STANDARD_OUTPUT = Path("-")
+
+
+class Format(StrEnum):
+    markdown = "markdown"
+    latex = "latex"
+    csv = "csv"
+
+
+class Overview(StrEnum):
+    models = "models"
+    bias = "bias"
+
+
+def leaderboard(
+    results: flags.Results = DEFAULT_RESULTS,
+    output: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Default: LEADERBOARD.md for the whole page, and stdout (-) for a selection or an export.",
+        ),
+    ] = None,
+    check: Annotated[
+        bool, Option("--check", help="Write nothing. Fail on an edited or damaged record, or a stale page.")
+    ] = False,
+    models: Annotated[
+        list[str] | None, Option("--model", metavar="NAME", help="Only this model. Can repeat.")
+    ] = None,
+    tasks: Annotated[
+        list[str] | None, Option("--task", metavar="NAME", help="Only this task or dataset. Can repeat.")
+    ] = None,
+    form: Annotated[
+        Format, Option("--format", case_sensitive=False, help="The page, or an overview for a paper.")
+    ] = Format.markdown,
+    overview: Annotated[
+        Overview | None, Option(case_sensitive=False, help="Which overview latex or csv writes.")
+    ] = None,
+) -> None:
+    """Rebuild the leaderboard from the stored records."""
+    from fibbench.report.board import build_board
+    from fibbench.report.check import check_records, holds
+
+    if overview and form is Format.markdown:
+        raise InputError("--overview goes with --format latex or csv. The Markdown page has both overviews.")
+    whole_page = form is Format.markdown and not models and not tasks
+    output = output or (_DEFAULT_PAGE if whole_page else _STANDARD_OUTPUT)
+    if check:
+        if output == _STANDARD_OUTPUT:
+            raise InputError("--check needs the file to check. Name it with --output.")
+        count, problems = check_records(results)
+        if problems:
+            raise RunError("\n".join([f"The records in {results} fail the check:", *problems]))
+    board = build_board(results, models or (), tasks or ())
+    text = _render(board, form, overview, output.parent)
+    if check:
+        if not holds(output, text):
+            state = "stale" if output.exists() else "missing"
+            raise RunError(f"{output} is {state}. Run the same command without --check to write it.")
+        inform(f"{output} is up to date, and every score follows from its samples (records: {count:,}).")
+    elif output == _STANDARD_OUTPUT:
+        sys.stdout.write(text)
+    else:
+        with replacing(output) as partial:
+            partial.write_bytes(text.encode())
+        inform(f"Wrote {output}.")
+
+
+def _render(board: Board, form: Format, overview: Overview | None, beside: Path) -> str:
+    from fibbench.report import exports
+    from fibbench.report.markdown import render_markdown
+
+    if form is Format.markdown:
+        return render_markdown(board, beside)
+    has_runs = any(ranking.rows for ranking in board.rankings)
+    if overview is Overview.bias or (overview is None and board.biases and not has_runs):
+        if not board.biases:
+            raise InputError("There is no bias record to export. `fibbench bias` makes one.")
+        return exports.bias_latex(board) if form is Format.latex else exports.bias_csv(board)
+    if not has_runs:
+        raise InputError("There is no run to export. `fibbench run` makes one.")
+    return exports.models_latex(board) if form is Format.latex else exports.models_csv(board)

@@ -1,0 +1,156 @@
+"""The leaderboard as data, ready for any format."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from fibbench.files import digest
+from fibbench.records import Run, TaskSetup
+from fibbench.records import samples as columns
+from fibbench.records.bias import Bias
+from fibbench.records.run import samples_of
+from fibbench.report.published import Published, read_published
+from fibbench.report.rows import Row, rows_of
+from fibbench.report.stored import read_stored
+from fibbench.scoring import METRICS, hits, places
+
+
+@dataclass(frozen=True, eq=False)
+class SampleSet:
+    """The very same scored samples, splits and gallery. Only runs that share one are ranked together."""
+
+    name: str
+    """The task's name, numbered where the task has several sets."""
+    task: TaskSetup
+    labels: list[str]
+    sizes: dict[str, int]
+    """By split, `full` first."""
+    resampled: str
+    groups: int
+    gallery_size: int | None
+
+    @property
+    def metric(self) -> str:
+        return METRICS[self.task.kind][0].name
+
+    @property
+    def caveats(self) -> list[str]:
+        """The labels, and whose the splits are unless they are the published ones."""
+        origin = self.task.splits.origin if self.task.splits else None
+        return self.labels + {"fibbench": ["UTD-style splits"], "user": ["own splits"]}.get(origin or "", [])
+
+    @property
+    def main_split(self) -> str | None:
+        return "debiased" if "debiased" in self.sizes else next(iter(list(self.sizes)[1:]), None)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    samples: SampleSet
+    protocol: str
+    rows: list[Row]
+    """The best on the full set first."""
+    ablations: list[Row]
+
+    @property
+    def copies_differ(self) -> bool:
+        """The rows read different files for the same samples, such as another encoding."""
+        setups = [row.setup for row in self.rows]
+        return len({s.inputs_digest for s in setups if s.sampling and s.inputs_digest and not s.imported}) > 1
+
+
+@dataclass(frozen=True)
+class Board:
+    rankings: list[Ranking]
+    biases: list[Bias]
+    published: list[Published]
+
+
+@dataclass
+class _Gathered:
+    """The runs on one set of samples."""
+
+    key: str
+    samples: pa.Table
+    runs: list[Run] = field(default_factory=list)
+    right: dict[Path, np.ndarray] = field(default_factory=dict)
+
+
+def build_board(results: Path, models: Sequence[str] = (), tasks: Sequence[str] = ()) -> Board:
+    stored = read_stored(results, models, tasks)
+    by_task: dict[str, list[Run]] = {}
+    for run in sorted(stored.runs, key=lambda run: (run.task, run.model, run.id)):
+        by_task.setdefault(run.task, []).append(run)
+    rankings = [ranking for runs in by_task.values() for ranking in _rankings(runs)]
+    biases = list({bias.record.id: bias for bias in stored.biases}.values())
+    biases.sort(key=lambda bias: (bias.record.task, bias.record.embedder, bias.record.id))
+    published = read_published(results)
+    if models or tasks:
+        datasets = {record.setup.task.dataset for record in stored.runs}
+        datasets |= {bias.setup.task.dataset for bias in biases}
+        published = [figure for figure in published if figure.dataset in datasets]
+    return Board(rankings, biases, published)
+
+
+def _rankings(runs: Sequence[Run]) -> list[Ranking]:
+    sets = sorted(_gather(runs), key=lambda gathered: -len(gathered.samples))
+    rankings = []
+    for number, gathered in enumerate(sets, 1):
+        first = gathered.runs[0]
+        groups = columns.codes(gathered.samples["group"])[0]
+        masks = {"full": np.ones(len(groups), bool), **columns.split_masks(gathered.samples)}
+        samples = SampleSet(
+            name=first.task + (f", set {number}" if len(sets) > 1 else ""),
+            task=first.setup.task,
+            labels=_set_labels(first),
+            sizes={name: int(mask.sum()) for name, mask in masks.items()},
+            resampled=first.setup.resampled,
+            groups=int(groups.max(initial=-1)) + 1,
+            gallery_size=first.setup.protocol.details.get("gallery_size"),
+        )
+        for protocol in sorted({run.protocol for run in gathered.runs}):
+            rows = rows_of([run for run in gathered.runs if run.protocol == protocol])
+            intact = [row for row in rows if not row.setup.ablation]
+            right = [np.stack([gathered.right[run.run_dir] for run in row.runs]) for row in intact]
+            for split, inside in masks.items():
+                if inside.any():
+                    for row, place in zip(intact, places(right, inside, groups), strict=True):
+                        row.places[split] = place
+            order = sorted(range(len(intact)), key=lambda i: (-right[i].mean(), intact[i].name))
+            ablated = sorted((r for r in rows if r.setup.ablation), key=lambda r: (r.name, r.setup.ablation))
+            rankings.append(Ranking(samples, protocol, [intact[i] for i in order], ablated))
+    return rankings
+
+
+def _set_labels(run: Run) -> list[str]:
+    incomplete = run.coverage["scored"] < run.coverage["expected"]
+    return [label for label in run.setup.labels if label != "imported"] + ["incomplete"] * incomplete
+
+
+def _gather(runs: Sequence[Run]) -> list[_Gathered]:
+    sets: list[_Gathered] = []
+    for run in runs:
+        setup, scored = run.setup, columns.scored(samples_of(run))
+        splits = [name for name in scored.column_names if name.startswith(columns.SPLIT_PREFIX)]
+        samples = scored.select(["id", "target", *splits]).append_column(
+            "group", scored["video" if setup.resampled == "clips" else "group"]
+        )
+        key = digest(
+            setup.task.kind,
+            setup.task.texts_digest,
+            setup.task.splits and setup.task.splits.origin,
+            setup.task.generated and setup.task.options,
+            setup.protocol.details.get("gallery_digest"),
+            _set_labels(run),
+        )
+        gathered = next((each for each in sets if each.key == key and each.samples.equals(samples)), None)
+        if gathered is None:
+            sets.append(gathered := _Gathered(key, samples))
+        gathered.runs.append(run)
+        gathered.right[run.run_dir] = hits(columns.numbers(scored["rank"]))
+    return sets

@@ -1,0 +1,122 @@
+"""A leaderboard's row: the runs that differ only in their seed."""
+
+from __future__ import annotations
+
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from fibbench.files import digest
+from fibbench.records import Run, Setup
+from fibbench.report.overlap import overlapping_sets, undeclared
+
+
+@dataclass
+class Row:
+    runs: list[Run]
+    """In the order of their seeds."""
+    variant: str = ""
+    """The settings that tell this row from a plain run of its model."""
+    places: dict[str, int] = field(default_factory=dict)
+    """By split."""
+
+    @property
+    def setup(self) -> Setup:
+        return self.runs[0].setup
+
+    @property
+    def name(self) -> str:
+        return self.setup.model.label + (f" ({self.variant})" if self.variant else "")
+
+    @property
+    def overlaps(self) -> list[str]:
+        return overlapping_sets(self.setup)
+
+    @property
+    def undeclared(self) -> bool:
+        return undeclared(self.setup)
+
+    @property
+    def marks(self) -> str:
+        """The signs that `wording.MARK_MEANINGS` explains."""
+        return "†" * bool(self.overlaps) + "‡" * self.undeclared + "§" * self.setup.imported
+
+    @cached_property
+    def _summaries(self) -> list[dict[str, Any]]:
+        return [run.summary for run in self.runs]
+
+    def estimate(self, section: str, split: str, metric: str) -> dict[str, float] | None:
+        """The seeds' mean `value`, `low` and `high` and, for several seeds, their standard deviation `sd`.
+
+        `section` is a key of a run's summary, such as `scores` or `drop`.
+        """
+        found = [summary.get(section, {}).get(split, {}).get(metric) for summary in self._summaries]
+        if not all(isinstance(each, dict) for each in found):
+            return None
+        mean = {key: statistics.fmean(each[key] for each in found) for key in ("value", "low", "high")}
+        return mean | ({"sd": statistics.stdev(each["value"] for each in found)} if len(found) > 1 else {})
+
+
+def rows_of(runs: Sequence[Run]) -> list[Row]:
+    """Gather the seeds of each setting, and give the rows names that differ."""
+    families: dict[str, dict[int, Run]] = {}
+    for run in runs:
+        # A copied folder is the same run, not a second seed.
+        families.setdefault(digest(_but_for_seed(run.setup)), {}).setdefault(run.setup.seed, run)
+    rows = [Row([seeds[seed] for seed in sorted(seeds)]) for seeds in families.values()]
+    for row in rows:
+        row.variant = _describe(_chosen(row.setup))
+    for namesakes in _namesakes(rows):
+        settings = [dict(_flattened(_but_for_seed(row.setup))) for row in namesakes]
+        keys = sorted({key for each in settings for key in each if not _is_opaque(key)})
+        differing = [key for key in keys if len({repr(each.get(key)) for each in settings}) > 1]
+        for row, each in zip(namesakes, settings, strict=True):
+            apart = {_short(key): each[key] for key in differing if key in each}
+            row.variant = _describe(_chosen(row.setup) | apart)
+    for namesakes in _namesakes(rows):
+        for row in namesakes:
+            row.variant = ", ".join(filter(None, [row.variant, f"run {row.runs[0].id[:6]}"]))
+    return rows
+
+
+def _but_for_seed(setup: Setup) -> dict[str, Any]:
+    follows_seed = {"seed", "intact_run"}
+    if setup.train_per_class or setup.train_share or setup.limit:
+        follows_seed.add("training_digest")
+    return {key: value for key, value in setup.settings().items() if key not in follows_seed}
+
+
+def _chosen(setup: Setup) -> dict[str, Any]:
+    # Someone who gave the model a label has said what its options make it.
+    options = setup.model.changed if setup.model.label == setup.model.name else {}
+    share = {"train_share": setup.train_share} if setup.train_share not in (None, 1) else {}
+    return {**options, **setup.protocol.changed, **share}
+
+
+def _describe(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in settings.items())
+
+
+def _namesakes(rows: Sequence[Row]) -> list[list[Row]]:
+    counts = Counter((row.name, row.setup.ablation) for row in rows)
+    repeated = [key for key, count in counts.items() if count > 1]
+    return [[row for row in rows if (row.name, row.setup.ablation) == key] for key in repeated]
+
+
+def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _is_opaque(key: str) -> bool:
+    return key.endswith(("digest", "fingerprint", "class_name")) or key.startswith("model.inputs.")
+
+
+def _short(key: str) -> str:
+    return "frames" if key == "sampling.count" else key.rpartition(".")[2]

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import fibbench
+from support.records import HOSTILE, store
+
+
+def test_differences_equal_an_independent_computation(cli, tmp_path):
+    random = np.random.default_rng(1)
+    a, b = random.random((2, 2000)) < [[0.8], [0.76]]
+    b[np.arange(2000) // 2 % 4 == 3] &= random.random(500) < 0.95
+    runs = [store(tmp_path, np.where(right, 1, 2), name) for name, right in ((HOSTILE, a), ("b", b))]
+    found = cli("compare", runs[0].run_dir, runs[1].run_dir, "--json").json
+    assert found == fibbench.compare(runs[0], runs[1].run_dir)
+
+    gains = 100 * (a.astype(float) - b)
+    for split, part in (("full", gains), ("debiased", gains[1000:])):
+        gap, test = found["difference"][split]["top1"], stats.ttest_1samp(part.reshape(-1, 2).mean(axis=1), 0)
+        assert gap["value"] == pytest.approx(part.mean()) == gap["first"] - gap["second"]
+        assert (gap["low"], gap["high"]) == pytest.approx(tuple(test.confidence_interval()), abs=0.03)
+        assert gap["p"] == pytest.approx(test.pvalue, rel=0.1)
+    drops = [run.drop["debiased"]["top1"]["value"] for run in runs]
+    assert found["drop_difference"]["debiased"]["top1"]["value"] == pytest.approx(drops[0] - drops[1])
+    by_class = {f"c{label}": gains[np.arange(2000) // 2 % 4 == label].mean() for label in range(4)}
+    assert [row["name"] for row in found["classes"]] == sorted(by_class, key=lambda c: -abs(by_class[c]))
+
+    shown = cli("compare", runs[0].run_dir, runs[1].run_dir).out
+    assert f"A: {HOSTILE} on toy" in shown
+    assert "top-1 drop" in shown
+
+
+def test_a_run_does_not_differ_from_itself(tmp_path):
+    run = store(tmp_path, [1, 2, 1] * 10)
+    found = fibbench.compare(run, run)
+    gap = found["difference"]["full"]["top1"]
+    assert (gap["value"], gap["p"], found["classes"]) == (0, 1, [])
+    assert gap["low"] < 0 < gap["high"]
+
+
+def test_different_samples_are_refused_unless_the_shared_ones_are_asked_for(cli, tmp_path):
+    a = store(tmp_path, [1] * 10 + [2] * 10, "a")
+    b = store(tmp_path, [2] * 10, "b", protocol="generate", protocol_depth=1)
+    done = cli("compare", a.run_dir, b.run_dir)
+    assert (done.code, "20 and 10, of which 10" in done.err, "--shared" in done.err) == (2, True, True)
+    done = cli("compare", a.run_dir, b.run_dir, "--shared", "--json")
+    assert done.json["n"] == {"full": 10}
+    assert list(done.json["difference"]["full"]) == ["top1", "mean_class"]
+    assert done.json["difference"]["full"]["top1"]["value"] == 100
+    assert "the splits debiased" in done.err
+    assert "protocols differ" in done.err
+
+
+def test_different_galleries_and_kinds_are_always_refused(cli, tmp_path):
+    a, b = (store(tmp_path, [1, 2], kind="retrieval", protocol_details={"gallery_digest": g}) for g in "ab")
+    assert "different galleries" in cli("compare", a.run_dir, b.run_dir, "--shared").err
+    assert "kinds of task" in cli("compare", a.run_dir, store(tmp_path, [1, 2]).run_dir, "--shared").err
+
+
+def test_a_folder_of_runs_gets_a_hint(cli, tmp_path):
+    run = store(tmp_path, [1, 2])
+    done = cli("compare", tmp_path, run.run_dir)
+    assert (done.code, f"runs under it: {run.run_dir}" in done.err) == (2, True)

@@ -1,0 +1,296 @@
+import csv
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from fibbench import ModelFacts, Sampling
+from fibbench.records import InputModel
+from support import REPOSITORY
+from support.records import HOSTILE, store, store_bias
+
+RESULTS = Path("results")
+PAGE = Path("LEADERBOARD.md")
+MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+def ranks(outside, inside):
+    """So many right of the 100 samples outside the debiased split, and of the 100 in it."""
+    return [1] * outside + [2] * (100 - outside) + [1] * inside + [2] * (100 - inside)
+
+
+def tables(page):
+    """The tables under each heading, as a reader of the rendered page sees them."""
+    found, row = {}, None
+    tokens = MARKDOWN.parse(page)
+    for before, token in zip([None, *tokens], tokens, strict=False):
+        if token.type == "table_open":
+            lines = []
+        elif token.type == "tr_open":
+            lines.append(row := [])
+        elif token.type == "inline":
+            assert not [child for child in token.children if child.type in ("html_inline", "image")]
+            text = "".join(child.content for child in token.children)
+            if before.type == "heading_open":
+                heading = text
+            elif before.type in ("th_open", "td_open"):
+                row.append(text)
+        elif token.type == "table_close":
+            found.setdefault(heading, []).extend(dict(zip(lines[0], line, strict=True)) for line in lines[1:])
+    return found
+
+
+@pytest.fixture
+def board(cli):
+    def build(*arguments):
+        done = cli("leaderboard", "--output", "-", *arguments)
+        assert done.code == 0, done.err
+        return tables(done.out)
+
+    return build
+
+
+def test_models_share_a_rank_unless_a_test_separates_them(board):
+    store(RESULTS, ranks(100, 60), "shortcut")
+    store(RESULTS, ranks(99, 59), "nearly")
+    store(RESULTS, ranks(20, 90), "honest")
+    page = board()
+    rows = page["toy: linear"]
+    assert [(row["Model"], row["Rank"], row["Rank after"]) for row in rows] == [
+        ("shortcut", "1", "2 (-1)"),
+        ("nearly", "1", "2 (-1)"),
+        ("honest", "3", "1 (+2)"),
+    ]
+    assert [rows[0][key].split(" [")[0] for key in ("Full", "Debiased", "Drop")] == ["80.0", "60.0", "20.0"]
+    assert rows[0]["Coverage"] == "200 of 200"
+    assert page["Overview"][0] == {
+        "Classification, top-1": "honest",
+        "Protocol": "linear",
+        "toy": "55.0 / 90.0 / -35.0",
+    }
+
+
+def test_seeds_make_one_row_with_their_mean_and_spread(board):
+    for seed, right in enumerate((50, 60, 70)):
+        run = store(RESULTS, ranks(right, right), seed=seed, train_per_class=5, training_digest=str(seed))
+    shutil.copytree(run.run_dir, RESULTS / "a copy")
+    (row,) = board()["toy: linear"]
+    assert row["Model"] == "m (seeds 0, 1, 2)"
+    assert row["Full"].startswith("60.0 ± 10.0 [")
+
+
+def test_other_settings_make_rows_that_say_how_they_differ(board):
+    store(RESULTS, ranks(90, 90), sampling=Sampling(8))
+    store(RESULTS, ranks(80, 80), sampling=Sampling(1))
+    store(RESULTS, ranks(70, 70), model_options={"size": "l"}, model_changed={"size": "l"})
+    runs = [store(RESULTS, ranks(60 - i, 60), "n", model_fingerprint=str(i), seed=i) for i in (1, 2)]
+    names = ["m (frames=8)", "m (frames=1)", "m (size=l)", *(f"n (run {run.id[:6]})" for run in runs)]
+    assert [row["Model"] for row in board()["toy: linear"]] == names
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"ranks": ranks(50, 50)[:-1]},
+        {"inside": range(99, 199)},
+        {"protocol": "attentive"},
+        {"protocol_details": {"gallery_digest": "smaller"}},
+        {"task_texts_digest": "other captions"},
+        {"origin": "user"},
+        {"resampled": "clips"},
+        {"limit": 200},
+    ],
+)
+def test_runs_that_do_not_compare_are_never_ranked_together(board, other):
+    store(RESULTS, ranks(90, 90), "a")
+    store(RESULTS, **{"ranks": ranks(50, 50), "model": "b"} | other)
+    rankings = [rows for heading, rows in board().items() if heading.startswith("toy")]
+    assert [[row["Rank"] for row in rows] for rows in rankings] == [["1"], ["1"]]
+
+
+def test_labels_and_marks(cli):
+    common = {"task": "k400-utd", "task_standard_size": False, "limit": 200, "origin": "fibbench"}
+    feature = InputModel(name="f", facts=ModelFacts(training_sets=("Kinetics-600",)))
+    store(RESULTS, ranks(90, 90), "clean", trained_on=("ssv2",), **common)
+    store(RESULTS, ranks(80, 80), "seen", trained_on=("k700",), **common)
+    store(RESULTS, ranks(70, 70), "through", model_inputs={"f": feature}, **common)
+    store(RESULTS, ranks(60, 60), "secret", trained_on=None, imported=True, **common)
+    assert cli("leaderboard").code == 0
+    page = tables(PAGE.read_text())
+    names = [row["Model"] for row in page["k400-utd: linear (sample, partial)"]]
+    assert names == ["clean", "seen †", "through †", "secret ‡ (imported)"]
+    assert {row["Label"] for row in page["Leaderboard"]} >= {"sample", "partial", "imported", "†", "‡"}
+    assert "UTD-style splits made by fibbench, not the authors'" in PAGE.read_text()
+    assert "k400-utd (sample, partial, UTD-style splits)" in page["Overview"][0]
+
+
+def test_ablations_are_shown_but_not_ranked(board):
+    intact = store(RESULTS, ranks(90, 80), kind="fill-in")
+    store(RESULTS, ranks(80, 20), kind="fill-in", ablation="blind", intact=intact)
+    ranked, ablated = board()["toy: linear"]
+    assert ranked["Accuracy"].startswith("85.0")
+    assert ranked["Mean TPR"].startswith("85.0")
+    assert (ablated["Ablation"], ablated["Full"][:4], ablated["Debiased"][:4]) == ("blind", "35.0", "60.0")
+
+
+def test_the_page_is_the_same_bytes_anywhere_and_its_links_lead_to_records(cli, tmp_path):
+    for folder, names in (("one", "abc"), ("two", "cba")):
+        for name in names:
+            store(tmp_path / folder / "my results", ranks(50, 50), name)
+        store_bias(tmp_path / folder / "my results")
+        cli("leaderboard", "--results", f"{folder}/my results", "--output", f"{folder}/docs/board.md")
+    page = Path("one/docs/board.md").read_bytes()
+    assert page == Path("two/docs/board.md").read_bytes()
+    links = re.findall(r"\]\((.*?)\)", page.decode())
+    assert len(links) == 4
+    assert all(Path("one/docs", link.replace("%20", " ")).is_file() for link in links)
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "value"),
+    [
+        ("run.json", "scores.full.top1.value", 80.001),
+        ("run.json", "scores.debiased.mean_class.low", 1.0),
+        ("run.json", "drop.debiased.class_matched.value", 0.0),
+        ("run.json", "coverage.missing", 1),
+        ("run.json", "labels", []),
+        ("run.json", "setup.task.standard_size", True),
+        ("bias.json", "grid.objects.sequence.dataset.top1.value", 1.0),
+        ("bias.json", "share_kept", 99.0),
+    ],
+)
+def test_check_fails_on_an_edit_even_after_the_page_is_rebuilt(cli, name, path, value):
+    store(RESULTS, ranks(100, 60), task_standard_size=False)
+    store_bias(RESULTS)
+    assert cli("leaderboard").code == cli("leaderboard", "--check").code == 0
+    (file,) = RESULTS.rglob(name)
+    document = inner = json.loads(file.read_text())
+    *parents, key = path.split(".")
+    for parent in parents:
+        inner = inner[parent]
+    inner[key] = value
+    file.write_text(json.dumps(document))
+    assert cli("leaderboard").code == 0
+    done = cli("leaderboard", "--check")
+    assert done.code == 1
+    assert str(file) in done.err
+    assert ("its settings" if parents == ["setup", "task"] else path) in done.err
+
+
+def test_check_allows_another_machines_rounding_and_line_ends(cli):
+    file = store(RESULTS, ranks(100, 60)).run_dir / "run.json"
+    cli("leaderboard")
+    document = json.loads(file.read_text())
+    document["scores"]["full"]["top1"]["low"] += 1e-9
+    file.write_text(json.dumps(document))
+    PAGE.write_bytes(PAGE.read_bytes().replace(b"\n", b"\r\n"))
+    assert cli("leaderboard", "--check").code == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("samples.parquet", None, "it is missing"),
+        ("samples.parquet", "PAR1", "not the file that the record was scored from"),
+        ("run.json", None, "is not a run"),
+        ("run.json", '{"schema": 1', "not JSON"),
+        ("run.json", "[]", "damaged"),
+        ("run.json", '{"schema": 1}', "Field required"),
+        ("run.json", '{"schema": 2}', "Upgrade fibbench"),
+    ],
+)
+def test_a_damaged_record_stops_the_page_and_fails_the_check(cli, name, content, message):
+    file = store(RESULTS, ranks(50, 50)).run_dir / name
+    cli("leaderboard")
+    before = PAGE.read_bytes()
+    file.unlink() if content is None else file.write_text(content)
+    for arguments, code in (([], 2), (["--check"], 1)):
+        done = cli("leaderboard", *arguments)
+        assert (done.code, message in done.err, str(file.parent) in done.err) == (code, True, True)
+    assert PAGE.read_bytes() == before
+
+
+def test_check_fails_on_a_stale_page_or_word_table_and_writes_nothing(cli):
+    run = store(RESULTS, ranks(50, 50), kind="fill-in")
+    assert "is missing" in cli("leaderboard", "--check").err
+    cli("leaderboard")
+    store(RESULTS, ranks(60, 60), "new", kind="fill-in")
+    done = cli("leaderboard", "--check")
+    assert (done.code, "is stale" in done.err, "[new]" in PAGE.read_text()) == (1, True, False)
+    (run.run_dir / "words.csv").write_text("word\n")
+    assert "words.csv" in cli("leaderboard", "--check").err
+
+
+def test_a_selection_goes_to_stdout_and_leaves_the_page_alone(cli):
+    for model in ("dino", "other"):
+        for task in ("k400-utd", "ssv2"):
+            store(RESULTS, ranks(50, 50), model, task)
+    shutil.copy(REPOSITORY / "results" / "published.csv", RESULTS)
+    page = tables(cli("leaderboard", "--model", "dino", "--task", "k400").out)
+    assert list(page) == ["Overview", "k400-utd: linear", "Published: k400"]
+    assert [row["Model"] for row in page["k400-utd: linear"]] == ["dino"]
+    assert not PAGE.exists()
+    done = cli("leaderboard", "--model", "dinno")
+    assert (done.code, "Did you mean dino?" in done.err) == (2, True)
+
+
+def test_published_figures_stand_apart_and_second_hand_ones_say_so(board, cli):
+    RESULTS.mkdir()
+    file = Path(shutil.copy(REPOSITORY / "results" / "published.csv", RESULTS))
+    rows = [row for heading, rows in board().items() for row in rows if heading.startswith("Published")]
+    assert all(row["Source"].startswith("second-hand") == ("summary" in row["Source"]) for row in rows)
+    assert any(row["Model"] == "FrozenBiLM" and row["accuracy"] == "63.5" for row in rows)
+    file.write_text(file.read_text() + "k400,m,s,val,top1,50,a paper,perhaps\n")
+    assert "first_hand is yes or no" in cli("leaderboard").err
+
+
+def test_the_bias_overview(board, cli):
+    bias = store_bias(RESULTS, task_standard_size=False)
+    assert bias.summary["grid"]["objects"]["sequence"]["difference"]["top1"]["value"] == 12.5
+    (row,) = board()["Bias of the datasets"]
+    columns = ("Dataset", "Chance", "Objects", "Activities", "Verbs", "Objects, trained", "Share kept")
+    shown = ["toy (sample)", "25.0", "75.0", "-", "25.0", "87.5", "25.0"]
+    assert [row[column].split(" [")[0] for column in columns] == shown
+    assert (
+        r"toy (sample) & e5 & 25.0 & 75.0 & -- & 25.0 & 87.5 & 25.0 \\"
+        in cli("leaderboard", "--format", "latex").out
+    )
+    store(RESULTS, ranks(50, 50))
+    (line,) = csv.DictReader(cli("leaderboard", "--format", "csv", "--overview", "bias").out.splitlines())
+    assert (line["objects"], line["activities"], line["labels"]) == ("75.0", "", "sample")
+
+
+@pytest.mark.parametrize("name", [HOSTILE, "=1+1", "![a](b) *c* `d` \\|e~~f~~ &amp; {%#$^}"])
+def test_names_stay_text_in_every_format(cli, board, name):
+    store(RESULTS, ranks(40, 60), name, task=name, protocol=name)
+    store_bias(RESULTS, embedder=name)
+    page = board()
+    (row,) = page[f"{name}: {name}"]
+    assert (row["Model"], row["Coverage"], page["Overview"][0]["Protocol"]) == (name, "200 of 200", name)
+    assert page["Bias of the datasets"][0]["Embedder"] == name
+
+    (line,) = csv.DictReader(cli("leaderboard", "--format", "csv").out.splitlines())
+    assert line["model"] == ("'" + name if name.startswith("=") else name)
+    assert (line["full"], line["drop"]) == ("50.0", "-10.0")
+
+    latex = cli("leaderboard", "--format", "latex").out
+    body = latex.split("\\midrule\n")[1].splitlines()[0]
+    assert body.split(" & ")[2:] == ["50.0", "60.0", r"$-$10.0 \\"]
+    assert not re.search(
+        r"[\\{}<>|&%$#_^~]", re.sub(r"\\text\w+\{\}|\\[&%$#_{}]|\{[][*]\}", "", body.split(" & ")[0])
+    )
+    if name == HOSTILE:
+        assert body.startswith(r"\textless{}script\textgreater{}\textbar{}=1+1\_\& & ")
+
+
+def test_a_line_break_in_a_name_does_not_end_its_row(board):
+    store(RESULTS, ranks(40, 60), "a\n\n# b\x1b")
+    assert board()["toy: linear"][0]["Model"] == "a  # b\ufffd"
+
+
+def test_a_missing_folder_is_named(cli):
+    done = cli("leaderboard")
+    assert (done.code, "results is not a folder" in done.err) == (2, True)
