@@ -104,7 +104,7 @@ class ListedDataset:
     def _samples(
         self, entries: Sequence[Entry], paths: Sequence[Path | None], part: Part
     ) -> Iterator[Sample]:
-        """A video's several captions become `<id>#0`, `<id>#1`, as do its several labels in a training list."""
+        """A video's several captions become `<id>#0`, `<id>#1`, as do several labels in a training list."""
         rows, seen = Counter(entry.id for entry in entries), Counter[str]()
         for entry, path in zip(entries, paths, strict=True):
             clip, group = Clip(path, entry.segment) if path else None, self.group(entry)

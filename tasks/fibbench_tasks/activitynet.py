@@ -18,15 +18,15 @@ class ActivityNet(ListedDataset):
         "retrieval",
         "activitynet",
         "ActivityNet Captions, val_1: 4,917 videos, each with its sentences joined into one query.",
-        "`fibbench data fetch` downloads val_1.json. Ask for the videos at http://activity-net.org/download.html "
-        "(both v1-2 and v1-3) and put them in the same folder, as v_<youtube id>.mp4.",
+        "`fibbench data fetch` downloads val_1.json. Ask for the videos (both v1-2 and v1-3) at "
+        "http://activity-net.org/download.html and put them in the same folder, as v_<youtube id>.mp4.",
     )
     test = Lists(("val_1.json", "val_info.csv"), sizes=(4917,))
     train = Lists(("train.json", "train_info.csv"))
     paragraphs = True
 
     def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
-        """Sentences stay in the file's order, as in published results, even where it is not their time order."""
+        """Sentences stay in the file's order, as in published results, even where they are out of time."""
         videos = read_json(path)
         if not isinstance(videos, dict):
             raise InputError(f"{path} does not map video ids to sentences. Check that it is the right file.")

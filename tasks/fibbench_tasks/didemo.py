@@ -25,8 +25,8 @@ class Didemo(OpenDataset):
         "retrieval",
         "didemo",
         "DiDeMo, test: 1,037 videos, each with its sentences joined into one query.",
-        "Open download; see https://github.com/LisaAnne/LocalizingMoments. The folder needs test_data.json and "
-        "the videos, named as in the list, with or without an added .mp4.",
+        "Open download; see https://github.com/LisaAnne/LocalizingMoments. The folder needs test_data.json "
+        "and the videos, named as in the list, with or without an added .mp4.",
     )
     test = Lists(("test_data.json", "test_info.csv"), sizes=(1037,))
     train = Lists(("train_data.json", "train_info.csv"))

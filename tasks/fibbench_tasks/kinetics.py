@@ -1,4 +1,4 @@
-"""Kinetics-400, 600 and 700: ten-second YouTube clips of human actions (Kay et al., 2017; Carreira et al.)."""
+"""Kinetics-400, 600 and 700: ten-second YouTube clips of human actions, from DeepMind."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ def _facts(number: int, size: str) -> TaskFacts:
         "classification",
         f"k{number}",
         f"Kinetics-{number}, validation: {size} clips of {number} actions.",
-        "`fibbench data fetch` downloads the validation list and videos. The training set, for protocols that "
-        "train, is at https://github.com/cvdfoundation/kinetics-dataset: add train.csv and its videos "
+        "`fibbench data fetch` downloads the validation list and videos. The training set, for protocols "
+        "that train, is at https://github.com/cvdfoundation/kinetics-dataset: add train.csv and its videos "
         "(<youtube id>_<start>_<end>.mp4) to the same folder.",
     )
 

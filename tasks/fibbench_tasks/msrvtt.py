@@ -29,7 +29,7 @@ class Msrvtt(OpenDataset):
     train = Lists(("MSRVTT_train.9k.csv", "msrvtt_ret_train9k.json", "train_info.csv"))
 
     def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
-        captions = defaultdict(list)
+        captions: dict[str, list[str]] = defaultdict(list)
         # `vid_key` (msr<N>) is no file's name.
         columns = [("video_id", "video"), ("sentence", "caption")]
         for row in read_table(path, columns if part == "test" else columns[:1]):

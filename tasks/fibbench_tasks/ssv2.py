@@ -16,8 +16,8 @@ class Ssv2(ListedDataset):
         "classification",
         "ssv2",
         "Something-Something v2, validation: 24,777 clips of 174 actions.",
-        "Accept Qualcomm's licence at https://www.qualcomm.com/developer/software/something-something-v-2-dataset "
-        "and download the labels and the videos. Join the parts with "
+        "Accept Qualcomm's licence and download the labels and the videos at "
+        "https://www.qualcomm.com/developer/software/something-something-v-2-dataset and join the parts with "
         "`cat 20bn-something-something-v2-?? | tar -xz`. The folder needs validation.json and the videos "
         "(<id>.webm or <id>.mp4), and train.json for protocols that train.",
         mirror_safe=False,

@@ -22,8 +22,8 @@ class YouCook2(OpenDataset):
         "retrieval",
         "youcook2",
         "YouCook2, validation: 3,492 segments of 457 cooking videos, with one sentence each.",
-        f"Open download from http://youcook2.eecs.umich.edu/download. The folder needs {_ANNOTATIONS} and the "
-        "uncut videos, named by their YouTube ids.",
+        f"Open download from http://youcook2.eecs.umich.edu/download. The folder needs {_ANNOTATIONS} and "
+        "the uncut videos, named by their YouTube ids.",
     )
     test = Lists((_ANNOTATIONS, "val_info.csv"), sizes=(3492,), cut_down=("validation_youcook.csv",))
     train = Lists((_ANNOTATIONS, "train_info.csv"), sizes=(10337,))

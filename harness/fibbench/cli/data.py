@@ -143,6 +143,5 @@ def _show_part(name: str, part: PartCheck) -> None:
     if part.missing:
         _print(f"{'':8}missing: {first_few(part.missing_ids)}")
     if part.unreadable:
-        _print(
-            f"{'':8}unreadable: {first_few([f'{key} ({why})' for key, why in part.unreadable_reasons.items()])}"
-        )
+        reasons = [f"{key} ({reason})" for key, reason in part.unreadable_reasons.items()]
+        _print(f"{'':8}unreadable: {first_few(reasons)}")

@@ -11,7 +11,6 @@ from fibbench.errors import InputError, RunError
 from fibbench.sources.archives import merge_into, unpack
 from fibbench.terminal import inform, stderr
 
-WORK_FOLDER = ".downloads"
 _TIMEOUT_SECONDS = 60
 _GOOGLE_DRIVE = "drive.google.com"
 
@@ -41,7 +40,10 @@ def _transfer(url: str, output: str, _pooch: object) -> None:
     import pooch
 
     if urlsplit(url).hostname == _GOOGLE_DRIVE:
-        gdown.download(url, output, quiet=not stderr.is_terminal, use_cookies=False, timeout=_TIMEOUT_SECONDS)
+        with Path(output).open("wb") as sink:  # Given a path, gdown would leave its own partial file behind.
+            gdown.download(
+                url, sink, quiet=not stderr.is_terminal, use_cookies=False, timeout=_TIMEOUT_SECONDS
+            )
     else:
         http = pooch.HTTPDownloader(stderr.is_terminal, chunk_size=2**16, timeout=_TIMEOUT_SECONDS)
         http(url, output, None)
@@ -56,12 +58,14 @@ def download_archive(url: str, folder: Path, *, sha256: str | None = None, name:
     from filelock import FileLock
 
     name = name or PurePosixPath(unquote(urlsplit(url).path)).name
-    work = folder / WORK_FOLDER
+    work = folder / ".downloads"
     work.mkdir(parents=True, exist_ok=True)
     archive, finished, staging = work / name, work / f"{name}.done", work / "unpacking"
     with FileLock(work / "lock"):
         if finished.exists() and all((folder / top).exists() for top in finished.read_text().splitlines()):
             return
+        for killed_transfer in work.glob("tmp????????"):
+            killed_transfer.unlink()
         download(url, archive, sha256=sha256)
         shutil.rmtree(staging, ignore_errors=True)
         try:

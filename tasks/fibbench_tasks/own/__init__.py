@@ -1,0 +1,109 @@
+"""Someone's own dataset, described by a TOML file in place of Python."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fibbench import DataNotFoundError, InputError, Part, Partition, Sample, Splits, TaskFacts
+from fibbench.sources import read_splits
+from fibbench_tasks.own.hub import hub_items
+from fibbench_tasks.own.items import Item, VideoFinder, folder_items, table_items
+from fibbench_tasks.own.leaks import find_leaks
+from fibbench_tasks.own.partition import partition_groups
+from fibbench_tasks.own.samples import make_samples, without_repeats
+from fibbench_tasks.own.spec import read_spec
+
+
+class TaskFile:
+    """Paths in the file start from its folder. `--data` takes the place of `videos` or `folders`."""
+
+    facts = TaskFacts("classification", "task-file", "Your own dataset, of any kind: --task FILE.toml.")
+
+    def __init__(self, file: Path, prefer: str = "") -> None:
+        self.file = file.expanduser().absolute()
+        self.prefer = prefer
+        self.spec = spec = read_spec(self.file)
+        self.name = spec.name or self.file.stem
+        self.facts = TaskFacts(spec.kind, self.name, spec.summary or "", mirror_safe=spec.mirror_safe)
+        self.default_data = self._path(spec.folders or spec.videos or ".")
+        self._parts: dict[Path, dict[Part, Partition]] = {}
+
+    def load(self, data: Path, part: Part) -> Partition:
+        if data not in self._parts:
+            self._parts[data] = self._read(data)
+        if part not in self._parts[data]:
+            raise DataNotFoundError(
+                f"{self.file} has no {part} rows. Mark some as {part} in a 'part' column."
+            )
+        return self._parts[data][part]
+
+    def splits(self, data: Path) -> Splits | None:
+        return read_splits(self._path(self.spec.splits)) if self.spec.splits else None
+
+    def _path(self, text: str) -> Path:
+        return self.file.parent / Path(text.replace("\\", "/")).expanduser()
+
+    def _items(self, data: Path) -> list[Item]:
+        spec, find = self.spec, VideoFinder(data, self.prefer)
+        if spec.columns is None:
+            return folder_items(data)
+        if isinstance(spec.table, str):
+            return table_items(self._path(spec.table), spec.columns, find, None)
+        if spec.table:
+            tables = spec.table.items()
+            return [
+                i for part, name in tables for i in table_items(self._path(name), spec.columns, find, part)
+            ]
+        return hub_items(spec, self.file.parent, find, self.file.with_name(f"{self.file.stem}-videos"))
+
+    def _read(self, data: Path) -> dict[Part, Partition]:
+        items = self._items(data)
+        if not items:
+            raise InputError(f"The dataset that {self.file} names has no rows.")
+        samples = make_samples(items, self.spec)
+        sides, notes = self._sides(items, samples, data)
+        rows = defaultdict(list)
+        for index, side in enumerate(sides):
+            rows[side].append(index)
+        parts = {
+            side: without_repeats([items[i] for i in at], [samples[i] for i in at])
+            for side, at in rows.items()
+        }
+        if repeats := len(samples) - sum(map(len, parts.values())):
+            notes.append(f"{repeats:,} rows repeat an earlier row, and count once.")
+        for side in sorted(parts.keys() - {"test"}):
+            notes += find_leaks(parts.get("test", ()), parts[side], side)
+        labels = {sample.target for sample in samples if self.spec.kind == "classification"}
+        whole = Partition((), sorted(labels, key=str.casefold))
+        return {
+            side: replace(whole, samples=part, notes=notes if side == "test" else ())
+            for side, part in parts.items()
+        }
+
+    def _sides(
+        self, items: Sequence[Item], samples: Sequence[Sample], data: Path
+    ) -> tuple[list[Part], list[str]]:
+        """Each item's part, and what a reader of the scores should know about how it was chosen."""
+        given = [item.part or "train" for item in items]
+        if "test" in given:
+            return given, []
+        if "validation" in given:
+            sides: list[Part] = ["test" if part == "validation" else part for part in given]
+            return sides, ["There is no test part, so the validation part is evaluated."]
+        saved = self.file.with_suffix(".partition.json")
+        if not saved.exists() and (splits := self.splits(data)):
+            full = set(splits.members["full"])
+            sides = ["test" if full & {sample.id, sample.video_id} else "train" for sample in samples]
+            if "test" not in sides:
+                raise InputError(
+                    f"No id of {splits.source} is in {self.file}, whose ids look like {samples[0].id}."
+                )
+            return sides, []
+        if self.spec.test_share == 1 and not saved.exists():
+            return ["test"] * len(samples), []
+        groups = partition_groups(samples, self.spec, saved)
+        note = f"No test part is named, so fibbench's own is used (test_share = {self.spec.test_share:g})."
+        return [groups[sample.group] for sample in samples], [note]

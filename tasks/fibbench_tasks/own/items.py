@@ -1,0 +1,128 @@
+"""The rows of someone's own dataset, from a table or from class folders."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from fibbench import DataNotFoundError, InputError, Part
+from fibbench.sources import Folder, Row, index_folder, read_table
+from fibbench_tasks._entries import as_segment
+from fibbench_tasks.own.spec import Columns
+
+PARTS: Mapping[str, Part] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "validate", "valid", "val", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
+}
+
+_GAP = re.compile(r"_{3,}")
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    where: str
+    video: str
+    """The video as the user names it, with forward slashes."""
+    path: Path | None
+    target: str = ""
+    """The class or the answer."""
+    text: str = ""
+    part: Part | None = None
+    group: str = ""
+    id: str = ""
+    segment: tuple[float, float] | None = None
+
+
+class VideoFinder:
+    """Finds the video that a table's cell names."""
+
+    def __init__(self, root: Path, prefer: str) -> None:
+        self._root = root
+        self._prefer = prefer
+        self._found: dict[str, tuple[str, Path | None]] = {}
+
+    @cached_property
+    def _index(self) -> Folder:
+        return index_folder(self._root)
+
+    def __call__(self, cell: str) -> tuple[str, Path | None]:
+        """The video's name and its file. Its extension may differ, but not the folders in the cell."""
+        if cell not in self._found:
+            name = PurePosixPath(cell.replace("\\", "/"))
+            if name.is_relative_to(self._root):
+                name = name.relative_to(self._root)
+            self._found[cell] = str(name), self._find(name)
+        return self._found[cell]
+
+    def _find(self, name: PurePosixPath) -> Path | None:
+        exact, folders = self._root / name, name.parent.parts
+        if len(name.name.encode()) <= 255 and exact.exists() and not exact.is_dir():
+            return exact
+        return self._index.find_video(
+            name.name,
+            prefer=self._prefer,
+            where=lambda path: not folders or path.parent.parts[-len(folders) :] == folders,
+        )
+
+
+def row_items(row: Row, columns: Columns, video: str, path: Path | None, part: Part | None) -> Iterator[Item]:
+    """One item, or one for each caption where the cell holds a list."""
+    if columns.part:
+        part = PARTS.get(row[columns.part].lower())
+        if part is None:
+            raise InputError(
+                f"{row.where}: {row[columns.part][:40]!r} is no part. Write train, validation or test."
+            )
+    segment = None
+    if columns.start and columns.end and (row.get(columns.start) or row.get(columns.end)):
+        segment = as_segment((row.number(columns.start), row.number(columns.end)), row.where)
+    target, texts = _target_and_texts(row, columns)
+    group, key = (row[column] if column else "" for column in (columns.group, columns.id))
+    for index, text in enumerate(texts):
+        suffix = f"#{index}" if key and len(texts) > 1 else ""
+        yield Item(row.where, video, path, target, text, part, group, key + suffix, segment)
+
+
+def _target_and_texts(row: Row, columns: Columns) -> tuple[str, list[str]]:
+    if columns.label:
+        return row[columns.label], [""]
+    if columns.caption:
+        return "", row.texts(columns.caption)
+    assert columns.question and columns.answer
+    question, gaps = _GAP.subn("_____", row[columns.question])
+    if gaps != 1:
+        raise InputError(f"{row.where}: the question has {gaps} gaps. Write exactly one, as _____.")
+    return row[columns.answer].lower(), [question]
+
+
+def table_items(path: Path, columns: Columns, find: VideoFinder, part: Part | None) -> list[Item]:
+    rows = read_table(path, columns.names)
+    if not rows:
+        raise InputError(f"{path} has no rows. Add one for each video.")
+    return [item for row in rows for item in row_items(row, columns, *find(row[columns.video]), part)]
+
+
+def folder_items(root: Path) -> list[Item]:
+    """`<class>/<video>`, or `<part>/<class>/<video>` where every top folder is named for a part."""
+    names = {path: path.relative_to(root) for path in index_folder(root).videos()}
+    if not names:
+        raise DataNotFoundError(
+            f"{root} holds no video. Make one folder for each class, with its videos inside."
+        )
+    tops = {name.parts[0] for name in names.values() if len(name.parts) > 1}
+    parted = any(top.lower() in ("test", "testing") for top in tops) or all(
+        top.lower() in PARTS for top in tops
+    )
+    items = []
+    for path, name in names.items():
+        folders = name.parent.parts
+        if len(folders) < 1 + parted or (parted and folders[0].lower() not in PARTS):
+            layout = "<train or test>/<class>/<video>" if parted and tops else "<class>/<video>"
+            raise InputError(f"{path} is not in a class folder. Move it, so that all videos lie as {layout}.")
+        part = PARTS[folders[0].lower()] if parted else None
+        items.append(Item(str(path), name.as_posix(), path, folders[parted], part=part))
+    return items

@@ -1,0 +1,82 @@
+"""A seeded division into train and test that keeps groups together, saved so that it never shifts."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from fibbench import InputError, Part, Sample
+from fibbench.sources import inform, read_json, replacing
+from fibbench_tasks._entries import check_fields
+from fibbench_tasks.own.spec import Spec
+
+VERSION = 1
+
+
+def partition_groups(samples: Sequence[Sample], spec: Spec, path: Path) -> dict[str, Part]:
+    """Each group's part. Groups that `path` names stay where they are, and new ones are added to it."""
+    saved = _read(path, spec) if path.exists() else {}
+    parts = _divide(samples, saved, spec)
+    if not any(parts[sample.group] == "test" for sample in samples):
+        raise InputError(
+            f"Too few groups to set any aside for testing in {path}. Add videos, or name a 'part' column."
+        )
+    if parts != saved:
+        content = {"version": VERSION, "seed": spec.seed, "test_share": spec.test_share}
+        groups = {side: sorted(key for key in parts if parts[key] == side) for side in ("train", "test")}
+        with replacing(path) as partial:
+            partial.write_text(json.dumps(content | groups, indent=1) + "\n", encoding="utf-8")
+        inform(f"Divided {len(parts) - len(saved):,} groups into train and test, and saved that in {path}.")
+    return parts
+
+
+def _read(path: Path, spec: Spec) -> dict[str, Part]:
+    content = read_json(path)
+    check_fields(content, {"version": int}, str(path))
+    if content["version"] > VERSION:
+        raise InputError(
+            f"{path} has version {content['version']}; this fibbench reads {VERSION}. Upgrade fibbench."
+        )
+    check_fields(content, {"seed": int, "test_share": int | float, "train": list, "test": list}, str(path))
+    if (content["seed"], content["test_share"]) != (spec.seed, spec.test_share):
+        raise InputError(
+            f"{path} was made with seed = {content['seed']} and test_share = {content['test_share']}. "
+            "Put those back in the task file, or delete this file for a new partition."
+        )
+    parts: dict[str, Part] = dict.fromkeys(map(str, content["train"]), "train")
+    for group in map(str, content["test"]):
+        if parts.setdefault(group, "test") != "test":
+            raise InputError(f"{path} has the group {group!r} under both train and test. Delete one.")
+    return parts
+
+
+def _divide(samples: Sequence[Sample], saved: dict[str, Part], spec: Spec) -> dict[str, Part]:
+    """Each class gives the same share of its samples, and has a group on either side if it can."""
+    sizes, parts = Counter(sample.group for sample in samples), dict(saved)
+    for groups in _strata(samples, spec):
+        wanted = spec.test_share * sum(sizes[group] for group in groups)
+        taken = sum(sizes[group] for group in groups if parts.get(group) == "test")
+        can_train = any(parts.get(group) == "train" for group in groups)
+        new = sorted(
+            groups - parts.keys(), key=lambda key: hashlib.sha256(f"{spec.seed}:{key}".encode()).digest()
+        )
+        for group in new:
+            last_for_training = group == new[-1] and not can_train and spec.test_share < 1
+            if not last_for_training and (not taken or taken + sizes[group] / 2 <= wanted):
+                parts[group], taken = "test", taken + sizes[group]
+            else:
+                parts[group], can_train = "train", True
+    return parts
+
+
+def _strata(samples: Sequence[Sample], spec: Spec) -> list[set[str]]:
+    """The groups of each class. Those that span classes are divided among themselves."""
+    classes, strata = defaultdict(set), defaultdict(set)
+    for sample in samples:
+        classes[sample.group].add(sample.target if spec.kind == "classification" else "")
+    for group, names in classes.items():
+        strata[names.pop() if len(names) == 1 else ""].add(group)
+    return list(strata.values())

@@ -1,0 +1,99 @@
+"""Giving the rows of someone's own dataset their ids and groups."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+from fibbench import Clip, InputError, Sample
+from fibbench.sources import video_stem
+from fibbench_tasks.own.items import Item
+from fibbench_tasks.own.spec import Spec
+
+
+def make_samples(items: Sequence[Item], spec: Spec) -> list[Sample]:
+    """One sample for each item."""
+    relative = _relative({item.video for item in items})
+    short = _shortest(relative.values())
+    videos = [short[relative[item.video]] + _times(item) for item in items]
+    rows, seen = Counter(videos), Counter[str]()
+    samples = []
+    for item, video in zip(items, videos, strict=True):
+        numbered = spec.kind != "classification" and rows[video] > 1
+        key = item.id or (f"{video}#{seen[video]}" if numbered else video)
+        seen[video] += 1
+        clip = Clip(item.path, item.segment) if item.path else None
+        group = item.group or _group(item, relative[item.video], spec.group_pattern)
+        samples.append(
+            Sample(key, item.target or video, clip, group, item.text, "" if key == video else video)
+        )
+    if spec.kind == "classification":
+        _check_labels(items, videos)
+    return samples
+
+
+def without_repeats(items: Sequence[Item], samples: Sequence[Sample]) -> list[Sample]:
+    """The samples of one part, each once."""
+    first: dict[str, tuple[Item, Sample]] = {}
+    for item, sample in zip(items, samples, strict=True):
+        earlier, same = first.setdefault(sample.id, (item, sample))
+        if same != sample:
+            raise InputError(
+                f"Two different rows have the id {sample.id}:\n  {earlier.where}\n  {item.where}\n"
+                "Delete one, or give each its own id."
+            )
+    return [sample for _, sample in first.values()]
+
+
+def _times(item: Item) -> str:
+    return f"_{item.segment[0]:.10g}-{item.segment[1]:.10g}" if item.segment else ""
+
+
+def _relative(names: set[str]) -> dict[str, str]:
+    """Names with no absolute folder, since they end up in records."""
+    absolute = {name for name in names if re.match(r"/|[A-Za-z]:/", name)}
+    folders = [posixpath.dirname(name.lstrip("/")) for name in absolute]
+    shared = posixpath.commonpath(folders) if folders else ""
+    return {
+        name: name.lstrip("/").removeprefix(shared).lstrip("/") if name in absolute else name
+        for name in names
+    }
+
+
+def _shortest(names: Iterable[str]) -> dict[str, str]:
+    """A video's id is its stem; where two share one, its path, and then with the extension."""
+    ids = {name: name for name in names}
+    forms: list[Callable[[str], str]] = [video_stem, lambda name: video_stem(posixpath.basename(name))]
+    for form in forms:
+        counts = Counter(map(form, ids))
+        ids |= {name: form(name) for name in ids if counts[form(name)] == 1}
+    return ids
+
+
+def _group(item: Item, name: str, pattern: re.Pattern[str] | None) -> str:
+    if pattern is None:
+        return video_stem(name)
+    match = pattern.search(name)
+    if not (group := match and match[min(1, pattern.groups)]):
+        raise InputError(f"{item.where}: group_pattern finds nothing in {name!r}. Change the pattern.")
+    return group
+
+
+def _check_labels(items: Sequence[Item], videos: Sequence[str]) -> None:
+    by_spelling: dict[str, Item] = {}
+    by_video: dict[str, Item] = {}
+    for item, video in zip(items, videos, strict=True):
+        for other, problem in (
+            (
+                by_spelling.setdefault(" ".join(item.target.casefold().split()), item),
+                "One class has two spellings",
+            ),
+            (by_video.setdefault(video, item), f"The video {video} has two classes"),
+        ):
+            if other.target != item.target:
+                raise InputError(
+                    f"{problem}:\n  {other.target!r} in {other.where}\n"
+                    f"  {item.target!r} in {item.where}\nKeep one."
+                )

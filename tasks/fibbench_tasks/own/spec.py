@@ -1,0 +1,119 @@
+"""The TOML file that describes someone's own dataset."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from fibbench import InputError, Part
+from fibbench.sources import read_text
+
+VERSION = 1
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True, str_min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, content: Any) -> Any:
+        for key in content if isinstance(content, dict) else ():
+            if key not in cls.model_fields:
+                close = difflib.get_close_matches(key.lower(), list(cls.model_fields), n=1)
+                advice = (
+                    f"Did you mean {close[0]!r}?" if close else f"The keys: {', '.join(cls.model_fields)}."
+                )
+                if cls is Columns and key in Spec.model_fields:
+                    advice = "Move it above [columns]."
+                raise ValueError(f"there is no key {key!r}. {advice}")
+        return content
+
+
+class Columns(_Section):
+    video: str = "video"
+    label: str | None = None
+    caption: str | None = None
+    question: str | None = None
+    answer: str | None = None
+    id: str | None = None
+    group: str | None = None
+    part: str | None = None
+    start: str | None = None
+    end: str | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if sum(map(bool, (self.label, self.caption, self.question))) != 1:
+            raise ValueError("name one of 'label', 'caption', or 'question' with 'answer'.")
+        for first, second in (("question", "answer"), ("start", "end")):
+            if (getattr(self, first) is None) != (getattr(self, second) is None):
+                raise ValueError(f"{first!r} and {second!r} go together.")
+        return self
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.model_dump().values() if name]
+
+
+class Spec(_Section):
+    version: Literal[1] = 1
+    name: str | None = None
+    summary: str | None = None
+    table: str | dict[Part, str] | None = None
+    folders: str | None = None
+    huggingface: str | None = None
+    config: str | None = None
+    revision: str | None = None
+    videos: str | None = None
+    splits: str | None = None
+    group_pattern: re.Pattern[str] | None = None
+    test_share: float = Field(0.2, gt=0, le=1)
+    seed: int = 0
+    mirror_safe: bool = True
+    columns: Columns | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(map(bool, (self.table, self.folders, self.huggingface))) != 1:
+            raise ValueError("name one of 'table', 'folders' and 'huggingface'.")
+        if self.folders and (self.columns or self.videos):
+            raise ValueError("class folders take neither [columns] nor 'videos'.")
+        if not (self.folders or self.columns):
+            raise ValueError(
+                'add a [columns] section, with lines such as video = "file" and label = "class".'
+            )
+        if (self.config or self.revision) and not self.huggingface:
+            raise ValueError("'config' and 'revision' go with 'huggingface'.")
+        if self.group_pattern and self.columns and self.columns.group:
+            raise ValueError("give 'group_pattern' or a group column, not both.")
+        return self
+
+    @property
+    def kind(self) -> Literal["classification", "retrieval", "fill-in"]:
+        if self.columns is None or self.columns.label:
+            return "classification"
+        return "retrieval" if self.columns.caption else "fill-in"
+
+
+def read_spec(path: Path) -> Spec:
+    try:
+        content = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. "
+            'Texts go in straight quotes, and paths take forward slashes: "a/b".'
+        ) from error
+    version = content.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise InputError(f"{path} has version {version}; this fibbench reads {VERSION}. Upgrade fibbench.")
+    try:
+        return Spec.model_validate(content)
+    except ValidationError as error:
+        problem = max(error.errors(), key=lambda problem: len(problem["loc"]))
+        place = f", {problem['loc'][0]}" if problem["loc"] else ""
+        raise InputError(f"{path}{place}: {problem['msg'].removeprefix('Value error, ')}") from error

@@ -1,0 +1,95 @@
+import hashlib
+import stat
+import tarfile
+import zipfile
+
+import pytest
+
+from fibbench import InputError, RunError
+from fibbench.sources import download, download_archive, downloads
+from support.layouts import write
+from support.servers import file_server, tar_of, zip_of
+
+
+@pytest.fixture(params=["http"])
+def server(request, monkeypatch):
+    if request.param == "drive":
+        monkeypatch.setattr(downloads, "_GOOGLE_DRIVE", "127.0.0.1")
+    with file_server() as server:
+        yield server
+
+
+def files_in(folder):
+    return sorted(
+        p.relative_to(folder).as_posix() for p in folder.rglob("*") if not p.is_dir() and p.name != "lock"
+    )
+
+
+@pytest.mark.parametrize("server", ["http", "drive"], indirect=True)
+def test_a_file_is_fetched_once(server, tmp_path):
+    server.files["f"] = b"content"
+    for _ in range(2):
+        download(f"{server.url}/f", tmp_path / "a/f", sha256=hashlib.sha256(b"content").hexdigest())
+    assert ((tmp_path / "a/f").read_bytes(), server.requested, files_in(tmp_path)) == (
+        b"content",
+        ["f"],
+        ["a/f"],
+    )
+
+
+@pytest.mark.parametrize("server", ["http", "drive"], indirect=True)
+@pytest.mark.parametrize("name", ["broken", "absent", "page", "altered"])
+def test_a_failed_download_leaves_nothing(server, tmp_path, name):
+    server.files |= {"broken": b"x" * 500_000, "page": b"<!DOCTYPE html><p>Sign in", "altered": b"other"}
+    server.broken.add("broken")
+    with pytest.raises(RunError, match="checksum" if name == "altered" else "failed"):
+        download(f"{server.url}/{name}", tmp_path / "f", sha256="0" * 64 if name == "altered" else None)
+    assert files_in(tmp_path) == []
+
+
+@pytest.mark.parametrize("pack", [zip_of, tar_of])
+def test_an_archive_is_merged_once_and_overwrites_nothing(server, tmp_path, pack):
+    server.files["a"] = pack({"d/new": b"new", "d/mine": b"theirs"})
+    write(tmp_path, {"d/mine": "mine"})
+    for _ in range(2):
+        download_archive(f"{server.url}/a", tmp_path)
+    assert files_in(tmp_path) == [".downloads/a.done", "d/mine", "d/new"]
+    assert ((tmp_path / "d/mine").read_text(), server.requested) == ("mine", ["a"])
+
+
+def _zip_link(outside):
+    link = zipfile.ZipInfo("link")
+    link.external_attr = stat.S_IFLNK << 16
+    return zip_of({link: str(outside)})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda outside: zip_of({"fine": b"x", "../../../escaped": b"x"}),
+        lambda outside: zip_of({"..\\escaped": b"x"}),
+        lambda outside: zip_of({f"{outside}/escaped": b"x"}),
+        _zip_link,
+        lambda outside: tar_of({"fine": b"x", "a/../../../../escaped": b"x"}),
+        lambda outside: tar_of({f"{outside}/escaped": b"x"}),
+        lambda outside: tar_of({"link/escaped": b"x"}, {"link": outside}),
+        lambda outside: tar_of({"link/escaped": b"x"}, {"link": "../../.."}),
+        lambda outside: tar_of({"link": b"x"}, {"link": outside / "kept"}, tarfile.LNKTYPE),
+        lambda outside: tar_of({}, {"link": "../unpacking/x"}),
+    ],
+)
+def test_an_archive_that_leaves_its_folder_is_refused(server, tmp_path, make):
+    server.files["a"] = make(write(tmp_path, {"kept": "kept"}))
+    with pytest.raises(InputError, match=r"refused.*leave"):
+        download_archive(f"{server.url}/a", tmp_path / "data")
+    assert (files_in(tmp_path), (tmp_path / "kept").read_text()) == (["kept"], "kept")
+
+
+@pytest.mark.parametrize("pack", [zip_of, tar_of])
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9, 0.999])
+def test_an_archive_that_is_cut_short_leaves_nothing(server, tmp_path, pack, share):
+    whole = pack({str(n): hashlib.shake_128(bytes(n)).digest(300) for n in range(100)})
+    server.files["a"] = whole[: int(share * len(whole))]
+    with pytest.raises(InputError, match="not a whole"):
+        download_archive(f"{server.url}/a", tmp_path)
+    assert files_in(tmp_path) == []

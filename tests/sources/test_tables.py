@@ -1,0 +1,90 @@
+import csv
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fibbench import InputError
+from fibbench.sources import Row, read_table
+
+
+def read(tmp_path, content, name="t.csv"):
+    (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return [(row["video_id"], row["text"]) for row in read_table(tmp_path / name, ["video_id", "text"])]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'video_id,text\n007,"NA, é"\n',
+        "\ufeffVideo ID;Text\r\n007;NA, é\r\n;\r\n",
+        "sep=;\nvideo_id;text;;\n007;NA, é;;\n",
+        "My videos, 2024\n\ntext\tvideo_id\nNA, é\t007",
+        'video_id, text\r 007 , "NA, é"\rvideo_id, text\r',
+        ',video_id,text,note\n0,007,"NA, é"\n',
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
+    assert read(tmp_path, content) == [("007", "NA, é")]
+
+
+def test_json_and_parquet_numbers_become_plain_text(tmp_path):
+    rows = [{"video_id": 7.0, "text": "a"}, {"video_id": None, "text": None}]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "made")
+    assert read(tmp_path, (tmp_path / "made").read_bytes(), "t.parquet") == [("7", "a")]
+    assert read(tmp_path, json.dumps(rows), "t.json") == [("7", "a")]
+    assert read(tmp_path, "\n\n".join(map(json.dumps, rows)), "t.JSONL") == [("7", "a")]
+
+
+@pytest.mark.parametrize("texts", [('"Go, he says', 'a 5"'), ('"Go" he says', "b"), ('"Go', "b")])
+def test_a_stray_quote_in_a_tab_separated_file_swallows_no_row(tmp_path, texts):
+    assert read(tmp_path, "video_id\ttext\n1\t{}\n2\t{}\n".format(*texts)) == [
+        ("1", texts[0]),
+        ("2", texts[1]),
+    ]
+
+
+@given(
+    st.lists(st.text('ab ,;|"\n\u2028é', min_size=1).filter(str.strip), min_size=1), st.sampled_from(",;\t|")
+)
+def test_what_a_csv_writer_wrote_comes_back(tmp_path_factory, texts, separator):
+    path = tmp_path_factory.mktemp("table") / "t.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=separator).writerows([("n", "text"), *enumerate(texts)])
+    assert [row["text"] for row in read_table(path, ["n", "text"])] == [text.strip() for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.csv", "\n", "is empty"),
+        ("t.csv", "video_id,text\n1,é".encode("cp1252"), "Save it as UTF-8"),
+        ("t.csv", "video_id,text\n1,a".encode("utf-16-le"), "Save it as UTF-8"),
+        ("t.csv", "title\nvideo_id;txt\n1;a", "no column 'text'. Its columns are: 'video_id', 'txt'"),
+        ("t.csv", "video_id,text,Text\n1,a,b", "two columns named 'text'"),
+        ("t.csv", 'video_id,text\n1,"a\nb"\n2,well, no', "line 4: 3 cells"),
+        ("t.csv", 'video_id,text\n1,a\n2,"open\n3,b', "line 3: a quoted cell"),
+        ("t.csv", "video_id,text\n1", "line 2: 'text' is empty"),
+        ("t.jsonl", '{"video_id": 1, "text": "a"}\n{', "line 2, is not valid JSON"),
+        ("t.jsonl", '{"video_id": 1, "text": {"a": 1}}', "must be a text or a number"),
+        ("t.parquet", "video_id,text", "cannot be read as Parquet"),
+        ("t.xlsx", "PK", "Save it as CSV"),
+    ],
+)
+def test_a_bad_table_is_named_with_its_cause(tmp_path, name, content, message):
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        read(tmp_path, content, name)
+
+
+def test_a_decimal_comma_is_read_unless_it_is_ambiguous():
+    assert [Row.of({"x": text}, "t", 1).number("x") for text in ("12,5", "0,125", "1.5")] == [
+        12.5,
+        0.125,
+        1.5,
+    ]
+    for text in ("1,234", "inf", "0:30"):
+        with pytest.raises(InputError, match="plain number"):
+            Row.of({"x": text}, "t", 1).number("x")
