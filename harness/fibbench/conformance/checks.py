@@ -64,7 +64,6 @@ class _Examination:
     def run(self) -> Iterator[Finding]:
         try:
             yield from self._first_instance()
-            gc.collect()  # a large model fits its device only once
             if self.steady:
                 yield (reloaded := self._second_instance())
                 # Where two instances differ anyway, no difference can be put down to an option.
@@ -133,6 +132,7 @@ class _Examination:
 
     def _second_instance(self) -> Finding:
         model = replace(self.opened(), fitted=self.fitted)
+        _make_room(model)
         try:
             replace(model, fitted=None).load()
         except FibbenchError as error:
@@ -157,7 +157,7 @@ class _Examination:
         try:
             other = self.opened(**{option: value})
             if _declarations(other) == _declarations(usual):
-                gc.collect()
+                _make_room(other)
                 gap = self._departure(self.trial.fitted(other))
         except FibbenchError as error:
             return Finding("fingerprint", check, "skipped", _first_line(error))
@@ -169,6 +169,12 @@ class _Examination:
             if gap := _difference(model, expected, outputs_of(model, self.trial.items(model, ability))):
                 return f"{ability} gives {gap}"
         return None
+
+
+def _make_room(model: Model) -> None:
+    """Let go of earlier instances, since a large model fits a GPU only once."""
+    if model.device != "cpu":
+        gc.collect()
 
 
 def _class_names(model: Model) -> Finding | None:
