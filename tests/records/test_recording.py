@@ -2,6 +2,7 @@ import csv
 import errno
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -237,7 +238,7 @@ def test_the_terminal_shows_the_best_and_worst_of_the_common_words(tmp_path, cap
     assert "top-5" not in shown
 
 
-def test_runs_stand_side_by_side_in_80_columns(tmp_path, capsys, monkeypatch):
+def test_runs_are_shown_together_in_80_columns(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("fibbench.terminal.stdout._width", 80)
     common = {"task_standard_size": False, "origin": "fibbench"}
     runs = [
@@ -247,10 +248,11 @@ def test_runs_stand_side_by_side_in_80_columns(tmp_path, capsys, monkeypatch):
     ]
     print_runs(runs, as_json=False)
     shown = capsys.readouterr().out
-    table = shown[: shown.index("Percentages")].splitlines()
+    table = shown[shown.index("debiased") : shown.index("Percentages")].splitlines()
     assert max(map(len, table)) <= 80
-    assert any(HOSTILE in line and "[bold]" in line for line in table)
-    assert any("top-1" in line and "75.0 [" in line and "100.0 [" in line for line in table)
+    headline = table[table.index(next(line for line in table if line.startswith("top-1"))) + 1]
+    assert re.fullmatch(rf"  {re.escape(HOSTILE)} +75.0 \[.*\] +70.0 \[.*\] +5.0 \[.*\]", headline)
+    assert "[bold]" in shown
     assert "\x1b" not in shown
     for text in ("third", "20 of 20", "class-matched", "sample, partial, imported", "not the authors'"):
         assert text in shown
@@ -258,6 +260,17 @@ def test_runs_stand_side_by_side_in_80_columns(tmp_path, capsys, monkeypatch):
     assert [json.loads(line) for line in capsys.readouterr().out.splitlines()] == [
         run.summary for run in runs
     ]
+
+
+def test_ablations_read_as_one_profile(tmp_path, capsys):
+    intact = store(tmp_path, [1] * 20)
+    ablated = {"blind": [2] * 20, "reverse": [2] * 10 + [1] * 10}
+    runs = [store(tmp_path, ranks, ablation=name, intact=intact) for name, ranks in ablated.items()]
+    print_runs([intact, *runs], as_json=False)
+    shown = capsys.readouterr().out
+    assert re.search(r"blind +100.0 \[.*\] +100.0 \[.*\]\n +reverse +50.0 \[.*\] +0.0 \[", shown)
+    # Ten groups cannot show that the gap is nearly certain to be whole.
+    assert runs[0].summary["ablation_drop"]["full"]["top1"]["low"] < 75
 
 
 def test_recording_imports_no_heavy_library(tmp_path):

@@ -92,8 +92,7 @@ def _but_for_seed(setup: Setup) -> dict[str, Any]:
 def _chosen(setup: Setup) -> dict[str, Any]:
     # Someone who gave the model a label has said what its options make it.
     options = setup.model.changed if setup.model.label == setup.model.name else {}
-    share = {"train_share": setup.train_share} if setup.train_share not in (None, 1) else {}
-    return {**options, **setup.protocol.changed, **share}
+    return {**options, **setup.protocol.changed}
 
 
 def _describe(settings: Mapping[str, Any]) -> str:

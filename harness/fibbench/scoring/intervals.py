@@ -114,7 +114,8 @@ def difference(gains: np.ndarray, inside: np.ndarray, layout: Layout, noise: flo
     shifts += _between_classes(layout, part, weights, part.means - value, part.lone)
     per_sample = (weights / np.maximum(part.sizes, 1))[part.cell_class]
     groups = _effective_count(layout.by_group(part.cell_group, per_sample * part.cell_size))
-    size = 1 / float(per_sample**2 @ part.cell_size)
+    # As for a perfect score, a gap on every single sample counts groups.
+    size = groups if abs(value) > 1 - 1e-12 else 1 / float(per_sample**2 @ part.cell_size)
     # Two pseudo-samples, one for each model, keep the width above zero when the models never disagree.
     padded = size + 2 * _PSEUDO_WEIGHT
     centre = value * size / padded
