@@ -7,10 +7,10 @@ import shutil
 import numpy as np
 import pytest
 from safetensors.torch import load_file, save_file
-from support.chat_models import FAMILIES, PlainChat, chat
 
 from fibbench import InputError, Query, Question, Reply
 from fibbench_adapters.vlm import Vlm, decoder
+from support.chat_models import FAMILIES, PlainChat, chat
 
 WORDS = ["run", "running", "runs", "red", "zebra", "moves left", "moves up"]
 EXAMPLES = (("the ball", "red"), ("the runner", "ran"))

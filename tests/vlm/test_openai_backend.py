@@ -1,0 +1,206 @@
+"""The `openai` back end, through the command line, against a scripted server."""
+
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import fibbench
+from support.chat_server import colour_of, completion, images_of, text_of
+
+KEY = "sk-test-0123456789"
+
+
+def watches(request):
+    """Like a good model on a server that keeps to the choices."""
+    if not images_of(request):
+        return completion(request.get("structured_outputs", {"choice": ["red"]})["choice"][0])
+    return completion(colour_of(request).capitalize())
+
+
+def accuracy(summary):
+    return summary["scores"]["full"]["accuracy"]["value"]
+
+
+@pytest.fixture
+def run(cli, server, walls):
+    server.answer, task = watches, walls()
+
+    def command(*flags, protocol="generate", **options):
+        chosen = ["--protocol", protocol] if protocol else []
+        return cli("run", "--model", "vlm", *server.options(**options), *task, *chosen, "--json", *flags)
+
+    return command
+
+
+def test_a_server_chooses_by_default_and_sees_the_harness_frames(run, server, tmp_path):
+    summary = run("--frames", 3, protocol=None).json
+    assert (summary["protocol"], accuracy(summary)) == ("choose", 100)
+    request = next(r for r in server.requests if images_of(r) and colour_of(r) == "blue")
+    assert np.array_equal(images_of(request), fibbench.read_frames(tmp_path / "walls/test-blue.mp4", 3))
+    assert (request["model"], request["temperature"]) == ("served", 0)
+    assert set(request["structured_outputs"]["choice"]) == {"red", "Red", "green", "Green", "blue", "Blue"}
+
+
+@pytest.mark.parametrize("protocol", ["choose", "generate"])
+def test_classes_are_listed_in_the_prompt(cli, server, walls, protocol):
+    server.answer = watches
+    task = walls("classification")
+    summary = cli("run", "--model", "vlm", *server.options(), *task, "--protocol", protocol, "--json").json
+    assert summary["scores"]["full"]["top1"]["value"] == 100
+    assert {"red", "green", "blue"} <= set(text_of(server.requests[-1]).splitlines())
+
+
+def test_blind_sends_no_images(run, server):
+    _, blind = run("--ablate", "blind").lines
+    assert accuracy(blind) == pytest.approx(100 / 3, abs=0.01)
+    unseeing = [request for request in server.requests if not images_of(request)]
+    assert len(unseeing) == 1
+    assert "images" not in text_of(unseeing[0])
+
+
+def test_429_500_a_time_out_and_empty_replies_are_survived(run, server):
+    troubles = {
+        "red": [(429, "slow down"), (500, "oops"), (200, "")],
+        "green": ["stall", (200, '{"choices": []}')],
+        "blue": [completion(None)],
+    }
+
+    def troubled(request):
+        waiting = troubles[colour_of(request)]
+        trouble = waiting.pop(0) if waiting else watches(request)
+        if trouble == "stall":
+            time.sleep(2.5)
+            return completion("late")
+        return trouble
+
+    server.answer = troubled
+    summary = run(timeout=2).json
+    assert (accuracy(summary), summary["coverage"]["scored"]) == (100, 3)
+    assert not any(troubles.values())
+
+
+@pytest.mark.parametrize(
+    "trouble", [(500, "oops"), (200, "<html>"), (400, "bad picture"), completion("", "content_filter")]
+)
+def test_a_failed_request_is_no_answer_and_is_asked_again(run, server, trouble):
+    def fails_on_green(request):
+        return trouble if colour_of(request) == "green" else watches(request)
+
+    server.answer = fails_on_green
+    refused = run(revision="v1", retries=1)
+    assert refused.code != 0
+    assert "--allow-missing" in refused.err
+    partial = run("--allow-missing", revision="v1", retries=0).json
+    assert (partial["coverage"]["scored"], accuracy(partial)) == (2, 100)
+    server.answer, server.requests = watches, []
+    assert run(revision="v1").json["coverage"]["scored"] == 3
+    assert [colour_of(request) for request in server.requests] == ["green"]
+
+
+def test_a_model_that_keeps_saying_nothing_is_wrong(run, server):
+    server.answer = lambda r: completion("", "length") if colour_of(r) == "red" else completion("")
+    summary = run().json
+    details = fibbench.load_run(summary["run_dir"]).setup.protocol.details
+    assert (accuracy(summary), details["unreadable_percent"], details["cut_off_percent"]) == (0, 100, 33.33)
+
+
+def test_answers_are_reused_only_for_a_named_revision(run, server):
+    asked = []
+    for options in [{}, {}, {"revision": "a"}, {"revision": "a", "timeout": 9}, {"revision": "b"}]:
+        server.requests = []
+        assert run(**options).code == 0
+        asked.append(len(server.requests))
+    assert asked == [3, 3, 3, 0, 3]
+
+
+def test_concurrency_is_used_and_bounded(run, server):
+    lock, pair, flying, seen = threading.Lock(), threading.Event(), [], []
+
+    def slow(request):
+        with lock:
+            flying.append(request)
+            seen.append(len(flying))
+            if len(flying) == 2:
+                pair.set()
+        pair.wait(5)
+        time.sleep(0.1)
+        with lock:
+            flying.pop()
+        return watches(request)
+
+    server.answer = slow
+    assert run("--batch-size", 3, concurrency=2).code == 0
+    assert max(seen) == 2
+
+
+@pytest.mark.parametrize("reaction", [(422, "unknown field"), completion("Hello")])
+def test_a_server_without_constraints_is_told_apart(run, server, reaction):
+    server.answer = lambda request: reaction if "structured_outputs" in request else watches(request)
+    result = run(protocol=None)
+    assert result.code == 2
+    assert "--protocol generate" in result.err
+
+
+def test_a_server_cannot_rank(run, server):
+    result = run(protocol="rank")
+    assert (result.code, server.requests) == (2, [])
+    assert "choose" in result.err
+
+
+@pytest.mark.parametrize("protocol", ["choose", "generate"])
+@pytest.mark.parametrize(
+    ("status", "advice"), [(401, "OPENAI_API_KEY"), (404, "-M checkpoint"), (400, "-M checkpoint")]
+)
+def test_what_no_retry_mends_ends_the_run(run, server, monkeypatch, protocol, status, advice):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    server.answer = lambda _: (status, f"no, and your key was {KEY}")
+    result = run("--allow-missing", protocol=protocol)
+    assert result.code == 2
+    assert advice in result.err
+    assert KEY not in result.err
+
+
+def test_a_server_that_is_down_is_named(run, server):
+    server.__exit__()
+    result = run(retries=0)
+    assert result.code == 2
+    assert f"No server answers at {server.url}" in result.err
+
+
+def test_the_key_is_sent_and_never_stored(run, server, monkeypatch, tmp_path):
+    monkeypatch.setenv("MY_KEY", KEY)
+    result = run(api_key_env="MY_KEY", revision="a")
+    assert (result.code, server.keys) == (0, {f"Bearer {KEY}"})
+    assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+
+
+def test_options_that_could_hold_a_secret_are_refused_unrepeated(run, server):
+    secrets = [
+        {"base_url": server.url.replace("//", f"//me:{KEY}@")},
+        {"base_url": f"{server.url}?key={KEY}"},
+        {"api_key_env": KEY},
+        {"api_key": KEY},
+    ]
+    for options in secrets:
+        result = run(**options)
+        assert result.code == 2
+        assert KEY not in result.err
+    assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"base_url": ""}, "-M base_url="),
+        ({"checkpoint": ""}, "-M checkpoint="),
+        ({"backend": "transformers"}, "-M backend=openai"),
+        ({"prompt": "Guess."}, "{text}"),
+        ({"concurrency": 0}, "concurrency"),
+    ],
+)
+def test_wrong_options_name_the_remedy(run, options, advice):
+    result = run(**options)
+    assert result.code == 2
+    assert advice in result.err
