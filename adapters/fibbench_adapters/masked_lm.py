@@ -41,16 +41,13 @@ class MaskedLm:
         return f"1 {self.checkpoint.fingerprint('transformers')}"
 
     def load(self, device: str, dtype: str) -> None:
-        from transformers import AutoModelForMaskedLM, AutoTokenizer
+        from transformers import AutoModelForMaskedLM
 
-        from fibbench_adapters.loading import load_pretrained
+        from fibbench_adapters.loading import load_pretrained, load_tokenizer
 
         self._model = load_pretrained(AutoModelForMaskedLM, self.checkpoint, device, dtype)
-        tokenizer = AutoTokenizer.from_pretrained(
-            self.checkpoint.folder(weights=False), trust_remote_code=False
-        )
-        # Without its files, transformers quietly builds a tokenizer that knows the special tokens alone.
-        if tokenizer.mask_token is None or len(tokenizer) <= len(tokenizer.all_special_ids):
+        tokenizer = load_tokenizer(self.checkpoint)
+        if tokenizer.mask_token is None:
             raise InputError(
                 f"The checkpoint {self.checkpoint} has no tokenizer with a mask token. "
                 "Give -M checkpoint a masked language model together with its tokenizer's files."

@@ -138,3 +138,8 @@ def test_c3d_reads_both_published_key_layouts():
     ]
     ours = ["conv1a.weight", "conv2a.bias", "conv3a.bias", "conv5b.bias", "fc7.bias"]
     assert list(renamed(dict.fromkeys(theirs))) == ours
+
+
+def test_googlenet_conforms(cli, googlenet):
+    result = cli("check-adapter", "googlenet", "-M", f"checkpoint={googlenet[1]}", "--frames", 1)
+    assert result.code == 0, result.out

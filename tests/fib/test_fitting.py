@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from safetensors.numpy import load_file
 
 from fibbench import Example, InputError, Query, Question, RunError, Training
@@ -31,9 +32,17 @@ def examples(count, seed):
     return made
 
 
-def fit(model, folder, seed=0, progress=lambda *_: None, start=None, train=None):
+def constant_clips():
+    """Features that stay the same through a clip and, like a ReLU network's, lie far from zero."""
+    return [
+        Example(e.question, e.answer, {name: rows[:1] + 10 for name, rows in e.inputs.items()})
+        for e in examples(192, 1)
+    ]
+
+
+def fit(model, folder, seed=0, progress=lambda *_: None, start=None, train=None, device="cpu"):
     folder.mkdir(exist_ok=True)
-    model.load("cpu", "float32")
+    model.load(device, "float32")
     model.fit(Training(train or examples(192, 1), examples(40, 2), ANSWERS, seed, folder, progress, start))
     model.restore(folder)
     return model
@@ -98,6 +107,32 @@ def test_a_killed_fit_resumes_and_ends_with_the_same_bytes(
     assert set(content(tmp_path / "killed")) == {"model.json", "model.safetensors"}
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_a_fit_on_a_gpu_resumes_and_answers_alike_on_a_cpu(tmp_path):
+    def kill(description, done, total):
+        if done == 4:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(BnLstm2d3d(width=8, epochs=3), tmp_path / "killed", progress=kill, device="cuda")
+    models = [fit(BnLstm2d3d(width=8, epochs=3), tmp_path / n, device="cuda") for n in ("killed", "unbroken")]
+    on_cpu, asked = BnLstm2d3d(), queries(examples(8, 3))
+    on_cpu.restore(tmp_path / "unbroken")
+    for model in models:
+        np.testing.assert_allclose(
+            model.rank_answers(asked, ANSWERS), on_cpu.rank_answers(asked, ANSWERS), atol=1e-4
+        )
+
+
+def test_saved_statistics_are_those_of_the_saved_weights(tmp_path):
+    fit(BnLstm2d3d(width=4, epochs=4, steps=1), tmp_path, train=(train := constant_clips()))
+    saved = load_file(tmp_path / "model.safetensors")
+    features = np.mean([video_steps(example.inputs, 1)[0] for example in train], axis=0)
+    np.testing.assert_allclose(
+        saved["video.input_norm.mean"][0], saved["video.input_weight"] @ features, atol=1e-4
+    )
+
+
 def test_another_seed_gives_another_model(tmp_path):
     for seed in (0, 1):
         fit(BnLstmText(width=4, epochs=1), tmp_path / str(seed), seed)
@@ -107,7 +142,7 @@ def test_another_seed_gives_another_model(tmp_path):
 def test_training_stops_early_and_keeps_the_best_epoch(tmp_path):
     model = fit(BnLstmText(width=8, epochs=200), tmp_path, train=examples(640, 1))
     history = described(tmp_path)["training"]["validation_accuracy"]
-    assert len(history) == np.argmax(history) + 1 + 6  # 60 updates, at 10 an epoch
+    assert len(history) == np.argmax(history) + 1 + 10  # 100 updates, at 10 an epoch
     assert history[-1] < max(history)
     validation = examples(40, 2)
     chosen = model.rank_answers(queries(validation), ANSWERS).argmax(axis=1)

@@ -74,9 +74,14 @@ def test_an_answer_that_the_tokenizer_cannot_spell_comes_last(checkpoint):
 
 
 @pytest.mark.parametrize(
-    ("kind", "message"), [(BertModel, "lacks weights"), (BertForMaskedLM, "no tokenizer")]
+    ("kind", "message"), [(BertModel, "lacks weights"), (BertForMaskedLM, "no tokenizer.json")]
 )
 def test_a_checkpoint_without_its_head_or_tokenizer_is_refused(kind, message, tmp_path):
     kind(CONFIG).save_pretrained(tmp_path / "bert")
     with pytest.raises(InputError, match=message):
         rank(tmp_path / "bert", ["the _____"], ["dog"])
+
+
+def test_it_conforms(cli, checkpoint):
+    result = cli("check-adapter", "masked-lm", "-M", f"checkpoint={checkpoint}")
+    assert result.code == 0, result.out

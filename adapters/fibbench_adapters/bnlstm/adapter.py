@@ -48,7 +48,7 @@ class BnLstmText:
         self._device = "cpu"
 
     def fingerprint(self) -> str:
-        return f"{_REVISION} torch=={version('torch')} {self._recipe}"
+        return f"{_REVISION} torch=={version('torch')} {self._recipe} {self._reduced} {self.steps}"
 
     def load(self, device: str, dtype: str) -> None:
         self._device = device

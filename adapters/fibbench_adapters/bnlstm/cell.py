@@ -6,7 +6,8 @@ So padding never enters a statistic.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -87,6 +88,17 @@ class BatchNormLSTM(nn.Module):
         self.recurrent_norm = StepNorm(4 * width, steps)
         self.cell_norm = StepNorm(width, steps)
         self.register_buffer("updates", torch.zeros(steps))
+        self._momentum = MOMENTUM
+
+    @contextmanager
+    def measuring_afresh(self) -> Iterator[None]:
+        """The running statistics become the plain mean of those of the batches inside the block."""
+        self.updates.zero_()
+        self._momentum = 0.0
+        try:
+            yield
+        finally:
+            self._momentum = MOMENTUM
 
     def forward(self, packed: Tensor, live: Sequence[int], rows: int) -> Tensor:
         """Return the last hidden state of each of `rows` sequences, longest first.
@@ -124,4 +136,4 @@ class BatchNormLSTM(nn.Module):
         measured = sum(count >= FEWEST_ROWS for count in live[: len(self.updates)])
         self.updates[:measured] += 1
         # The first batches are plainly averaged, so that the starting values leave no trace.
-        return [max(MOMENTUM, 1 / count) for count in self.updates[:measured].tolist()]
+        return [max(self._momentum, 1 / count) for count in self.updates[:measured].tolist()]

@@ -77,12 +77,16 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return self.classifier.weight.device
 
+    @property
+    def layers(self) -> list[BatchNormLSTM]:
+        return [layer for layer in (self.before, self.after, self.video) if layer]
+
     @torch.no_grad()
     def initialise(self, recipe: Recipe, generator: torch.Generator) -> None:
         self.embedding.weight.normal_(std=recipe.embedding_std, generator=generator)
         self.classifier.weight.normal_(std=recipe.classifier_std, generator=generator)
         self.classifier.bias.zero_()
-        for layer in filter(None, (self.before, self.after, self.video)):
+        for layer in self.layers:
             layer.input_weight.normal_(std=recipe.lstm_std, generator=generator)
             layer.recurrent_weight.normal_(std=recipe.lstm_std, generator=generator)
             layer.input_norm.gain.fill_(recipe.input_gain)

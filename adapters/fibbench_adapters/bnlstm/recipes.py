@@ -22,8 +22,8 @@ class Recipe:
     forget_bias: float
     lstm_std: float
     embedding_std: float
+    classifier_std: float
     recurrent_gain: float = 0.1
-    classifier_std: float = 0.01
     classifier_dropout: float = 0.5
     largest_gradient: float = 10.0
     width: int = 320
@@ -36,14 +36,15 @@ RECIPES = {
         epochs=30,
         patience=3,
         averaging=0.998,
-        weight_decay=0.0,
+        weight_decay=0.05,
         label_smoothing=0.1,
-        embedding_dropout=0.4,
+        embedding_dropout=0.5,
         input_gain=0.5,
         cell_gain=0.5,
         forget_bias=0.0,
         lstm_std=0.03,
-        embedding_std=0.3,
+        embedding_std=0.1,
+        classifier_std=0.03,
     ),
     # The settings of the authors' released code, which never stops early.
     "paper": Recipe(
@@ -60,5 +61,6 @@ RECIPES = {
         forget_bias=1.0,
         lstm_std=0.001,
         embedding_std=0.01,
+        classifier_std=0.01,
     ),
 }

@@ -9,6 +9,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -28,10 +29,11 @@ from fibbench_adapters.bnlstm.vocabulary import Sides, Vocabulary
 CHECKPOINT = "checkpoint.safetensors"
 SECONDS_BETWEEN_CHECKPOINTS = 300
 """Besides the one after each epoch."""
-_LEAST_PATIENCE = 60
+_LEAST_PATIENCE = 100
 """In updates: a few epochs of a tiny training set are too few to judge by."""
 _VALIDATION_BATCH = 256
-_ORDER, _STEP = range(2)
+_STATISTICS_BATCHES = 40
+_ORDER, _STEP, _STATISTICS = range(3)
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class Trainer:
         self._resume()
         while not self._finished():
             self._train_epoch()
+            self._measure_statistics()
             accuracy = self._validate()
             if accuracy > max(self.accuracies, default=-1):
                 self.best = {k: v.to("cpu", copy=True) for k, v in self.averaged.state_dict().items()}
@@ -111,10 +114,11 @@ class Trainer:
 
     def _train_epoch(self) -> None:
         epoch = len(self.accuracies)
-        order = np.random.default_rng([self.training.seed, _ORDER, epoch]).permutation(len(self.questions))
         saved = time.monotonic()
         self.network.train()
-        for rows in np.array_split(order, self.batches)[self.updates - epoch * self.batches :]:
+        for rows in self._shuffled_batches(self._random(_ORDER, epoch))[
+            self.updates - epoch * self.batches :
+        ]:
             self._report(epoch + 1, self.recipe.epochs * self.batches)
             self.update(rows.tolist())
             if time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS:
@@ -125,15 +129,19 @@ class Trainer:
         best = f", best validation {max(self.accuracies):.1f} %" if self.accuracies else ""
         self.training.progress(f"Training, epoch {epoch}{best}", self.updates, total)
 
+    def _logits(self, network: Network, rows: Sequence[int], random: np.random.Generator) -> Tensor:
+        generator = torch.Generator(network.device).manual_seed(int(random.integers(2**63)))
+        dropout = Dropout(self.recipe.embedding_dropout, self.recipe.classifier_dropout, generator)
+        watched = None
+        if self.plan.watches:
+            watched = network.watch([self._clip(self.training.examples[row], random) for row in rows])
+        return network([self.questions[row] for row in rows], watched, dropout)
+
     def update(self, rows: Sequence[int]) -> None:
-        recipe, device = self.recipe, self.network.device
-        random = np.random.default_rng([self.training.seed, _STEP, self.updates])
-        generator = torch.Generator(device).manual_seed(int(random.integers(2**63)))
-        dropout = Dropout(recipe.embedding_dropout, recipe.classifier_dropout, generator)
-        examples = [self.training.examples[row] for row in rows]
-        watched = self.network.watch([self._clip(e, random) for e in examples]) if self.plan.watches else None
-        logits = self.network([self.questions[row] for row in rows], watched, dropout)
-        targets = torch.tensor([self.vocabulary.columns[e.answer] for e in examples], device=device)
+        recipe = self.recipe
+        logits = self._logits(self.network, rows, self._random(_STEP, self.updates))
+        columns = [self.vocabulary.columns[self.training.examples[row].answer] for row in rows]
+        targets = torch.tensor(columns, device=logits.device)
         self.optimiser.zero_grad()
         functional.cross_entropy(logits, targets, label_smoothing=recipe.label_smoothing).backward()
         norm = torch.nn.utils.get_total_norm(
@@ -154,6 +162,22 @@ class Trainer:
             pairs = zip(self.averaged.state_dict().values(), self.network.state_dict().values(), strict=True)
             for average, value in pairs:
                 average.lerp_(value, weight)
+
+    @torch.no_grad()
+    def _measure_statistics(self) -> None:
+        """Statistics gathered in training trail the weights, which can cost half the accuracy."""
+        random = self._random(_STATISTICS, self.updates)
+        with ExitStack() as stack:
+            for layer in self.averaged.train().layers:
+                stack.enter_context(layer.measuring_afresh())
+            for rows in self._shuffled_batches(random)[:_STATISTICS_BATCHES]:
+                self._logits(self.averaged, rows.tolist(), random)
+
+    def _random(self, purpose: int, number: int) -> np.random.Generator:
+        return np.random.default_rng([self.training.seed, purpose, number])
+
+    def _shuffled_batches(self, random: np.random.Generator) -> list[np.ndarray]:
+        return np.array_split(random.permutation(len(self.questions)), self.batches)
 
     def _clip(self, example: Example, random: np.random.Generator | None = None) -> np.ndarray:
         assert example.inputs is not None
