@@ -143,6 +143,7 @@ WORLDS = {
     "34 clips, strong model": World(34, 18, 12, kept=0.8, inside=0.9, outside=0.99),
     "34 clips, small split": World(34, 18, 12, kept=0.3, inside=0.8, outside=0.94),
     "34 clips, alike in a group": World(34, 18, 12, kept=0.7, inside=0.7, outside=0.95, likeness=0.85),
+    "34 clips, steep drop": World(34, 18, 12, kept=0.8, inside=0.5, outside=0.99, likeness=0.8),
     "ungrouped": World(5000, 5000, 400, kept=0.45, inside=0.55, outside=0.85),
     "17 films": World(30349, 17, 900, kept=0.8, inside=0.25, outside=0.8, likeness=0.02, films=True),
 }

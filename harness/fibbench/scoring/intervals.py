@@ -154,13 +154,15 @@ def drop(
     size_full = 1 / float(per_full**2 @ full.cell_size)
 
     # Four pseudo-samples, right or wrong and inside or outside, keep the width above zero at a perfect score.
+    # They count double with classes, where only the few that lie on both sides show any spread.
+    weight = _PSEUDO_WEIGHT * (2 if np.count_nonzero(weights) > 1 else 1)
     extremes = np.array([-1.0 if paired else 0.0, 1.0])
-    padded_inside, padded_full = size_inside + 2 * _PSEUDO_WEIGHT, size_full + 4 * _PSEUDO_WEIGHT
-    mean_inside = (weights @ part.means * size_inside + _PSEUDO_WEIGHT * extremes.sum()) / padded_inside
-    mean_full = (weights @ full.means * size_full + 2 * _PSEUDO_WEIGHT * extremes.sum()) / padded_full
+    padded_inside, padded_full = size_inside + 2 * weight, size_full + 4 * weight
+    mean_inside = (weights @ part.means * size_inside + weight * extremes.sum()) / padded_inside
+    mean_full = (weights @ full.means * size_full + 2 * weight * extremes.sum()) / padded_full
     outside_shift = (extremes - mean_full) / padded_full
     inside_shift = outside_shift - (extremes - mean_inside) / padded_inside
-    pseudo = _PSEUDO_WEIGHT * float(outside_shift @ outside_shift + inside_shift @ inside_shift)
+    pseudo = weight * float(outside_shift @ outside_shift + inside_shift @ inside_shift)
     variance = float(shifts @ shifts) * (size_inside / padded_inside) ** 2 + pseudo
     return _around(value, float(mean_full - mean_inside), variance, groups, limit=2 if paired else 1)
 
