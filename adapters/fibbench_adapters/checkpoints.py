@@ -18,6 +18,7 @@ import xxhash
 from fibbench import InputError, ModelFacts
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pth", ".pt", ".ckpt")
+_WEIGHT_FORMATS = (r"(^|/)model(-.*)?\.safetensors$", r"(^|/)pytorch_model(-.*)?\.bin$", r"\.safetensors$")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 # What a training script leaves beside the weights. It can be several times their size.
 _TRAINING_STATE = re.compile(r"(optimizer|scheduler|scaler|rng_state|trainer_state|training_args).*|.*\.md")
@@ -143,12 +144,9 @@ class Checkpoint:
         self._refuse_lone_file()
         if self.local:
             return self.local
-        wanted = [name for name in self.files if _is_beside_model(name)]
-        suffixes = [".json", ".txt", ".model", ".jinja"]
-        if weights:
-            safe = any(name.endswith(".safetensors") and "/" not in name for name in wanted)
-            suffixes.append(".safetensors" if safe else ".bin")
-        paths = [self.file(name) for name in wanted if name.endswith(tuple(suffixes))]
+        names = [name for name in self.files if _is_beside_model(name)]
+        wanted = [name for name in names if name.endswith((".json", ".txt", ".model", ".jinja"))]
+        paths = [self.file(name) for name in wanted + (_one_copy(names) if weights else [])]
         return min((path.parent for path in paths or [self.file("config.json")]), key=lambda p: len(p.parts))
 
     def model_type(self, *accepted: str) -> str:
@@ -163,7 +161,7 @@ class Checkpoint:
 
     def describe(self, default: ModelFacts, known: Mapping[str, ModelFacts] | None = None) -> ModelFacts:
         """The facts of this checkpoint: the default's, an entry of `known`, or undeclared."""
-        table = {} if self.local else {default.checkpoint: default, **(known or {})}
+        table = {} if self.local else {str(default.checkpoint): default, **(known or {})}
         facts = table.get(self.name, ModelFacts())
         summary = facts.summary or default.summary
         return replace(facts, summary=summary, checkpoint=self.name, revision=self.revision)
@@ -177,7 +175,7 @@ class Checkpoint:
         digest = xxhash.xxh3_128()
         for name in self.files:
             with self.file(name).open("rb") as file:
-                content = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+                content = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
             digest.update(json.dumps([name if self.local.is_dir() else "", content]).encode())
         return digest.hexdigest()
 
@@ -239,6 +237,16 @@ def _is_beside_model(name: str) -> bool:
     folder, _, base = name.rpartition("/")
     in_place = not folder or re.fullmatch(r"\d+_\w+|additional_chat_templates", folder)
     return bool(in_place) and not base.startswith(".") and not _TRAINING_STATE.fullmatch(base)
+
+
+def _one_copy(names: list[str]) -> list[str]:
+    """Of each folder's weights, which are often there in several formats, those that loaders prefer."""
+    chosen = []
+    for folder in sorted({name.rpartition("/")[0] for name in names}):
+        inside = [name for name in names if name.rpartition("/")[0] == folder]
+        formats = ([name for name in inside if re.search(form, name)] for form in _WEIGHT_FORMATS)
+        chosen += next(filter(None, formats), [])
+    return chosen
 
 
 def _model_files(folder: Path) -> list[str]:

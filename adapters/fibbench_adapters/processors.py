@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,8 +33,14 @@ def read_preprocess(checkpoint: Checkpoint, size: Any = None, resample: int = 2)
 def pair(size: Any) -> tuple[int, int]:
     if isinstance(size, Mapping):
         size = size["height"], size["width"]
-    height, width = (size, size) if isinstance(size, int) else size
-    return int(height), int(width)
+    height, width = size if isinstance(size, list | tuple) else (size, size)
+    return _side(height), _side(width)
+
+
+def _side(value: Any) -> int:
+    if not (isinstance(value, int | float) and value >= 1 and value % 1 == 0):
+        raise ValueError(f"{value!r} is not a number of pixels")
+    return int(value)
 
 
 def _settings(checkpoint: Checkpoint) -> Mapping[str, Any]:
@@ -56,8 +63,9 @@ def _geometry(settings: Mapping[str, Any], model_size: Any) -> tuple[Any, Any]:
     size = settings["size"]
     if isinstance(size, Mapping):
         size = {key: value for key, value in size.items() if value is not None}
-        size = size["shortest_edge"] if size.keys() == {"shortest_edge"} else pair(size)
-    resize = size if isinstance(size, int) and not settings.get("default_to_square") else pair(size)
+        resize: Any = _side(size["shortest_edge"]) if size.keys() == {"shortest_edge"} else pair(size)
+    else:
+        resize = pair(size) if isinstance(size, list) or settings.get("default_to_square") else _side(size)
     if not settings.get("do_center_crop", isinstance(resize, int) or settings.get("crop_size")):
         return resize, None
     # The first VideoMAE and X-CLIP configs crop, but leave the size to the model.
@@ -79,5 +87,7 @@ def _normalisation(settings: Mapping[str, Any]) -> tuple[Any, Any]:
 
 
 def _channels(values: Any) -> list[float]:
-    red, green, blue = values if isinstance(values, list) else [values] * 3
-    return [float(red), float(green), float(blue)]
+    channels = values if isinstance(values, list) else [values] * 3
+    if len(channels) != 3 or not all(isinstance(v, int | float) and math.isfinite(v) for v in channels):
+        raise ValueError(f"{values!r} is not a number for each of red, green and blue")
+    return channels

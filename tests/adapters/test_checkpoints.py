@@ -28,6 +28,7 @@ def files_at(commit):
         "preprocessor_config.json": json.dumps(processor),
         "model.safetensors": f"weights of {commit}",
         "pytorch_model.bin": "the same again",
+        "consolidated.safetensors": "and again",
         "onnx/model.safetensors": "an export",
     }
 

@@ -186,3 +186,15 @@ def test_real_resnet18_equals_the_library_on_the_same_crop(real_frames):
     # Of a margin of 11 rows, torchvision leaves 6 above the crop, and the harness 5.
     transform.transforms[1] = lambda image: image.crop((44, 5, 268, 229))
     assert error_share(found, library(torch.stack([transform(image) for image in images]))) < 1e-4
+
+
+@pytest.mark.real
+def test_real_vjepa2_equals_the_library(real_frames):
+    import transformers
+
+    name = "facebook/vjepa2-vitl-fpc64-256"
+    pixels = transformers.AutoVideoProcessor.from_pretrained(name)(real_frames, return_tensors="pt")
+    library = transformers.AutoModel.from_pretrained(name).requires_grad_(False)
+    expected = library.get_vision_features(pixels.pixel_values_videos)[0].mean(0)
+    # The library resizes with torchvision, which is a grey level away from PIL here and there.
+    assert error_share(on_clip(opened("vjepa2", frames=4), "encode_videos", real_frames), expected) < 0.02

@@ -106,6 +106,11 @@ def truncate(path):
             lambda folder: edit_json(folder / "preprocessor_config.json", size=64, crop_size=48),
             "takes .32, 32",
         ),
+        (lambda folder: edit_json(folder / "preprocessor_config.json", size="32"), "'32' is not a number"),
+        (
+            lambda folder: edit_json(folder / "preprocessor_config.json", image_std=[1, np.nan, 1]),
+            "each of red",
+        ),
         (lambda folder: (folder / "config.json").unlink(), "has no config.json"),
         (lambda folder: (folder / "config.json").write_text("{"), "not valid JSON"),
         (lambda folder: edit_json(folder / "config.json", model_type="bert"), "is of type 'bert'"),
@@ -219,6 +224,7 @@ def test_xclip_scores_are_its_full_forward_pass_with_each_text_encoded_once(tmp_
     "settings",
     [
         {"do_normalize": False},
+        {"size": {"shortest_edge": 36}, "default_to_square": True},  # as V-JEPA 2 is published
         {"do_rescale": False, "image_mean": [104, 117, 123], "image_std": [1, 1, 1]},
         {"rescale_factor": 1 / 127.5, "image_mean": 1.0, "image_std": 0.5},
         {"size": {"height": 40, "width": 36}, "resample": 3},
