@@ -1,0 +1,26 @@
+"""Records of schema 1, which every later release must read and score alike. The toy ones are made up."""
+
+import fibbench
+from fibbench.records.bias import load_bias
+from support import REPOSITORY
+
+FROZEN = REPOSITORY / "tests" / "frozen" / "records-1"
+
+
+def test_frozen_records_open():
+    (ablated,) = map(fibbench.load_run, FROZEN.glob("demo/*_reverse_*"))
+    (intact,) = map(fibbench.load_run, FROZEN.glob(f"demo/*_{ablated.setup.intact_run}"))
+    assert (intact.model, intact.coverage["scored"], len(intact.samples)) == ("motion", 96, 96)
+    gap = fibbench.compare(intact, ablated)["difference"]["debiased"]["top1"]
+    assert gap["value"] == ablated.summary["ablation_drop"]["debiased"]["top1"]["value"] == 100
+    (retrieval,) = map(fibbench.load_run, FROZEN.glob("toy-retrieval/*"))
+    assert [retrieval.scores["full"][key]["value"] for key in ("r1", "r5", "median_rank")] == [12.5, 75, 2.5]
+    (bias,) = map(load_bias, FROZEN.glob("toy/bias_*"))
+    assert (bias.summary["chance"], bias.summary["share_kept"]) == (25, 25)
+
+
+def test_frozen_records_pass_the_check(cli):
+    assert cli("leaderboard", "--results", FROZEN).code == 0
+    done = cli("leaderboard", "--results", FROZEN, "--check")
+    assert done.code == 0, done.err
+    assert "records: 5" in done.err
