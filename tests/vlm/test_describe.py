@@ -59,7 +59,13 @@ def test_it_writes_the_authors_format_with_raw_replies_beside_it(describe, tmp_p
     raw = json.loads((tmp_path / "descriptions/replies_walls_test.jsonl").read_text().splitlines()[0])
     assert raw["replies"]["objects"][0]["text"] == "Sure:\n1. Wall\n10. red paint (wet)."
     assert (test["part"], train["part"], test["coverage"]["described"]) == ("test", "train", 3)
-    assert test["replies"]["summary"] == {"frames": 6, "empty": 0, "unparsable": 0, "cut_off": 6}
+    assert test["replies"]["summary"] == {
+        "frames": 6,
+        "empty": 0,
+        "unparsable": 0,
+        "cut_off": 6,
+        "no_activity": 0,
+    }
     assert str(tmp_path) not in (tmp_path / "descriptions/provenance_walls_test.json").read_text()
 
 
@@ -115,6 +121,13 @@ def test_ignored_instructions_are_counted_and_warned_of(describe, server, tmp_pa
     assert re.search(r"objects +6 +33.3 % +33.3 % +0.0 %", result.out)
     assert "67 % of the test frames have no usable objects" in result.err
     assert [texts["objects"][0] for texts in read(tmp_path).values()] == ["", "", "wall, blue paint"]
+
+
+def test_an_llm_that_never_finds_an_activity_is_warned_of(describe, server):
+    assert "no activity" not in describe("--concept", "activities").err
+    server.answer = lambda request: obedient(request) if images_of(request) else completion("None.")
+    result = describe("--concept", "activities", "-L", "checkpoint=idle", "-L", "revision=v1", "--overwrite")
+    assert "no activity in 100 % of the test frames" in result.err
 
 
 @pytest.mark.parametrize("trouble", ["missing", "unreadable", "failed"])

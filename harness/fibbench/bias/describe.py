@@ -237,6 +237,7 @@ class _Describer:
                 counts = self._counts[concept]
                 counts.update(answer.parsed.status for answer in row if answer.parsed.status != "ok")
                 counts.update(frames=len(row), cut_off=sum(a.reply.cut_off for a in row if a.reply))
+                counts.update(no_activity=sum(answer.parsed.text == NO_ACTIVITY for answer in row))
         descriptions.write("\n}\n")
 
     def _described(self) -> Iterator[tuple[str, dict[str, list[_Answer]]]]:

@@ -30,6 +30,7 @@ class ReplyCounts(Frozen):
     empty: int = 0
     unparsable: int = 0
     cut_off: int = 0
+    no_activity: int = 0
 
     def percent(self, count: int) -> float:
         return 100 * count / max(self.frames, 1)

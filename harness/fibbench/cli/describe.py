@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fibbench.bias.describe_provenance import Provenance
 
 _HIGH_PERCENT = 20
+_HIGH_PERCENT_IDLE = 50
 
 Vlm = Annotated[str | None, Option("--model", metavar="NAME", help="The VLM. Default: qwen3-vl.")]
 Llm = Annotated[
@@ -146,6 +147,12 @@ def _warn_of_lost_replies(provenance: Provenance) -> None:
                 "measured from it will be too low. Small models often ignore instructions: "
                 f"try a larger {flag}."
             )
+    activities = provenance.replies.get("activities")
+    if activities and (idle := activities.percent(activities.no_activity)) >= _HIGH_PERCENT_IDLE:
+        warn(
+            f"The LLM found no activity in {idle:.0f} % of the {provenance.setup.part} frames. If their "
+            "descriptions do name actions, it is repeating a worked example: try a larger --llm."
+        )
 
 
 def _show(path: Path, provenance: Provenance) -> None:
