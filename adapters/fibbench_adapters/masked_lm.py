@@ -67,9 +67,8 @@ class MaskedLm:
         for answers in self._by_length(candidates):
             for start in range(0, len(order), _ROWS_A_PASS):
                 rows = order[start : start + _ROWS_A_PASS]
-                scores[np.ix_(rows, list(answers))] = self._score(
-                    [sides[r] for r in rows], [*answers.values()]
-                )
+                found = self._score([sides[row] for row in rows], list(answers.values()))
+                scores[rows[:, None], np.fromiter(answers, int)] = found
         return scores
 
     def _tokens(self, texts: Sequence[str]) -> list[list[int]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
@@ -48,7 +49,8 @@ class BnLstmText:
         self._device = "cpu"
 
     def fingerprint(self) -> str:
-        return f"{_REVISION} torch=={version('torch')} {self._recipe} {self._reduced} {self.steps}"
+        settings = hashlib.sha256(repr((self._recipe, self._reduced, self.steps)).encode()).hexdigest()
+        return f"{_REVISION} {settings[:16]} torch=={version('torch')}"
 
     def load(self, device: str, dtype: str) -> None:
         self._device = device

@@ -84,7 +84,11 @@ def task_captions(dataset: Dataset) -> list[Caption]:
             parts["validation"] = dataset.load("validation").samples
     return [
         Caption(
-            _video(sample, dataset.data), sample.text, sample.group, part, sample.clip and sample.clip.segment
+            _video(sample, dataset.data),
+            sample.text,
+            sample.group,
+            part,
+            sample.clip.segment if sample.clip else None,
         )
         for part, samples in parts.items()
         for sample in samples
