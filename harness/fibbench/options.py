@@ -64,6 +64,8 @@ def changed_options(factory: Any, resolved: Mapping[str, Any]) -> dict[str, Any]
 
 def publishable(value: Any) -> Any:
     """The value as JSON, with a placeholder for the folder of any absolute path."""
+    if getattr(value, "ndim", None) == 0:  # a NumPy or torch scalar
+        value = value.item()
     if isinstance(value, Mapping):
         return {str(key): publishable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

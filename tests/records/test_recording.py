@@ -97,6 +97,11 @@ def test_a_record_holds_no_absolute_path(tmp_path):
     assert run.setup.task.notes == ["Skipped <local>/a.txt; see https://example.org/a/b"]
 
 
+def test_numpy_numbers_are_stored_as_numbers(tmp_path):
+    run = store(tmp_path, [1, 2], protocol_details={"share": np.float32(0.5), "count": np.int64(3)})
+    assert fibbench.load_run(run.run_dir).setup.protocol.details == {"share": 0.5, "count": 3}
+
+
 @pytest.mark.parametrize("step", ["fsync", "rename"])
 def test_a_failed_write_keeps_the_old_record(tmp_path, monkeypatch, step):
     old, rename = store(tmp_path, [1, 2]), os.rename
