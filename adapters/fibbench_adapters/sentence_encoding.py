@@ -53,10 +53,11 @@ class SentenceEncoder:
         from sentence_transformers import SentenceTransformer
         from transformers import AutoModel
 
-        from fibbench_adapters.loading import load_pretrained, quiet_transformers
+        from fibbench_adapters.loading import load_pretrained, load_tokenizer, quiet_transformers
 
         # sentence-transformers leaves absent weights random and cannot be asked which, so a trial load asks.
         load_pretrained(AutoModel, self.checkpoint, "cpu", dtype, unused=("pooler.", "decoder."))
+        load_tokenizer(self.checkpoint)
         try:
             with quiet_transformers():
                 self._model = SentenceTransformer(

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fibbench
-from fibbench.bias import describe as job
+from fibbench.bias import describe_writing
 from fibbench.bias.describe_provenance import read_provenance
 from fibbench.bias.description_files import descriptions_name
 from support import REPOSITORY
@@ -44,7 +44,7 @@ def describe(cli, server, walls):
 
 
 def test_it_writes_the_authors_format_with_raw_replies_beside_it(describe, tmp_path, monkeypatch):
-    monkeypatch.setattr(job, "_FRAMES_AT_ONCE", 4)
+    monkeypatch.setattr(describe_writing, "_FRAMES_AT_ONCE", 4)
     test, train = describe("--json").lines
     written = read(tmp_path)
     assert written["test-red"] == {

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fibbench
+from fibbench_adapters.vlm import openai_backend
 from support.chat_server import colour_of, completion, images_of, text_of
 
 KEY = "sk-test-0123456789"
@@ -167,6 +168,14 @@ def test_a_server_that_is_down_is_named(run, server):
     result = run(retries=0)
     assert result.code == 2
     assert f"No server answers at {server.url}" in result.err
+
+
+def test_a_run_gives_up_on_a_server_that_only_fails(run, server, monkeypatch):
+    monkeypatch.setattr(openai_backend, "_MOST_FAILURES_IN_A_ROW", 2)
+    server.answer = lambda _: (503, "overloaded")
+    result = run("--batch-size", 1, "--allow-missing", retries=0)
+    assert (result.code, len(server.requests)) == (1, 2)
+    assert "overloaded" in result.err
 
 
 def test_the_key_is_sent_and_never_stored(run, server, monkeypatch, tmp_path):

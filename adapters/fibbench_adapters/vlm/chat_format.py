@@ -26,6 +26,8 @@ class ChatFormat:
         # Tiles would multiply a frame's tokens by up to 17; these models were trained on video without them.
         tiles = checkpoint.config.get("model_type") in _TILING_MODELS
         self.image_options = {"do_image_splitting": False} if tiles else {}
+        # Without a vocabulary, transformers builds an empty one and says nothing.
+        checkpoint.file("tokenizer.json", "tokenizer.model", "vocab.json")
         loader = AutoProcessor if self.sees_images else AutoTokenizer
         try:
             with quiet_transformers():

@@ -13,11 +13,12 @@ import openai
 from PIL import Image
 from pydantic import BaseModel, Field, ValidationError
 
-from fibbench import Failure, InputError, Reply
+from fibbench import Failure, InputError, Reply, RunError
 from fibbench_adapters.vlm.prompts import ClipPrompts, Prompt, candidates_by_spelling
 from fibbench_adapters.vlm.server import Server
 
 _REFUSED = (400, 413, 422)
+_MOST_FAILURES_IN_A_ROW = 64
 # No model says this by itself, so hearing it shows that the server applies the constraint.
 _PROBE_WORD = "quillwort"
 
@@ -53,18 +54,37 @@ class OpenAiBackend:
         )
         self._has_answered = False
         self._constrains = False
+        self._failures_in_a_row: list[Failure] = []
 
     def choose(self, clips: Sequence[ClipPrompts], candidates: Sequence[str]) -> list[Reply | Failure]:
+        self._check_alive()
         if failure := self._check_constraint():
-            return [failure for clip in clips for _ in clip.prompts]
+            return self._noted([failure for clip in clips for _ in clip.prompts])
         meant = candidates_by_spelling(candidates)
         return [
             Reply(meant.get(reply.text, reply.text), reply.cut_off) if isinstance(reply, Reply) else reply
-            for reply in self._ask_all(clips, list(meant))
+            for reply in self._noted(self._ask_all(clips, list(meant)))
         ]
 
     def generate(self, clips: Sequence[ClipPrompts]) -> list[Reply | Failure]:
-        return self._ask_all(clips, [])
+        self._check_alive()
+        return self._noted(self._ask_all(clips, []))
+
+    def _noted(self, replies: list[Reply | Failure]) -> list[Reply | Failure]:
+        for reply in replies:
+            if isinstance(reply, Failure):
+                self._failures_in_a_row.append(reply)
+            else:
+                self._failures_in_a_row.clear()
+        return replies
+
+    def _check_alive(self) -> None:
+        """Retrying every request of a large dataset on a dead server would take hours."""
+        if len(failures := self._failures_in_a_row) >= _MOST_FAILURES_IN_A_ROW:
+            raise RunError(
+                f"The last {len(failures):,} requests to {self._server.base_url} all failed: "
+                f"{failures[-1].reason}.\nRun the command again when the server is well."
+            )
 
     def _check_constraint(self) -> Failure | None:
         """Some servers refuse `structured_outputs`, and others ignore it without a word."""

@@ -70,7 +70,7 @@ def _summary(reply: str) -> str:
 
 def _items(reply: Reply, concept: str) -> list[str]:
     """The list's items, without the chatter around them or an item that the token cap broke off."""
-    lines = []
+    lines: list[str] = []
     for line in reply.text.replace("**", "").strip().splitlines():
         lines += _NUMBER_IN_LINE.split(line) if _MARKER.match(line) and " 2" in line else [line]
     if any(_MARKER.match(line) for line in lines):

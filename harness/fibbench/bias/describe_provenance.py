@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from pydantic import Field
 
@@ -12,7 +12,7 @@ from fibbench.records.folders import read_document
 from fibbench.records.setup import Frozen, InputModel, Options, Text
 from fibbench.task import Part
 
-PROVENANCE_SCHEMA = 1
+PROVENANCE_SCHEMA: Final = 1
 METHOD = (
     "UTD-style. The steps and the file format are those of the UTD authors' code. The prompts, the worked "
     "examples and the parsing are fibbench's, so these are not the authors' descriptions."
