@@ -11,15 +11,19 @@ from typing import Annotated, NoReturn
 import typer
 
 from fibbench.cli import (
+    bias,
     cache,
     check_adapter,
     compare,
     data,
+    debias,
     describe,
     leaderboard,
     listing,
     make_questions,
     run,
+    score,
+    sweep,
 )
 from fibbench.errors import FibbenchError, InputError
 from fibbench.terminal import plain, stderr
@@ -33,8 +37,12 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(run.run)
+app.command()(score.score)
+app.command()(sweep.sweep)
 app.command("make-questions")(make_questions.make_questions)
 app.command()(describe.describe)
+app.command()(bias.bias)
+app.command()(debias.debias)
 app.command()(leaderboard.leaderboard)
 app.command()(compare.compare)
 app.add_typer(listing.app, name="list")

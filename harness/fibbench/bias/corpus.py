@@ -1,0 +1,207 @@
+"""A dataset's samples, lined up with their descriptions. No video is needed."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fibbench import subsets
+from fibbench.bias.description_files import CONCEPT_KEYS, descriptions_name
+from fibbench.bias.descriptions import Survey, find_descriptions, names_of, read_frames, survey
+from fibbench.bias.settings import DEFAULT_DESCRIPTIONS, BiasSettings
+from fibbench.dataset import Dataset
+from fibbench.errors import DataNotFoundError, InputError, RunError
+from fibbench.files import digest
+from fibbench.protocols.wording import class_texts
+from fibbench.records import Coverage
+from fibbench.task import Sample
+from fibbench.terminal import first_few
+
+
+def source_of(concept: str, time: str) -> str:
+    """Full descriptions are too long to join, so their sequence is made of the summaries."""
+    return "summary" if (concept, time) == ("description", "sequence") else concept
+
+
+@dataclass(frozen=True)
+class Described:
+    """The samples of one part that have all the concepts in use."""
+
+    name: str
+    path: Path
+    samples: Sequence[Sample]
+    """In the order of their ids, so that no result depends on the order of a list."""
+    expected: Sequence[Sample]
+    concepts: Sequence[str]
+    most_frames: int
+    digest: str
+
+    @cached_property
+    def videos(self) -> dict[str, int]:
+        """Each video's row in a table of features."""
+        return {video: row for row, video in enumerate(dict.fromkeys(s.video_id for s in self.samples))}
+
+    @cached_property
+    def rows(self) -> NDArray[np.intp]:
+        """Each sample's row."""
+        return np.array([self.videos[sample.video_id] for sample in self.samples])
+
+    @property
+    def coverage(self) -> Coverage:
+        expected, scored = len(self.expected), len(self.samples)
+        return Coverage(expected=expected, scored=scored, missing=expected - scored)
+
+    def frames(self, concept: str) -> Iterator[tuple[int, list[str]]]:
+        """Each video's row and texts, read from the file anew."""
+        count = 0
+        for video, texts in read_frames(self.path, names_of(self.samples), concept):
+            count += 1
+            yield self.videos[video], texts[: self.most_frames]
+        if count != len(self.videos):
+            raise RunError(f"{self.path} changed while it was being read. Run the command again.")
+
+
+@dataclass(frozen=True)
+class Corpus:
+    dataset: Dataset
+    test: Described
+    train: Described | None
+    untrained: str = ""
+    """Why a classification task has no training part."""
+    classes: Sequence[str] = ()
+    notes: Sequence[str] = field(default_factory=list)
+
+    @property
+    def is_retrieval(self) -> bool:
+        return self.dataset.kind == "retrieval"
+
+    @property
+    def candidates(self) -> int:
+        return len(self.test.videos if self.is_retrieval else self.classes)
+
+    @property
+    def candidate_noun(self) -> str:
+        return "captions" if self.is_retrieval else "class names"
+
+    @property
+    def candidate_texts(self) -> list[str]:
+        """What descriptions are matched with: the classes' names, or each sample's caption."""
+        if self.is_retrieval:
+            return [sample.text for sample in self.test.samples]
+        return class_texts(self.classes, self.dataset.listed.class_texts)
+
+    def targets(self, part: Described) -> NDArray[Any]:
+        """Each sample's right answer: a class's index, or a video's row."""
+        if self.is_retrieval:
+            return part.rows
+        index = {name: position for position, name in enumerate(self.classes)}
+        return np.array([index[sample.target] for sample in part.samples])
+
+    @property
+    def digest(self) -> str:
+        return digest(self.test.digest, self.train and self.train.digest)
+
+
+def open_corpus(
+    settings: BiasSettings, dataset: Dataset, test: Sequence[Sample], concepts: Sequence[str]
+) -> Corpus:
+    """Of `concepts`, those that the test file has are in use."""
+    given, notes = settings.descriptions or DEFAULT_DESCRIPTIONS, list[str]()
+    if settings.limit:
+        test = subsets.limited(test, settings.limit, dataset.kind, settings.seed)
+    path = find_descriptions(given, dataset.facts.dataset, "test")
+    assert path is not None
+    found = survey(path, names_of(test), concepts)
+    if not any(found.videos.values()):
+        raise InputError(_nothing_found("test", path, test, concepts, found))
+    tested = _line_up("test", path, test, found, settings.allow_missing, notes)
+    corpus = Corpus(dataset, tested, None, notes=notes)
+    if corpus.is_retrieval:
+        return _checked(corpus)
+    train, untrained = _training_part(settings, dataset, tested.concepts, notes)
+    classes = sorted({sample.target for sample in (*tested.samples, *(train.samples if train else ()))})
+    if settings.limit:  # fewer samples must not mean fewer rivals
+        classes = sorted({*classes, *(sample.target for sample in dataset.listed.samples)})
+    if len(classes) < len(dataset.listed.classes):
+        notes.append(
+            f"Only the {len(classes):,} classes with clips compete, of {len(dataset.listed.classes):,}."
+        )
+    if train and (shared := train.videos.keys() & tested.videos.keys()):
+        notes.append(f"{len(shared):,} test videos, such as {min(shared)}, are in the training list too.")
+    return _checked(replace(corpus, train=train, untrained=untrained, classes=classes))
+
+
+def _checked(corpus: Corpus) -> Corpus:
+    if corpus.candidates < 2:
+        noun = "video" if corpus.is_retrieval else "class"
+        raise InputError(
+            f"{corpus.dataset.name} has one described {noun}, so there is nothing to tell apart."
+        )
+    return corpus
+
+
+def _training_part(
+    settings: BiasSettings, dataset: Dataset, concepts: Sequence[str], notes: list[str]
+) -> tuple[Described | None, str]:
+    """The part, or why there is none."""
+    try:
+        samples = dataset.train.samples
+    except DataNotFoundError:
+        return None, f"{dataset.name} has no training list here."
+    if settings.train_per_class:
+        samples = subsets.per_class(samples, settings.train_per_class, settings.seed)
+    path = find_descriptions(settings.descriptions or DEFAULT_DESCRIPTIONS, dataset.facts.dataset, "train")
+    if path is None:
+        return None, f"The descriptions' folder holds no {descriptions_name(dataset.facts.dataset, 'train')}."
+    found = survey(path, names_of(samples), concepts)
+    if not any(found.videos.values()):
+        return None, _nothing_found("training", Path(path.name), samples, concepts, found)
+    train = _line_up("training", path, samples, found, settings.allow_missing, notes)
+    if len({sample.target for sample in train.samples}) < 2:
+        return None, "The described training clips are all of one class."
+    return train, ""
+
+
+def _line_up(
+    name: str, path: Path, expected: Sequence[Sample], found: Survey, allow_missing: bool, notes: list[str]
+) -> Described:
+    concepts = [concept for concept, videos in found.videos.items() if videos]
+    lacking = defaultdict(list)
+    for sample in expected:
+        for concept in concepts:
+            if sample.video_id not in found.videos[concept] or not sample.target:
+                lacking[sample.video_id].append(concept)
+    samples = sorted((s for s in expected if s.video_id not in lacking), key=lambda sample: sample.id)
+    if lacking:
+        total = len({sample.video_id for sample in expected})
+        problem = f"{len(lacking):,} of {total:,} {name} videos are missing from"
+        examples = first_few([_with_concepts(video, absent, concepts) for video, absent in lacking.items()])
+        if not allow_missing or not samples:
+            raise InputError(
+                f"{problem} {path}: {examples}.\n"
+                "Describe them, or add --allow-missing to leave them out and count them."
+            )
+        notes.append(f"{problem} {path.name}, and are left out.")
+    labelled = [(sample.id, sample.target, sample.group) for sample in samples]
+    return Described(
+        name, path, samples, expected, concepts, found.most_frames, digest(found.digests, labelled)
+    )
+
+
+def _with_concepts(video: str, absent: Sequence[str], concepts: Sequence[str]) -> str:
+    return video if set(absent) == set(concepts) else f"{video} (no {absent[0]})"
+
+
+def _nothing_found(
+    name: str, path: Path, samples: Sequence[Sample], concepts: Sequence[str], found: Survey
+) -> str:
+    keys = " or ".join(repr(CONCEPT_KEYS[concept]) for concept in concepts)
+    problem = f"{path} has no {keys} for any {name} video, such as {samples[0].video_id}."
+    return f"{problem} Its ids look like {first_few(found.strangers)}." if found.strangers else problem
