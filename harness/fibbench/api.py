@@ -41,13 +41,13 @@ def evaluate(
     results: AnyPath = DEFAULT_RESULTS,
     cache: AnyPath | None = None,
 ) -> Run:
-    """Run one model on one task, store the record and return it. The keywords are the flags of `fibbench run`.
+    """Run one model on one task, store the record and return it. Keywords are the flags of `fibbench run`.
 
     `model` and `task` are registered names, `module:Class`, classes or objects; `task` may be a TOML file.
     With `ablate`, the intact run is stored too, and the ablated one is returned.
     """
     if ablate == "all":
-        raise InputError("`evaluate` returns one run, so call it for each ablation. They share the cache.")
+        raise InputError("`evaluate` returns one run, so call it for each ablation.")
     settings = RunSettings(
         model=model,
         task=TaskSettings(task, task_options or {}, _path(data), _path(splits)),

@@ -97,7 +97,8 @@ def _convert(value: Any, expected: Any) -> Any:
         readings.append(str(value))
     elif isinstance(value, str):
         try:
-            readings.insert(0 if expected is Any else 1, json.loads(value))
+            # A list is taken as a list wherever one is allowed, but `name=1` stays text where text is.
+            readings.insert(0 if expected is Any or value.startswith("[") else 1, json.loads(value))
         except ValueError:
             readings.append(value.lower())
     config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from fibbench.dataset import Dataset, open_dataset
 from fibbench.engine import Engine, Model, open_model
-from fibbench.errors import DataNotFoundError
+from fibbench.errors import DataNotFoundError, InputError
 from fibbench.files import digest
 from fibbench.planning import Plan, plan_run
 from fibbench.protocols import Job, Outcome, Ranked
@@ -32,6 +34,7 @@ def run_all(requested: Sequence[RunSettings], fetch: Fetch | None = None) -> Ite
         plans = _plan_all(requested, fetch)
         for plan in plans:
             plan.protocol.instance.check(plan.job(engine))
+        _check_writable(requested[0].results)
         _warn_of_data(plans)
         while plans:  # a model is let go of after its last plan
             yield from _carry_out(plans.pop(0), engine)
@@ -62,6 +65,12 @@ def _plan(settings: RunSettings, model: Model, dataset: Dataset, fetch: Fetch | 
         if fetch is None or not fetch(dataset, error):
             raise
     return plan_run(settings, model, open_dataset(settings.task, settings.engine.cache))
+
+
+def _check_writable(results: Path) -> None:
+    nearest = next(path for path in (results, *results.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest} is not a folder that can be written to. Choose another --results.")
 
 
 def _warn_of_data(plans: Sequence[Plan]) -> None:

@@ -59,6 +59,9 @@ class Shelf:
             file.write(_checksum(key, payload))
             file.write(payload)
 
+    def discard(self, key: str) -> None:
+        self._path(key).unlink(missing_ok=True)
+
     @contextmanager
     def workshop(self, key: str) -> Iterator[Path]:
         """A folder for training one model, which outlasts a kill and which only one run uses at a time."""

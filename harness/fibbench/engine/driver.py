@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
@@ -76,8 +76,29 @@ def check_same_shape(model: Model, ability: str, first: tuple[int, ...], other: 
     if first != other:
         raise RunError(
             f"{model.name}.{ability} returned shape {first} for one input and {other} for another. "
-            "Its outputs need one shape."
+            "Its outputs need one shape, and its fingerprint must change when they do."
         )
+
+
+@dataclass
+class _OneShape:
+    """Stops at the first output of another shape, and takes back the earlier ones, which may be wrong."""
+
+    model: Model
+    ability: str
+    shelf: Shelf
+    shape: tuple[int, ...] = ()
+    keys: list[str] = field(default_factory=list)
+
+    def check(self, key: str, value: Any) -> None:
+        if not (self.ability.startswith("encode") and isinstance(value, np.ndarray)):
+            return
+        self.shape = self.shape or value.shape
+        if value.shape != self.shape:
+            for earlier in self.keys:
+                self.shelf.discard(earlier)
+        check_same_shape(self.model, self.ability, self.shape, value.shape)
+        self.keys.append(key)
 
 
 class InputOutputs(Mapping[str, Any]):
@@ -143,10 +164,12 @@ class Engine:
         if not indices:
             return outputs
         description = f"{model.name}: {label or _LABELS.get(requests[0].ability, 'clips')}"
+        shapes = _OneShape(model, requests[0].ability, outputs.shelf)
         with progress_bar(f"{hits:,} cached") as progress:
             progress(description, done, len(indices))
             for finished in self._executor.run(model, work, lambda view: InputOutputs(self, model, view)):
                 for key, value in finished:
+                    shapes.check(key, value)
                     if reason := self._store(outputs.shelf, key, requests[indices[key][0]], value):
                         outputs.failures.update(dict.fromkeys(indices[key], reason))
                 done += len(finished)

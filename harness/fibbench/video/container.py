@@ -10,8 +10,8 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import InputContainer
+from av.filter import Graph
 from av.stream import Disposition
-from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from fibbench.errors import VideoError
@@ -72,19 +72,32 @@ class Painter:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._reformatter = VideoReformatter()
-        self._size: tuple[int, int] | None = None
+        self._size = ""
         self._matrix = np.eye(2)
+        self._graphs: dict[object, Graph] = {}
 
     def __call__(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
         _check_size(self._path, frame.width, frame.height)
-        if self._size is None:
-            self._size = frame.width, frame.height
+        if not self._size:
+            self._size = f"{frame.width}:{frame.height}"
             if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
                 self._matrix = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
-        rgb = self._reformatter.reformat(frame, *self._size, "rgb24", interpolation="BICUBIC", threads=1)
-        pixels: NDArray[np.uint8] = np.asarray(rgb.to_ndarray(), np.uint8)
+        graph = self._graph_for(frame)
+        graph.vpush(frame)
+        pixels = np.asarray(graph.vpull().to_ndarray(), np.uint8)
         (across, skew_down), (skew_across, down) = self._matrix
         if abs(skew_down) > abs(across):
             pixels, across, down = pixels.transpose(1, 0, 2), skew_across, skew_down
         return pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+
+    def _graph_for(self, frame: av.VideoFrame) -> Graph:
+        """FFmpeg's own filter, since `VideoFrame.reformat` misplaces the chroma of 10-bit video."""
+        layout = frame.width, frame.height, frame.format.name
+        if layout not in self._graphs:
+            graph = Graph()
+            graph.threads = 1
+            source = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1"
+            steps = ("buffer", source), ("scale", self._size), ("format", "rgb24"), ("buffersink", None)
+            graph.link_nodes(*(graph.add(*step) for step in steps)).configure()
+            self._graphs = {layout: graph}
+        return self._graphs[layout]
