@@ -55,6 +55,16 @@ def _sliding():
     return tokenizer, transformers.MistralConfig(**_text(tokenizer, sliding_window=24))
 
 
+def _recurrent():
+    tokenizer, _ = _llama()
+    heads = {"linear_num_key_heads": 2, "linear_num_value_heads": 2}
+    widths = {"head_dim": 16, "linear_key_head_dim": 8, "linear_value_head_dim": 8}
+    layers = ["linear_attention", "full_attention"]
+    return tokenizer, transformers.Qwen3_5TextConfig(
+        **_text(tokenizer, layer_types=layers, **heads, **widths)
+    )
+
+
 def _smolvlm():
     tokenizer = _tokenizer(
         image_token="<image>", fake_image_token="<around>", global_image_token="<global-img>"
@@ -119,7 +129,14 @@ def _qwen3_vl():
     )
 
 
-FAMILIES = {"smolvlm": _smolvlm, "llava": _llava, "qwen3-vl": _qwen3_vl, "llama": _llama, "sliding": _sliding}
+FAMILIES = {
+    "smolvlm": _smolvlm,
+    "llava": _llava,
+    "qwen3-vl": _qwen3_vl,
+    "llama": _llama,
+    "sliding": _sliding,
+    "recurrent": _recurrent,
+}
 
 
 def model_class(config):

@@ -31,7 +31,7 @@ def mixed_queries(family, max_tokens=6):
     """Clips of different sizes, siblings, worked examples, and a blind query after sighted ones."""
     random = np.random.default_rng(0)
     clips = [random.integers(0, 256, shape, np.uint8) for shape in [(2, 32, 32, 3), (1, 16, 32, 3)]]
-    if family in ("llama", "sliding"):
+    if family in ("llama", "sliding", "recurrent"):
         clips = [None, None]
     return [
         Query(clips[0], tuple(Question(text, max_tokens=max_tokens) for text in ("who runs?", "up or down"))),
@@ -102,6 +102,14 @@ def test_900_candidates_take_a_few_passes_and_a_clip_is_encoded_once(tiny):
     assert len(passes) <= 1 + 2 * 3
     alone = model.rank_answers([Query(query.clip, query.questions[1:])], words)
     assert np.array_equal(alone[0], together[1])
+
+
+def test_half_precision_stays_close_to_full(tiny):
+    queries, half = mixed_queries("smolvlm"), Vlm(str(tiny()))
+    half.load("cpu", "bfloat16")
+    full = loaded(tiny()).rank_answers(queries, WORDS)
+    assert half.rank_answers(queries, WORDS) == pytest.approx(full, rel=0.05)
+    assert {reply.text for reply in half.choose_answers(queries, WORDS)} <= set(WORDS)
 
 
 def test_a_reply_that_just_fits_is_not_cut_off(tiny, tmp_path):
