@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -44,6 +45,23 @@ def read_path_list(path: Path) -> Iterator[tuple[str, str, str, int | None]]:
         yield f"{path}, line {number}", *split_path(match[1]), int(match[2]) if match[2] else None
 
 
+def class_name(text: str) -> str:
+    """A typed class name without the differences that nobody can see."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def check_spellings(places: Mapping[str, str]) -> None:
+    """Refuse class names that differ only in letter case. `places` says where each one stands."""
+    first: dict[str, str] = {}
+    for name, place in places.items():
+        other = first.setdefault(name.casefold(), name)
+        if other != name:
+            raise InputError(
+                f"One class has two spellings:\n  {other!r} in {places[other]}\n"
+                f"  {name!r} in {place}\nKeep one."
+            )
+
+
 def paragraph(sentences: Iterable[str]) -> tuple[str]:
     """Sentences joined into a single caption."""
     return (" ".join(filter(None, map(str.strip, sentences))),)
@@ -80,7 +98,7 @@ def read_info_table(path: Path, *, captioned: bool, as_paragraph: bool) -> list[
     ):
         folder, file = split_path(row["full_path"])
         segment = as_segment(_literal(row, "segment"), row.where) if row.get("segment") else None
-        label, captions = ("", tuple(_captions(row))) if captioned else (row["class_name"], ())
+        label, captions = ("", tuple(_captions(row))) if captioned else (class_name(row["class_name"]), ())
         if as_paragraph:
             captions = paragraph(captions)
         entries.append(Entry(row["video_id"], label, captions, segment, file, folder, row.get("class_text")))

@@ -18,7 +18,7 @@ from fibbench.sources import (
     inform,
     read_table,
 )
-from fibbench_tasks._entries import Entry, is_info_table, read_info_table
+from fibbench_tasks._entries import Entry, check_spellings, class_name, is_info_table, read_info_table
 
 _UTD_CLASS_FILE = "classes.csv"
 
@@ -135,6 +135,7 @@ class ListedDataset:
         if not entries:
             raise InputError(f"{path} lists no {part} video. Check that it is the right file.")
         labels = {entry.label: entry.label_text for entry in entries if entry.label}
+        check_spellings(dict.fromkeys(labels, str(path)))
         if texts and (unknown := [label for label in labels if label not in texts]):
             raise InputError(
                 f"{path} has classes that the class file lacks: {first_few(unknown)}. Check that both are "
@@ -160,8 +161,12 @@ class ListedDataset:
 
     def _read_classes(self, path: Path) -> list[tuple[str, str]]:
         if path.name.lower() == _UTD_CLASS_FILE:
-            return [(row["class_name"], row.get("class_text")) for row in read_table(path, ["class_name"])]
-        return [(name, "") for name in self.read_classes(path)]
+            classes = [(row["class_name"], row.get("class_text")) for row in read_table(path, ["class_name"])]
+        else:
+            classes = [(name, "") for name in self.read_classes(path)]
+        if not classes:
+            raise InputError(f"{path} names no class. Delete it, or get a new copy.")
+        return [(class_name(name), text) for name, text in classes]
 
     def class_at(self, index: int | None, classes: Sequence[str], where: str, first: int = 0) -> str:
         """The class that a list's index stands for."""

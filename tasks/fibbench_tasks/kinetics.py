@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
 from fibbench.sources import Folder, download, download_archive, read_lines, read_table
-from fibbench_tasks._entries import Entry, read_path_list
+from fibbench_tasks._entries import Entry, class_name, read_path_list
 from fibbench_tasks._listed import Lists, OpenDataset, WithUtdSplits
 
 CVDF_URL = "https://s3.amazonaws.com/kinetics"
@@ -55,7 +55,7 @@ class _Kinetics(OpenDataset):
                     f"{row.where}: a spreadsheet took the YouTube id for a formula. Get a new copy."
                 )
             start, end = int(row.number("time_start")), int(row.number("time_end"))
-            entries.append(Entry(f"{row['youtube_id']}_{start:06d}_{end:06d}", row["label"]))
+            entries.append(Entry(f"{row['youtube_id']}_{start:06d}_{end:06d}", class_name(row["label"])))
         return entries
 
     def read_classes(self, path: Path) -> list[str]:

@@ -36,7 +36,8 @@ def test_json_and_parquet_numbers_become_plain_text(tmp_path):
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "made")
     assert read(tmp_path, (tmp_path / "made").read_bytes(), "t.parquet") == [("7", "a")]
     assert read(tmp_path, json.dumps(rows), "t.json") == [("7", "a")]
-    assert read(tmp_path, "\n\n".join(map(json.dumps, rows)), "t.JSONL") == [("7", "a")]
+    for name in ("t.JSONL", "t.json"):
+        assert read(tmp_path, "\n\n".join(map(json.dumps, rows)), name) == [("7", "a")]
 
 
 @pytest.mark.parametrize("texts", [('"Go, he says', 'a 5"'), ('"Go" he says', "b"), ('"Go', "b")])

@@ -142,6 +142,7 @@ def test_every_class_with_two_groups_is_on_both_sides_whatever_the_order(tmp_pat
         ('table = "t.csv"', "", r"add a \[columns\] section"),
         (LABELLED + "seed = 1", "", r"Move it above \[columns\]"),
         (LABELLED + 'caption = "c"', "", "name one of 'label'"),
+        (LABELLED + 'group = ""', "", "columns.group"),
         ("test_share = 20\n" + LABELLED, "", "test_share"),
         ("group_pattern = '('\n" + LABELLED, "", "group_pattern"),
         (LABELLED, "video,label\n", "has no rows"),

@@ -80,6 +80,18 @@ def test_kinetics_refuses_a_list_that_a_spreadsheet_damaged(tmp_path):
         load("k400", write(tmp_path, {"val.csv": KINETICS + "a,#NAME?,0,10,val\n"}))
 
 
+def test_a_class_is_one_class_however_it_is_typed(tmp_path):
+    rows = KINETICS + "caf\u00e9 visit,a,0,10,val\ncafe\u0301\u00a0visit,b,0,10,val\n"
+    assert load("k400", write(tmp_path, {"val.csv": rows})).classes == ["caf\u00e9 visit"]
+    with pytest.raises(InputError, match="two spellings"):
+        load("k400", write(tmp_path, {"val.csv": rows + "Caf\u00e9 visit,c,0,10,val"}))
+
+
+def test_an_empty_class_file_is_an_error(tmp_path):
+    with pytest.raises(InputError, match="names no class"):
+        load("ucf101", write(tmp_path, {"testlist01.txt": "A/v_A_g01_c01.avi", "classInd.txt": ""}))
+
+
 def test_kinetics_refuses_a_larger_edition(tmp_path):
     write(tmp_path, {"val.csv": KINETICS + "".join(f"class {n},id{n},0,10,val\n" for n in range(600))})
     with pytest.raises(InputError, match="600 classes; k400 has at most 400"):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import io
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -94,22 +93,16 @@ class Row:
 def read_table(path: Path, columns: Sequence[Column]) -> list[Row]:
     """Read a table that has these columns; a tuple stands for any one of its names.
 
-    The extension tells Parquet, JSON Lines and JSON (a list of objects) from separated text. There the
-    header is the first line that names the columns, which settles the separator. Empty rows are left out.
+    The extension tells Parquet and JSON (a list of objects, or one a line) from separated text. There
+    the header is the first line that names the columns, which settles the separator. Empty rows are skipped.
     """
     suffix = path.suffix.lower()
     if suffix in _SPREADSHEETS:
         raise InputError(f"{path} is a spreadsheet. Save it as CSV (UTF-8) and name that file.")
     if suffix in (".parquet", ".pq"):
         return _from_objects(path, "row", enumerate(_read_parquet(path), 1), columns)
-    if suffix in (".jsonl", ".ndjson"):
-        objects = ((number, parse_json(line, f"{path}, line {number},")) for number, line in read_lines(path))
-        return _from_objects(path, "line", objects, columns)
-    if suffix == ".json":
-        items = read_json(path)
-        if not isinstance(items, list):
-            raise InputError(f"{path} must hold a list of objects, one for each row.")
-        return _from_objects(path, "item", enumerate(items, 1), columns)
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return _from_json(path, columns)
     return _from_text(path, columns)
 
 
@@ -144,6 +137,18 @@ def _read_parquet(path: Path) -> list[dict[str, Any]]:
         raise InputError(f"{path} cannot be read as Parquet: {error} Get a new copy.") from error
 
 
+def _from_json(path: Path, columns: Sequence[Column]) -> list[Row]:
+    """A list of objects, or one object a line: pandas and datasets write both under either extension."""
+    lines = read_lines(path)
+    first = lines[0][1] if lines else ""
+    if first.startswith("["):
+        return _from_objects(path, "item", enumerate(read_json(path), 1), columns)
+    if first == "{":
+        raise InputError(f"{path} holds a single object. A table is a list of objects, or one object a line.")
+    objects = ((number, parse_json(line, f"{path}, line {number},")) for number, line in lines)
+    return _from_objects(path, "line", objects, columns)
+
+
 def _from_objects(
     path: Path, unit: str, objects: Iterable[tuple[int, Any]], columns: Sequence[Column]
 ) -> list[Row]:
@@ -169,7 +174,7 @@ def _from_text(path: Path, columns: Sequence[Column]) -> list[Row]:
     keys = list(map(_key, header))
     width = max((index + 1 for index, name in enumerate(header) if name.strip()), default=0)
     rows = []
-    for number, cells in _split(path, "\n".join(lines[start:]), separator, start):
+    for number, cells in _split(path, lines[start:], separator, start):
         if not "".join(cells).strip() or cells == header:
             continue
         if len(cells) > width and "".join(cells[width:]).strip():
@@ -201,9 +206,9 @@ def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _split(path: Path, body: str, separator: str, offset: int) -> list[tuple[int, list[str]]]:
+def _split(path: Path, lines: Sequence[str], separator: str, offset: int) -> list[tuple[int, list[str]]]:
     """Each row's line number and cells."""
-    reader = _reader(io.StringIO(body), separator, strict=True)
+    reader = _reader((f"{line}\n" for line in lines), separator, strict=True)
     rows, number = [], offset + 1
     try:
         for cells in reader:
@@ -215,7 +220,7 @@ def _split(path: Path, body: str, separator: str, offset: int) -> list[tuple[int
         if (
             separator == "\t"
         ):  # Most tab-separated files have no quoting, so a sentence may open with a quote.
-            return list(enumerate((line.split("\t") for line in body.split("\n")), offset + 1))
+            return list(enumerate((line.split("\t") for line in lines), offset + 1))
         raise InputError(
             f"{path}, line {number}: a quoted cell is not closed where it should be ({error}). "
             'Put double quotes around the whole cell, and write each quote inside it as "".'

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from fibbench import DataNotFoundError, InputError, Part
 from fibbench.sources import Folder, Row, index_folder, read_table
-from fibbench_tasks._entries import as_segment
+from fibbench_tasks._entries import as_segment, class_name
 from fibbench_tasks.own.spec import Columns
 
 PARTS: Mapping[str, Part] = {
@@ -89,7 +89,7 @@ def row_items(row: Row, columns: Columns, video: str, path: Path | None, part: P
 
 def _target_and_texts(row: Row, columns: Columns) -> tuple[str, list[str]]:
     if columns.label:
-        return row[columns.label], [""]
+        return class_name(row[columns.label]), [""]
     if columns.caption:
         return "", row.texts(columns.caption)
     assert columns.question and columns.answer
@@ -124,5 +124,5 @@ def folder_items(root: Path) -> list[Item]:
             layout = "<train or test>/<class>/<video>" if parted and tops else "<class>/<video>"
             raise InputError(f"{path} is not in a class folder. Move it, so that all videos lie as {layout}.")
         part = PARTS[folders[0].lower()] if parted else None
-        items.append(Item(str(path), name.as_posix(), path, folders[parted], part=part))
+        items.append(Item(str(path), name.as_posix(), path, class_name(folders[parted]), part=part))
     return items

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from fibbench import Clip, InputError, Sample
 from fibbench.sources import video_stem
+from fibbench_tasks._entries import check_spellings
 from fibbench_tasks.own.items import Item
 from fibbench_tasks.own.spec import Spec
 
@@ -82,18 +83,12 @@ def _group(item: Item, name: str, pattern: re.Pattern[str] | None) -> str:
 
 
 def _check_labels(items: Sequence[Item], videos: Sequence[str]) -> None:
-    by_spelling: dict[str, Item] = {}
-    by_video: dict[str, Item] = {}
+    check_spellings({item.target: item.where for item in reversed(items)})
+    first: dict[str, Item] = {}
     for item, video in zip(items, videos, strict=True):
-        for other, problem in (
-            (
-                by_spelling.setdefault(" ".join(item.target.casefold().split()), item),
-                "One class has two spellings",
-            ),
-            (by_video.setdefault(video, item), f"The video {video} has two classes"),
-        ):
-            if other.target != item.target:
-                raise InputError(
-                    f"{problem}:\n  {other.target!r} in {other.where}\n"
-                    f"  {item.target!r} in {item.where}\nKeep one."
-                )
+        other = first.setdefault(video, item)
+        if other.target != item.target:
+            raise InputError(
+                f"The video {video} has two classes:\n  {other.target!r} in {other.where}\n"
+                f"  {item.target!r} in {item.where}\nKeep one."
+            )

@@ -115,5 +115,6 @@ def read_spec(path: Path) -> Spec:
         return Spec.model_validate(content)
     except ValidationError as error:
         problem = max(error.errors(), key=lambda problem: len(problem["loc"]))
-        place = f", {problem['loc'][0]}" if problem["loc"] else ""
+        keys = problem["loc"][: 2 if problem["loc"][:1] == ("columns",) else 1]
+        place = f", {'.'.join(map(str, keys))}" if keys else ""
         raise InputError(f"{path}{place}: {problem['msg'].removeprefix('Value error, ')}") from error
