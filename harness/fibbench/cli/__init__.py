@@ -21,6 +21,7 @@ from fibbench.cli import (
     leaderboard,
     listing,
     make_questions,
+    report,
     run,
     score,
     sweep,
@@ -39,6 +40,7 @@ app = typer.Typer(
 app.command()(run.run)
 app.command()(score.score)
 app.command()(sweep.sweep)
+app.command()(report.report)
 app.command("make-questions")(make_questions.make_questions)
 app.command()(describe.describe)
 app.command()(bias.bias)

@@ -57,6 +57,9 @@ def leaderboard(
     overview: Annotated[
         Overview | None, Option(case_sensitive=False, help="Which overview latex or csv writes.")
     ] = None,
+    html: Annotated[
+        Path | None, Option(metavar="DIR", help="Write a static site here, with a report for each run.")
+    ] = None,
 ) -> None:
     """Rebuild the leaderboard from the stored records."""
     from fibbench.report.board import build_board
@@ -64,6 +67,12 @@ def leaderboard(
 
     if overview and form is Format.markdown:
         raise InputError("--overview goes with --format latex or csv. The Markdown page has both overviews.")
+    if html and (check or form is not Format.markdown):
+        raise InputError("--html goes with neither --check nor --format. Give each its own command.")
+    if html:
+        _write_site(build_board(results, models or (), tasks or ()), html.expanduser())
+        if output is None:
+            return
     whole_page = form is Format.markdown and not models and not tasks
     output = output or (_DEFAULT_PAGE if whole_page else _STANDARD_OUTPUT)
     if check:
@@ -85,6 +94,12 @@ def leaderboard(
         with replacing(output) as partial:
             partial.write_bytes(text.encode())
         inform(f"Wrote {output}.")
+
+
+def _write_site(board: Board, folder: Path) -> None:
+    from fibbench.report.html import write_site
+
+    inform(f"Wrote {write_site(board, folder)}.")
 
 
 def _render(board: Board, form: Format, overview: Overview | None, beside: Path) -> str:

@@ -1,0 +1,44 @@
+import os
+import shutil
+from dataclasses import dataclass, field
+
+import pytest
+from playwright.sync_api import Page, sync_playwright
+
+CHROMIUM_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(filter(None, map(shutil.which, CHROMIUM_NAMES)), None)
+    if program is None:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("there is no Chromium on PATH")
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    with sync_playwright() as playwright:
+        started = playwright.chromium.launch(
+            executable_path=program,
+            chromium_sandbox=not is_root,
+            args=["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"],
+        )
+        yield started
+        started.close()
+
+
+@dataclass
+class Tab:
+    page: Page
+    problems: list[str] = field(default_factory=list)
+    requests: list[str] = field(default_factory=list)
+
+
+@pytest.fixture
+def tab(browser):
+    """A page with no network. The test fails on any console message, or a request for more than a page."""
+    opened = Tab(browser.new_page(offline=True))
+    opened.page.on("console", lambda message: opened.problems.append(message.text))
+    opened.page.on("pageerror", lambda error: opened.problems.append(error.message))
+    opened.page.on("request", lambda request: opened.requests.append(request.url))
+    yield opened
+    opened.page.close()
+    assert opened.problems == []
+    assert [url for url in opened.requests if not (url.startswith("file:") and url.endswith(".html"))] == []
