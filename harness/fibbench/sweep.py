@@ -21,6 +21,8 @@ Setting = Literal["frames", "train_share"]
 _TITLES: dict[Setting, str] = {"frames": "Frames", "train_share": "Share of the training clips"}
 _MOST_VALUES = 100
 _PLOT_FORMATS = (".svg", ".png", ".pdf")
+# Names are not formulas, and text stays text in the file.
+_STYLE: Any = {"text.parse_math": False, "svg.fonttype": "none", "pdf.fonttype": 42}
 _COLOURS = ("#0072b2", "#d55e00", "#009e73")
 
 
@@ -53,8 +55,10 @@ def sweep(
 
 
 def _with(base: RunSettings, setting: Setting, value: Any) -> RunSettings:
+    if setting == "frames":
+        return replace(base, frames=value)
     # The whole training set is the ordinary run, and has its record.
-    return replace(base, **{setting: None if setting == "train_share" and value == 1 else value})
+    return replace(base, train_share=None if value == 1 else value)
 
 
 def main_metric(points: Sequence[Point]) -> str:
@@ -77,8 +81,7 @@ def plot(setting: Setting, points: Sequence[Point], path: Path) -> None:
     from matplotlib.figure import Figure
 
     metric, values = main_metric(points), [point.value for point in points]
-    style = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "fibbench", "pdf.fonttype": 42}
-    with rc_context(style), replacing(path) as partial:
+    with rc_context(_STYLE), replacing(path) as partial:
         figure = Figure(figsize=(5.2, 3.4), layout="constrained")
         axes = figure.subplots()
         for split, colour, marker in zip(points[0].run.scores, _COLOURS, "osD", strict=False):

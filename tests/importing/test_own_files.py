@@ -94,6 +94,28 @@ def test_the_frozen_files(fill_in):
     assert shares == pytest.approx({"3": 50 / 3, "2": 50, "1": 100 / 3})
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new", "said"),
+    [
+        ("answers", "prediction_5", "prediction_0", "from prediction_1"),
+        ("ratings", "r2,2", "r2,n/a", "line 3"),
+        ("ratings", "r2,2", "R1,2", "rated this answer before"),
+        ("ratings", "#1", "#9", "Its ids look like"),
+    ],
+)
+def test_a_file_that_would_be_misread_is_refused(fill_in, tmp_path, name, old, new, said):
+    files = shutil.copytree(FROZEN, tmp_path / "files")
+    (files / f"{name}.csv").write_text((FROZEN / f"{name}.csv").read_text().replace(old, new))
+    result = fill_in(files / "answers.csv", "--ratings", files / "ratings.csv")
+    assert result.code == 2 and said in result.err
+    assert not (tmp_path / "results").exists()
+
+
+def test_a_column_of_empty_predictions_is_refused(classify):
+    result = classify([{"id": key, "person": "p", "prediction": ""} for key in CLIPS])
+    assert result.code == 2 and "No row" in result.err
+
+
 def test_a_newer_format_is_refused(fill_in, tmp_path):
     (file := tmp_path / "new.csv").write_text((FROZEN / "answers.csv").read_text().replace("\n1,", "\n2,"))
     assert (result := fill_in(file)).code == 2 and "Upgrade fibbench" in result.err

@@ -50,6 +50,7 @@ def score(
     from fibbench.records.folders import SAMPLES_FILE
     from fibbench.records.run import RUN_FILE
 
+    rated: dict[str, Any] | None
     file, ratings = file.expanduser(), ratings and ratings.expanduser()
     if ((file.parent if file.name in (RUN_FILE, SAMPLES_FILE) else file) / RUN_FILE).is_file():
         if not ratings or any((task, name, task_options, protocol, data, splits)):

@@ -120,7 +120,7 @@ def _rows(dataset: Dataset, verdicts: Mapping[str, Verdict]) -> list[SampleRow]:
         SampleRow(
             sample.id,
             sample.group,
-            *verdicts.get(sample.id, (sample.target, None, None)),
+            **verdicts.get(sample.id, Verdict(sample.target, None, None))._asdict(),
             status="ok" if sample.id in verdicts else "missing",
             video=sample.video,
             train_count=trained[sample.target] if trained else None,

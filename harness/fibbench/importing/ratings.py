@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from fibbench.terminal import first_few
 
 _LONGEST_SCALE = 20
 _LONGEST_RATING = 100
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 
 @dataclass(frozen=True)
@@ -96,10 +98,9 @@ def _read(path: Path) -> _Ratings:
 
 
 def _numbers(rows: Sequence[Row]) -> list[float] | None:
-    try:
-        return [row.number("rating") for row in rows]
-    except InputError:
-        return None
+    """A scale that is mostly numbers must be all numbers, or a stray `n/a` would pass for a rating."""
+    numeric = sum(bool(_NUMBER.fullmatch(row["rating"])) for row in rows)
+    return [row.number("rating") for row in rows] if 2 * numeric > len(rows) else None
 
 
 def _scale(ratings: _Ratings, truths: Sequence[Sequence[str]]) -> list[str]:

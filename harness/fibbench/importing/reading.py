@@ -34,7 +34,13 @@ def read_predictions(path: Path) -> Predictions:
         )
     if has("prediction") and has("prediction_1"):
         raise InputError(f"{path} has both prediction and prediction_1. Keep one of them.")
+    if has("prediction_0"):
+        raise InputError(f"{path} has prediction_0. Number the columns from prediction_1, the best.")
     entries = [Entry(id_of(row), row.where, _answers(row), _rank(row), row.get("person")) for row in rows]
+    if not any(entry.rank or any(entry.answers[:1]) for entry in entries):
+        raise InputError(
+            f"No row of {path} has a rank or a first prediction. Check that it is the right file."
+        )
     if has("person"):
         _check_people(entries, has("rank"))
         return Predictions(path, "people", entries, depth=1)
@@ -106,8 +112,6 @@ def _ranks(path: Path, entries: Sequence[Entry]) -> Predictions:
 
 def _lists(path: Path, entries: Sequence[Entry]) -> Predictions:
     depth = max(len(entry.answers) for entry in entries)
-    if not depth:
-        raise InputError(f"Every prediction in {path} is empty. Check that it is the right file.")
     short = sum(0 < len(entry.answers) < depth for entry in entries)
     notes = [f"Rows that give fewer than {depth:,} predictions: {short:,}."] if short else []
     return Predictions(path, "answers", entries, depth, notes)

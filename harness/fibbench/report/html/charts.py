@@ -142,7 +142,7 @@ class Dot(NamedTuple):
     y: float
     radius: float
     tpr: float
-    count: int
+    tested: int
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ def scatter(words: Sequence[tuple[str, int, float, int]]) -> Scatter:
         for (name, _, tpr, count), log in zip(words, logs, strict=True)
     ]
     named: list[Dot] = []
-    for dot in sorted(dots, key=lambda dot: -dot.count)[:14]:
+    for dot in sorted(dots, key=lambda dot: -dot.tested)[:14]:
         if all(abs(dot.x - d.x) > 56 or abs(dot.y - d.y) > 12 for d in named):
             named.append(dot)
     return Scatter(340, x, y, dots, named)

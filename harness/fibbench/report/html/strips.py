@@ -69,7 +69,7 @@ def film_strips(run: Run, task: TaskSettings, count: int, settings: EngineSettin
     if split := main_split(run):
         removed = {key for key, row in rows.items() if not row[SPLIT_PREFIX + split]}
         parts = {"Samples that debiasing removed": removed, **parts}
-    reels = []
+    reels: list[Reel] = []
     with DecoderPool(settings.workers, settings.decode_timeout) as pool:
         for title, ids in parts.items():
             # Another seed for each reel keeps the two from showing the same samples.
