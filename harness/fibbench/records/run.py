@@ -25,7 +25,7 @@ from fibbench.records.folders import (
 )
 from fibbench.records.samples import REQUIRED, to_parquet
 from fibbench.records.schema import SCHEMA, RunRecord, heading
-from fibbench.records.setup import Setup
+from fibbench.records.setup import Setup, id_of
 from fibbench.terminal import first_few
 
 RUN_FILE = "run.json"
@@ -42,6 +42,7 @@ class Run:
         self.task = record.task
         self.protocol = record.protocol
         self.setup = record.setup
+        self._stored_setup = document["setup"]
         self._samples_digest = record.samples_digest
         self._summary = {k: v for k, v in document.items() if k not in ("setup", "samples_digest")}
 
@@ -80,6 +81,10 @@ def samples_of(run: Run) -> pa.Table:
     return read_samples(run.run_dir, run._samples_digest, REQUIRED)
 
 
+def settings_edited(run: Run) -> bool:
+    return run.id != id_of(run._stored_setup)
+
+
 def load_run(path: str | os.PathLike[str]) -> Run:
     """Open a run's folder, or its `run.json`."""
     given = Path(path).expanduser().absolute()
@@ -98,7 +103,8 @@ def load_run(path: str | os.PathLike[str]) -> Run:
 def write_run(
     results: Path, setup: Setup, found: Mapping[str, Any], samples: pa.Table, extras: Mapping[str, bytes]
 ) -> Run:
-    run_id, parquet = setup.run_id(), to_parquet(samples)
+    stored = setup.model_dump(mode="json")
+    run_id, parquet = id_of(stored), to_parquet(samples)
     parts = [setup.model.label, setup.protocol.name, *filter(None, [setup.ablation]), run_id]
     folder = results.expanduser().absolute() / safe_name(setup.task.name) / "_".join(map(safe_name, parts))
     document = {
@@ -106,7 +112,7 @@ def write_run(
         "id": run_id,
         **found,
         "samples_digest": content_digest(parquet),
-        "setup": setup.model_dump(mode="json"),
+        "setup": stored,
     }
     run = Run(folder, RunRecord.model_validate(document), document)
     run.samples = samples

@@ -125,15 +125,27 @@ class Setup(Frozen):
         return self.task.labels + [label for label, applies in flags.items() if applies]
 
     def settings(self) -> dict[str, Any]:
-        """What tells this run from another: all but what it found out, and how long that took."""
-        return without_unset(self.model_dump(mode="json", exclude=_FINDINGS))
+        return settings_in(self.model_dump(mode="json"))
 
-    def run_id(self) -> str:
-        return digest(self.settings(), self.protocol.details.get("gallery_digest"))[:12]
+
+def settings_in(setup: dict[str, Any]) -> dict[str, Any]:
+    """What tells a run from another: all but what it found out, and how long that took."""
+    inputs = {key: _without(model, "facts") for key, model in setup["model"].get("inputs", {}).items()}
+    parts = {
+        "model": _without(setup["model"], "facts", "changed") | {"inputs": inputs},
+        "task": _without(setup["task"], "notes"),
+        "protocol": _without(setup["protocol"], "details", "changed"),
+    }
+    return without_unset(_without(setup, "train_coverage", "timings", "command", "versions") | parts)
+
+
+def id_of(setup: dict[str, Any]) -> str:
+    """Takes the setup as stored, so that the defaults of a later release do not enter an old record's id."""
+    return digest(settings_in(setup), setup["protocol"].get("details", {}).get("gallery_digest"))[:12]
 
 
 def without_unset(settings: dict[str, Any]) -> dict[str, Any]:
-    """Leave out what is empty, so that a setting added in a later release changes no stored id."""
+    """Leave out what is empty, so that a run still replaces its record after a setting is added."""
     return {
         key: without_unset(value) if isinstance(value, dict) and key != "options" else value
         for key, value in settings.items()
@@ -141,12 +153,5 @@ def without_unset(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-_FINDINGS: dict[str, Any] = {
-    "model": {"facts": True, "changed": True, "inputs": {"__all__": {"facts"}}},
-    "task": {"notes"},
-    "protocol": {"details", "changed"},
-    "train_coverage": True,
-    "timings": True,
-    "command": True,
-    "versions": True,
-}
+def _without(fields: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if key not in keys}

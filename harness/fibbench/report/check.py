@@ -12,7 +12,7 @@ from fibbench.recording import score_table, words_csv
 from fibbench.recording_bias import score_grid
 from fibbench.records import Run
 from fibbench.records.bias import BIAS_FILE, Bias, bias_heading
-from fibbench.records.run import RUN_FILE, WORDS_FILE, samples_of
+from fibbench.records.run import RUN_FILE, WORDS_FILE, samples_of, settings_edited
 from fibbench.records.schema import heading
 from fibbench.report.stored import load_record, record_folders
 from fibbench.terminal import first_few
@@ -37,7 +37,7 @@ def check_records(results: Path) -> tuple[int, list[str]]:
 
 def _run_problems(run: Run) -> Iterator[str]:
     table, file = samples_of(run), run.run_dir / RUN_FILE
-    if run.id != run.setup.run_id():
+    if settings_edited(run):
         yield f"{file} was edited: its settings are not those that its id stands for."
         return
     stored = {key: value for key, value in run.summary.items() if key not in ("run_dir", "splits", "id")}
