@@ -1,0 +1,40 @@
+"""Fit a probe on what `features` wrote, and score it on the test rows: SOLVER FOLDER."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+def _fibbench(features: Any, labels: Any, test: Any) -> tuple[Any, dict[str, Any]]:
+    from fibbench.protocols.logistic import Problem, choose_strength
+
+    strength = choose_strength(features, labels, [str(row) for row in range(len(labels))], seed=0)
+    assert strength is not None
+    fitted = Problem(features, labels).solve(strength)
+    return fitted.scores(test, labels.max() + 1).argmax(1), {
+        "c": strength,
+        "converged": bool(fitted.converged),
+    }
+
+
+def _scikit_learn(features: Any, labels: Any, test: Any) -> tuple[Any, dict[str, Any]]:
+    from sklearn.linear_model import LogisticRegression
+
+    fitted = LogisticRegression().fit(features, labels)
+    return fitted.predict(test), {"steps": int(fitted.n_iter_[0])}
+
+
+def main(solver: str, folder: str) -> None:
+    fit = {"fibbench": _fibbench, "scikit-learn": _scikit_learn}[solver]
+    with np.load(Path(folder, "features.npz")) as arrays:
+        predictions, facts = fit(arrays["train"], arrays["train_labels"], arrays["test"])
+        print(json.dumps({"top1": 100 * float((predictions == arrays["test_labels"]).mean()), **facts}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

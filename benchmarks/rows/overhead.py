@@ -1,0 +1,29 @@
+"""What the harness adds to the model's forward passes."""
+
+from __future__ import annotations
+
+from statistics import median
+
+from benchmarks import ucf_job
+from benchmarks.bench import Bench
+from benchmarks.table import Ratio, Row
+
+_MOST = 1.1
+
+
+def measure(bench: Bench) -> list[Row]:
+    runs = ucf_job.runs(bench)
+    ours = runs["float32"]
+    clips = sum(ours[0].record[part]["scored"] for part in ("coverage", "train_coverage"))
+    ratio = Ratio(
+        [run.working_seconds for run in ours], [clips * run["clip_seconds"] for run in runs["bare"]]
+    )
+    stages = ", ".join(
+        f"{stage} {median(run.record['timings'].get(stage, 0) for run in ours):.1f} s"
+        for stage in ("model", "wait", "probe", "decode")
+    )
+    details = f"{ratio.times('fibbench', 'bare')}; by its record: {stages}"
+    target = f"at most {_MOST}x the bare forward passes"
+    return [
+        Row("Harness overhead, float32, start-up aside", target, str(ratio), ratio.value <= _MOST, details)
+    ]
