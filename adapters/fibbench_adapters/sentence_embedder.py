@@ -35,6 +35,10 @@ class SentenceEmbedder:
         self._encoder = SentenceEncoder(self.checkpoint, style)
         self._role, self._instruction = role, instruction
 
+    @property
+    def follows_instructions(self) -> bool:
+        return self._encoder.follows_instructions
+
     def fingerprint(self) -> str:
         return f"{self._encoder.fingerprint()} {self._prefix!r}"
 

@@ -34,6 +34,11 @@ class SentenceEncoder:
     def fingerprint(self) -> str:
         return f"{self.checkpoint.fingerprint('sentence-transformers', 'transformers')} {self._style}"
 
+    @property
+    def follows_instructions(self) -> bool:
+        """Whether it was trained with a task instruction before the text."""
+        return self._style == "instruct" or self._own_prompt("query").startswith("Instruct:")
+
     def prefix(self, role: Role, instruction: str = "") -> str:
         instruction = instruction.strip()
         if self._style == "instruct":
@@ -43,8 +48,8 @@ class SentenceEncoder:
         own = f"{role}: " if self._style == "e5" else self._own_prompt(role)
         if not instruction:
             return own
-        first_line, _, second_line = self._own_prompt("query").partition("\n")
-        if first_line.startswith("Instruct:"):
+        if self.follows_instructions:
+            second_line = self._own_prompt("query").partition("\n")[2]
             return f"Instruct: {instruction}\n{second_line}"
         return f"{own}{instruction} "
 

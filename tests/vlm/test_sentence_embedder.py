@@ -50,6 +50,12 @@ def test_each_embedder_gets_its_own_prefix(tmp_path, name, prompts, options, pre
     assert vectors == pytest.approx(mean_pooled(folder, [prefix + text for text in TEXTS]), abs=1e-5)
 
 
+def test_it_says_before_loading_whether_it_follows_instructions(tmp_path):
+    kinds = {"SFR-Embedding-Mistral": None, "qwen": OWN_INSTRUCT, "e5-small-v2": None, "mine": OWN}
+    models = [SentenceEmbedder(str(tiny_embedder(tmp_path / name, own))) for name, own in kinds.items()]
+    assert [model.follows_instructions for model in models] == [True, True, False, False]
+
+
 def test_the_prefix_counts_towards_the_limit(tmp_path):
     model = loaded(SentenceEmbedder(str(tiny_embedder(tmp_path / "e5-base", longest=12))))
     assert model.cuts_short(["abcd", "abcde"]) == [False, True]
