@@ -73,7 +73,7 @@ class Painter:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._size = ""
-        self._matrix = np.eye(2)
+        self._turns: list[tuple[str, str | None]] = []
         self._graphs: dict[object, Graph] = {}
 
     def __call__(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
@@ -81,14 +81,10 @@ class Painter:
         if not self._size:
             self._size = f"{frame.width}:{frame.height}"
             if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
-                self._matrix = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
+                self._turns = _turns(np.frombuffer(bytes(matrix), np.int32).reshape(3, 3))
         graph = self._graph_for(frame)
         graph.vpush(frame)
-        pixels = np.asarray(graph.vpull().to_ndarray(), np.uint8)
-        (across, skew_down), (skew_across, down) = self._matrix
-        if abs(skew_down) > abs(across):
-            pixels, across, down = pixels.transpose(1, 0, 2), skew_across, skew_down
-        return pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+        return np.asarray(graph.vpull().to_ndarray(), np.uint8)
 
     def _graph_for(self, frame: av.VideoFrame) -> Graph:
         """FFmpeg's own filter, since `VideoFrame.reformat` misplaces the chroma of 10-bit video."""
@@ -97,7 +93,16 @@ class Painter:
             graph = Graph()
             graph.threads = 1
             source = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1"
-            steps = ("buffer", source), ("scale", self._size), ("format", "rgb24"), ("buffersink", None)
-            graph.link_nodes(*(graph.add(*step) for step in steps)).configure()
+            steps = ("buffer", source), ("scale", self._size), ("format", "rgb24"), *self._turns
+            graph.link_nodes(*(graph.add(*step) for step in steps), graph.add("buffersink")).configure()
             self._graphs = {layout: graph}
         return self._graphs[layout]
+
+
+def _turns(matrix: NDArray[np.int32]) -> list[tuple[str, str | None]]:
+    """The filters that set a picture upright. NumPy would move its pixels three bytes at a time."""
+    (across, skew_down), (skew_across, down) = matrix[:2, :2]
+    if sideways := abs(skew_down) > abs(across):
+        across, down = skew_across, skew_down
+    needed = {("transpose", "cclock_flip"): sideways, ("hflip", None): across < 0, ("vflip", None): down < 0}
+    return [step for step, is_needed in needed.items() if is_needed]

@@ -7,7 +7,7 @@ do not, it gives up, and the caller reads the file from its start.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
 import av
@@ -15,6 +15,11 @@ from av.container import InputContainer
 
 _CONTAINERS = {"mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm"}
 _CODECS = {"h264", "hevc", "vp9", "av1"}
+
+_START_CODE, _PICTURE_CODE = b"\0\0\1", b"\0\0\1\xb6"
+_INTRA, _PREDICTED = 0, 1
+# FFmpeg's bound on an MPEG-4 picture that only says "not coded", and gives no frame.
+_LONGEST_UNCODED = 19
 
 
 class UnsoundError(Exception):
@@ -34,6 +39,8 @@ def read_by_seeking(
     segment: tuple[float, float] | None,
     paint: Callable[[av.VideoFrame], Any],
 ) -> list[Any]:
+    if stream.codec_context.name == "mpeg4" and segment is None:
+        return _read_mpeg4(container, stream, choose, paint)
     if not _can_seek(container, stream):
         raise UnsoundError
     try:
@@ -151,3 +158,57 @@ def _feed(
             yield from context.decode(None)
             return
     raise UnsoundError
+
+
+def _read_mpeg4(
+    container: InputContainer,
+    stream: av.VideoStream,
+    choose: Callable[[int], list[int]],
+    paint: Callable[[av.VideoFrame], Any],
+) -> list[Any]:
+    """MPEG-4 part 2 (Xvid) without B-frames is stored in display order, so it needs no timestamps.
+
+    The decoder gets every packet, and reads only the header of those that no wanted frame depends on.
+    """
+    context = stream.codec_context
+    if context.has_b_frames:
+        raise UnsoundError
+    try:
+        types = [_mpeg4_type(packet) for packet in container.demux(stream) if packet.size]
+        coded = [index for index, kind in enumerate(types) if kind is not None]
+        if not types or types[0] != _INTRA:
+            raise UnsoundError
+        chosen = [coded[position] for position in choose(len(coded))]
+        wanted, painted = set(chosen), {}
+        packets = [_Packet(index, types[index] == _INTRA, True) for index in coded]
+        needed = {packet.time for run in _runs(packets, wanted) for packet in run}
+        container.seek(stream.start_time or 0, stream=stream)
+        again = (packet for packet in container.demux(stream) if packet.size)
+        for index, (kind, packet) in enumerate(zip_longest(types, again)):
+            if packet is None or index == len(types):
+                raise UnsoundError
+            # An uncoded picture is decoded too, to see that it gives no frame.
+            context.skip_frame = "DEFAULT" if index in needed or kind is None else "ALL"  # type: ignore[assignment]
+            frames = context.decode(packet)
+            if len(frames) != (index in needed) or any(frame.is_corrupt for frame in frames):
+                raise UnsoundError
+            if index in wanted:
+                painted[index] = paint(frames[0])
+        if context.decode(None):
+            raise UnsoundError
+    except av.FFmpegError as error:
+        raise UnsoundError from error
+    return [painted[index] for index in chosen]
+
+
+def _mpeg4_type(packet: av.Packet) -> int | None:
+    """The type of the packet's one picture; `None` if that is so short that it may be uncoded."""
+    _, *pictures = bytes(packet).split(_PICTURE_CODE)
+    if len(pictures) != 1 or packet.is_corrupt or packet.is_discard:
+        raise UnsoundError
+    unpadded = pictures[0].partition(_START_CODE)[0].rstrip(b"\0\x7f\xff")
+    if len(unpadded) + len(_PICTURE_CODE) <= _LONGEST_UNCODED:
+        return None
+    if (kind := unpadded[0] >> 6) not in (_INTRA, _PREDICTED):
+        raise UnsoundError
+    return kind

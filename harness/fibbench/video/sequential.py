@@ -60,7 +60,8 @@ def _survey(path: Path, segment: tuple[float, float] | None) -> tuple[int, int, 
     with open_video(path) as (container, stream):
         shown = (packet for packet in _packets(container, stream) if not packet.is_discard)
         if segment is None:
-            return 0, sys.maxsize, sum(1 for _ in shown)
+            # DivX fills the decoder's delay with a packet of one byte, which gives no frame.
+            return 0, sys.maxsize, sum(packet.size > 1 for packet in shown)
         stamps = np.sort(array("d", (_stamp(packet) for packet in shown)))
         if stream.time_base and len(stamps) and (np.diff(stamps) > 0).all():
             # The n-th frame is shown at the n-th time, whichever packet that time came with.

@@ -1,0 +1,67 @@
+import av
+import numpy as np
+import pytest
+
+from fibbench import read_frames
+from support import plain_frames, write_video
+
+PICTURE = b"\0\0\1\xb6"
+# A P-picture at tick 3 of 10 a second, whose `vop_coded` bit is 0.
+UNCODED = PICTURE + bytes([0b01010011, 0b10011111])
+
+
+def drifting(count):
+    generator = np.random.default_rng(0)
+    picture = generator.integers(200, size=(48, 64, 3))
+    return np.array(
+        [np.roll(picture, i, 1) + generator.integers(50, size=picture.shape) for i in range(count)], np.uint8
+    )
+
+
+def from_the_start(path, count):
+    with av.open(path) as container:
+        every = np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)])
+    return every[[(2 * i + 1) * len(every) // (2 * count) for i in range(count)]], len(every)
+
+
+def with_packet(source, path, index, content):
+    with av.open(source) as original, av.open(path, "w") as copy:
+        stream = copy.add_stream_from_template(original.streams.video[0])
+        for at, old in enumerate(packet for packet in original.demux() if packet.size):
+            new = av.Packet(content if at == index else bytes(old))
+            new.pts, new.dts, new.time_base, new.is_keyframe = (
+                old.pts,
+                old.dts,
+                old.time_base,
+                old.is_keyframe,
+            )
+            new.stream = stream
+            copy.mux(new)
+    return path
+
+
+@pytest.mark.parametrize("suffix", ["avi", "mp4", "mkv"])
+@pytest.mark.parametrize("count", [1, 3, 8, 70])
+def test_passing_over_pictures_changes_no_pixel(tmp_path, monkeypatch, suffix, count):
+    path = write_video(tmp_path / f"a.{suffix}", drifting(50), options={"g": "6", "qmax": "4"})
+    monkeypatch.delattr("fibbench.video.frames.read_in_sequence")
+    assert np.array_equal(read_frames(path, count), from_the_start(path, count)[0])
+
+
+@pytest.mark.parametrize("padding", [b"", bytes(200), b"\0\0\1\xc3" + b"\xff" * 200])
+@pytest.mark.parametrize("index", [3, 23, 49])
+def test_an_uncoded_picture_counts_as_it_does_in_ffmpeg(tmp_path, padding, index):
+    whole = write_video(tmp_path / "whole.avi", drifting(50), options={"g": "6", "qmax": "4"})
+    path = with_packet(whole, tmp_path / "a.avi", index, UNCODED + padding)
+    for count in (1, 2, 7):
+        expected, total = from_the_start(path, count)
+        assert total == 49 or index == 49
+        assert np.array_equal(read_frames(path, count), expected)
+
+
+def test_a_coded_picture_as_short_as_an_uncoded_one_counts(tmp_path):
+    frames = np.concatenate([drifting(9), plain_frames((9, 9, 9), 20, 64)[:, :48], drifting(5)])
+    path = write_video(tmp_path / "a.avi", frames, options={"g": "6", "qmax": "4"})
+    expected, total = from_the_start(path, 5)
+    assert total == 34
+    assert np.array_equal(read_frames(path, 5), expected)
