@@ -75,6 +75,7 @@ class Bench:
         if self.rivals is None:
             raise BenchmarkError("It needs --rivals: an environment with benchmarks/requirements.txt.")
         libraries = {"LD_LIBRARY_PATH": str(self.ffmpeg / "lib")} if self.ffmpeg else {}
+        libraries["PYTHONPATH"] = str(_ROOT / "harness")
         python = self.rivals / "bin" / "python"
         return _timed([python, "-m", f"benchmarks.jobs.{module}", *arguments], **libraries)
 

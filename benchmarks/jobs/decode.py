@@ -1,4 +1,7 @@
-"""Open each clip of FOLDER/clips.json and read 8 frames, on one thread: LIBRARY PASSES FOLDER."""
+"""Open each clip of FOLDER/clips.json and read 8 frames, on one thread: ROUNDS PASSES FOLDER.
+
+The libraries take turns on each file, since a shared machine's speed drifts within seconds.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -60,24 +64,27 @@ def _decord() -> tuple[Reader, str]:
     return read, ""
 
 
-def main(library: str, passes: str, folder: str) -> None:
-    read, built_on = {"fibbench": _fibbench, "torchcodec": _torchcodec, "decord": _decord}[library]()
-
-    def fastest(index: int, path: str, segment: Segment) -> float | None:
-        seconds = []
-        for _ in range(int(passes)):
-            started = time.perf_counter()
-            try:
-                frames = read(path, segment)
-            except Exception:  # with no frames saved, the file counts against this library
-                return None
-            seconds.append(time.perf_counter() - started)
-        np.save(Path(folder, f"{library}-{index}.npy"), frames)
-        return min(seconds)
-
+def main(rounds: str, passes: str, folder: str) -> None:
+    libraries = {"torchcodec": _torchcodec(), "fibbench": _fibbench(), "decord": _decord()}
     clips = json.loads(Path(folder, "clips.json").read_bytes())
-    seconds = [fastest(index, *clip) for index, clip in enumerate(clips)]
-    print(json.dumps({"seconds": seconds, "version": version(library) + built_on}))
+    seconds = {library: np.full((int(rounds), len(clips)), np.inf) for library in libraries}
+    turns = product(range(int(rounds)), enumerate(clips), range(int(passes)), libraries.items())
+    for round_number, (index, clip), _, (library, (read, _)) in turns:
+        started = time.perf_counter()
+        try:
+            frames = read(*clip)
+        except Exception:  # with no frames saved, the file counts against this library
+            continue
+        times = seconds[library][round_number]
+        times[index] = min(times[index], time.perf_counter() - started)
+        if not (saved := Path(folder, f"{library}-{index}.npy")).exists():
+            np.save(saved, frames)
+    versions = ", ".join(f"{name} {version(name)}{built_on}" for name, (_, built_on) in libraries.items())
+    print(
+        json.dumps(
+            {"seconds": {name: times.tolist() for name, times in seconds.items()}, "versions": versions}
+        )
+    )
 
 
 if __name__ == "__main__":

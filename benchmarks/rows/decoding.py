@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import subprocess
 from collections import defaultdict
 from pathlib import Path
@@ -28,17 +29,14 @@ def measure(bench: Bench) -> list[Row]:
     clips.append(_late_segment(bench, ffmpeg, folder / "long.mp4"))
     (folder / "clips.json").write_text(json.dumps(clips))
 
-    runs: dict[str, list[Timed]] = defaultdict(list)
-    passes = 1 if bench.quick else 2
-    for _ in range(bench.repeats):
-        runs["torchcodec"].append(bench.rival("decode", "torchcodec", passes, folder))
-        runs["fibbench"].append(bench.job("decode", "fibbench", passes, folder))
-        runs["decord"].append(bench.rival("decode", "decord", passes, folder))
-    verdicts = bench.job("check_frames", ffmpeg, folder, *runs)
-    rows = [_row(kind, members, runs, verdicts) for kind, members in kinds.items()]
-    versions = ", ".join(f"{library} {side[0]['version']}" for library, side in runs.items())
+    run = bench.rival("decode", bench.repeats, 1 if bench.quick else 2, folder)
+    verdicts = bench.job("check_frames", ffmpeg, folder, *run["seconds"])
+    rows = [_row(kind, members, run["seconds"], verdicts) for kind, members in kinds.items()]
     identical = f"{verdicts['fibbench'].count('identical')} of {len(clips)} bit for bit"
-    return [*rows, Row("Decoded pixels against FFmpeg " + verdicts["version"], "", identical, None, versions)]
+    return [
+        *rows,
+        Row("Decoded pixels against FFmpeg " + verdicts["version"], "", identical, None, run["versions"]),
+    ]
 
 
 def _late_segment(bench: Bench, ffmpeg: str, path: Path) -> tuple[str, tuple[float, float]]:
@@ -51,14 +49,14 @@ def _late_segment(bench: Bench, ffmpeg: str, path: Path) -> tuple[str, tuple[flo
     return str(path), (start, start + _SEGMENT_SECONDS)
 
 
-def _row(kind: str, members: list[int], runs: dict[str, list[Timed]], verdicts: Timed) -> Row:
+def _row(kind: str, members: list[int], runs: dict[str, list[list[float]]], verdicts: Timed) -> Row:
     def against(rival: str) -> Ratio | None:
         """On the files that both read."""
         sides = runs[rival], runs["fibbench"]
-        read = [i for i in members if all(run["seconds"][i] for side in sides for run in side)]
+        read = [i for i in members if all(math.isfinite(run[i]) for side in sides for run in side)]
         if not read:
             return None
-        return Ratio(*([sum(run["seconds"][i] for i in read) / len(read) for run in side] for side in sides))
+        return Ratio(*([sum(run[i] for i in read) / len(read) for run in side] for side in sides))
 
     exact = {name: sum(verdicts[name][i] in ("identical", "exact") for i in members) for name in runs}
     torchcodec, decord = against("torchcodec"), against("decord")
