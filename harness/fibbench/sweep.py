@@ -82,7 +82,7 @@ def plot(setting: Setting, points: Sequence[Point], path: Path) -> None:
 
     metric, values = main_metric(points), [point.value for point in points]
     with rc_context(_STYLE), replacing(path) as partial:
-        figure = Figure(figsize=(5.2, 3.4), layout="constrained")
+        figure = Figure(figsize=(5.2, 3.7), layout="constrained")
         axes = figure.subplots()
         for split, colour, marker in zip(points[0].run.scores, _COLOURS, "osD", strict=False):
             found = [(p.value, e) for p in points if (e := p.run.scores.get(split, {}).get(metric))]
@@ -102,5 +102,5 @@ def plot(setting: Setting, points: Sequence[Point], path: Path) -> None:
         axes.set_title(title(points), fontsize="medium")
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", alpha=0.3)
-        axes.legend(frameon=False)
+        figure.legend(loc="outside lower center", ncols=len(_COLOURS), frameon=False)
         figure.savefig(partial, format=path.suffix[1:].lower(), dpi=200)

@@ -19,8 +19,8 @@ from fibbench.records import SampleRow
 from fibbench.report.html import charts
 from support import layouts
 from support.pages import parse, section, table_rows, text
-from support.predictions import write_csv
-from support.records import HOSTILE, rows_of, setup_of, store
+from support.predictions import ASKED, write_csv, write_questions
+from support.records import HOSTILE, rows_of, setup_of, store, store_bias
 
 RANKS = np.random.default_rng(0).choice([1, 1, 2, 7], 400).tolist()
 
@@ -148,6 +148,37 @@ def test_the_site_has_sound_links_loses_old_pages_and_keeps_other_files(cli, tmp
         assert str(tmp_path) not in page.read_text(encoding="utf-8")
         for link in parse(page).iterfind(".//a"):
             assert link.get("href").startswith("#") or (page.parent / link.get("href")).is_file()
+
+
+def test_a_class_from_one_group_gets_no_interval(report, tmp_path):
+    drops = section(report(store(tmp_path / "results", [1, 2] * 4, inside=[0]).run_dir), "class-drops")
+    assert text(drops.find(".//div[@class='value']")) == "-50.0 too few groups"
+    assert drops.find(".//line[@class='whisker']") is None
+
+
+def test_bias_and_published_figures_have_their_own_sections(cli, tmp_path):
+    bias = store_bias(tmp_path / "results", embedder=HOSTILE)
+    figure = {"dataset": "toy", "model": HOSTILE, "setting": "", "split": "full", "metric": "top1"}
+    write_csv(
+        tmp_path / "results/published.csv", [figure | {"value": 89.2, "source": "s", "first_hand": "no"}]
+    )
+    assert cli("leaderboard", "--html", "site").code == 0
+    index = parse(tmp_path / "site/index.html")
+    ((_, embedder, *_, kept, _),) = table_rows(section(index, "bias"))
+    assert embedder.startswith(HOSTILE) and float(kept) == pytest.approx(bias.record.share_kept, abs=0.05)
+    assert table_rows(section(index, "published")) == [
+        ["toy", HOSTILE, "", "full", "top-1", "89.2", "second-hand s"]
+    ]
+
+
+def test_a_vote_and_its_ratings_are_on_the_page(cli, report, tmp_path):
+    rows = [{"id": key, "person": "p", "prediction": "dog", "rating": HOSTILE} for key in ASKED]
+    file, data = write_csv(tmp_path / "p.csv", rows), write_questions(tmp_path / "fib")
+    scored = cli(
+        "score", file, "--ratings", file, "--task", "moviefib", "--data", data, "--name", "m", "--json"
+    )
+    shown = text(section(report(scored.json["run_dir"]), "people"))
+    assert "People who voted: 1" in shown and "4 rated questions: 25.0" in shown and HOSTILE in shown
 
 
 def test_someone_elses_file_is_not_overwritten(cli, tmp_path):

@@ -96,5 +96,5 @@ def _print_people(vote: Mapping[str, Any] | None, rated: Mapping[str, Any] | Non
         for position, title in enumerate(header):
             table.add_column(plain(title), justify="right" if position else "left", overflow="fold")
         for row in rows:
-            table.add_row(*map(plain, row))
+            table.add_row(*(plain(cell.replace(" [", "\n[")) for cell in row))
         stdout.print(plain(f"\n{people.describe_ratings(rated)}"), table)

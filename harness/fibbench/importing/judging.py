@@ -57,7 +57,8 @@ def judge(
             {s.id: _verdict(e, targets[s.id], reader.read(s, e), ranked) for s, (e,) in answered},
         )
     if predictions.form in ("answers", "people") and reader.unread:
-        judged.notes.append(f"Answers that are empty or cannot be read count as wrong: {reader.unread:,}.")
+        fate = "are not votes" if predictions.form == "people" else "count as wrong"
+        judged.notes.append(f"Answers that are empty or cannot be read {fate}: {reader.unread:,}.")
     return judged
 
 

@@ -38,8 +38,13 @@ def round_ticks(values: Sequence[float], most: int = 5) -> list[float]:
     return [step * n for n in range(first, max(math.ceil(high / step), first + 1) + 1)]
 
 
+def says_nothing(figure: Mapping[str, float]) -> bool:
+    """A difference's interval spans every possible value where its samples come from too few groups."""
+    return figure["low"] <= -100 and figure["high"] >= 100
+
+
 def _ends(figures: Iterable[Figure]) -> list[float]:
-    return [figure[key] for figure in figures if figure for key in ("low", "high")]
+    return [f["value" if says_nothing(f) else key] for f in figures if f for key in ("low", "high")]
 
 
 class Line(NamedTuple):
@@ -118,7 +123,7 @@ class Forest:
 def forest(bars: Sequence[Bar]) -> Forest | None:
     """Estimates with their intervals, one under another, on an axis that includes zero."""
     ends = _ends(figure for bar in bars for figure in bar.figures)
-    return Forest(Axis(round_ticks([0, *ends], 4), 7, 93), bars) if ends else None
+    return Forest(Axis(round_ticks([0, *ends] if any(ends) else [-10, 10], 4), 7, 93), bars) if ends else None
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from markupsafe import Markup
 from fibbench.errors import InputError
 from fibbench.files import replacing
 from fibbench.report import wording
+from fibbench.report.html.charts import says_nothing
 
 _PACKAGE = "fibbench.report.html"
 _SIGNATURE = b'<meta name="generator" content="fibbench">'
@@ -39,6 +40,7 @@ def _environment() -> Environment:
         "base-uri 'none'; form-action 'none'"
     )
     environment.globals.update(style=Markup(style), script=Markup(script), policy=policy, wording=wording)
+    environment.tests["unbounded"] = says_nothing
     environment.filters.update(
         number=wording.number,
         thousands="{:,}".format,
