@@ -28,6 +28,8 @@ from fibbench.task import Sample
 BOOTSTRAPS = 3
 EVIDENCE = 3.0
 """An answer is a guess unless the text has multiplied the odds of that class by this much."""
+DEVIATIONS = 2.5
+"""A first place is a guess unless its score is this many standard deviations above the other videos'."""
 _WORD_COUNTS = "naive Bayes on word counts"
 
 
@@ -146,11 +148,13 @@ def _vote_on_captions(voting: _Voting) -> Election:
         if not voting.settings.paper:
             captions = _centred(captions, captions)
             videos = replace(videos, vectors=_centred(videos.vectors, videos.vectors[videos.present]))
-        panel.append(fill_ballot(match(corpus, videos, captions), targets))
+        is_sure = None if voting.settings.paper else _stands_out
+        panel.append(fill_ballot(match(corpus, videos, captions), targets, is_sure))
         voting.voters.append(
             {"instruction": embedder.said(instruction), "caption_instruction": embedder.said(asked)}
         )
     compared = "embeddings" if voting.settings.paper else "centred embeddings"
+    guard = "" if voting.settings.paper else f", at least {DEVIATIONS:g} standard deviations above the rest"
     presence = Presence.of(enumerate(map(words_of, corpus.candidate_texts)), voting.words(corpus.test))
     return Election(
         samples=corpus.test.samples,
@@ -159,13 +163,19 @@ def _vote_on_captions(voting: _Voting) -> Election:
         voters=voting.voters,
         rule=(
             f"Three zero-shot voters, one for each instruction, compare {compared}. "
-            "A caption goes only if all three rank its video first."
+            f"A caption goes only if all three rank its video first{guard}."
         ),
         second_panel=None,
         outsider=fill_ballot(shared_word_scores(*presence.tables), targets),
         outsider_name="matching rare words",
         chance=1 / corpus.candidates,
     )
+
+
+def _stands_out(scores: NDArray[Any], answer: int) -> bool:
+    others = np.delete(scores, answer)
+    others = others[np.isfinite(others)]
+    return bool(len(others) and scores[answer] - others.mean() >= DEVIATIONS * others.std())
 
 
 def _centred(vectors: NDArray[Any], among: NDArray[Any]) -> NDArray[np.float32]:

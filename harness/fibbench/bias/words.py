@@ -18,7 +18,7 @@ from fibbench.protocols.wording import GAP, words_of
 # A script without spaces would make a sentence one word.
 _LONGEST_WORD = 20
 _FEWEST_CLIPS, _LEAST_LIFT, _WORDS_SHOWN = 2, 2.0, 5
-_SMOOTHING = 3_000.0
+_MOST_SMOOTHING = 3_000.0
 
 
 def question_terms(question: str) -> list[str]:
@@ -74,14 +74,16 @@ def naive_bayes(train: Any, labels: NDArray[Any], test: Any, classes: int) -> It
     """Each test text's score for each class. A class's word counts are smoothed towards everyone's."""
     counts = _by_class(train, labels, classes)
     overall, totals = counts.sum(axis=0), counts.sum(axis=1)
+    # In words. More than a class has of its own would leave the priors to decide.
+    smoothing = min(_MOST_SMOOTHING, max(totals.max() / 2, 1))
     weights = counts.copy()
-    weights.data = np.log1p(counts.data * overall.sum() / (_SMOOTHING * overall[counts.indices]))
+    weights.data = np.log1p(counts.data * overall.sum() / (smoothing * overall[counts.indices]))
     with np.errstate(divide="ignore"):
         priors = np.log(np.bincount(labels, minlength=classes))
     for rows in blocks(test.shape[0]):
         known = test[rows] @ (overall > 0)
         yield from (
-            priors + (test[rows] @ weights.T).toarray() - np.outer(known, np.log1p(totals / _SMOOTHING))
+            priors + (test[rows] @ weights.T).toarray() - np.outer(known, np.log1p(totals / smoothing))
         )
 
 
