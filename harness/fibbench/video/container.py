@@ -11,7 +11,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 from av.filter import Graph
-from av.stream import Disposition
+from av.stream import Discard, Disposition
 from numpy.typing import NDArray
 
 from fibbench.errors import VideoError
@@ -59,6 +59,9 @@ def _main_stream(path: Path, container: InputContainer) -> av.VideoStream:
     stream.codec_context.options = {"max_pixels": str(2 * _MAX_PIXELS)}
     # Clips are decoded side by side, and threads make damaged frames vary from run to run.
     stream.codec_context.thread_count = 1
+    for other in container.streams:
+        if other.index != stream.index:
+            other.discard = Discard.all
     return stream
 
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +24,13 @@ def read_in_sequence(
     paint: Callable[[av.VideoFrame], Any],
 ) -> list[Any]:
     """Guess the number of frames from the packets, and decode a second time only if the guess was wrong."""
-    start, stop, guess = _survey(path, segment)
+    start, stop = _frames_between(path, segment) if segment else (0, None)
+    guess = None if stop is None else stop - start
     for _ in range(2):
-        positions = choose(max(guess, 1))
-        wanted, painted, total = set(positions), {}, 0
         with open_video(path) as (container, stream):
+            guess = _count_packets(path, stream) if guess is None else guess
+            positions = choose(max(guess, 1))
+            wanted, painted, total = set(positions), {}, 0
             for total, frame in enumerate(islice(_frames(container, stream), start, stop), 1):
                 if total - 1 in wanted:
                     painted[total - 1] = paint(frame)
@@ -48,20 +49,26 @@ def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.P
 
 
 def _frames(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
-    for packet in _packets(container, stream):
-        with suppress(av.FFmpegError):  # like FFmpeg, go on after a packet that does not decode
-            yield from stream.codec_context.decode(packet)
-    with suppress(av.FFmpegError):
-        yield from stream.codec_context.decode(None)
+    decode = stream.codec_context.decode
+    for packet in chain(_packets(container, stream), [None]):
+        try:
+            yield from decode(packet)
+        except av.FFmpegError:  # like FFmpeg, go on after a packet that does not decode
+            continue
 
 
-def _survey(path: Path, segment: tuple[float, float] | None) -> tuple[int, int, int]:
-    """The first and the stop index of the frames to choose among, and how many there should be."""
+def _count_packets(path: Path, stream: av.VideoStream) -> int:
+    """From the file's index if that is whole. DivX's packets of one byte give no frame."""
+    if 0 < stream.frames == len(stream.index_entries):
+        return sum(entry.size > 1 and not entry.is_discard for entry in stream.index_entries)
+    with open_video(path) as opened:
+        return sum(packet.size > 1 and not packet.is_discard for packet in _packets(*opened))
+
+
+def _frames_between(path: Path, segment: tuple[float, float]) -> tuple[int, int]:
+    """The first and the stop index of a segment's frames."""
     with open_video(path) as (container, stream):
         shown = (packet for packet in _packets(container, stream) if not packet.is_discard)
-        if segment is None:
-            # DivX fills the decoder's delay with a packet of one byte, which gives no frame.
-            return 0, sys.maxsize, sum(packet.size > 1 for packet in shown)
         stamps = np.sort(array("d", (_stamp(packet) for packet in shown)))
         if stream.time_base and len(stamps) and (np.diff(stamps) > 0).all():
             # The n-th frame is shown at the n-th time, whichever packet that time came with.
@@ -71,7 +78,7 @@ def _survey(path: Path, segment: tuple[float, float] | None) -> tuple[int, int, 
         else:
             raise VideoError(path, "it has neither timestamps nor a frame rate, so a segment cannot be found")
     start, stop = map(int, np.searchsorted(seconds, np.array(segment) - 1e-9))
-    return start, stop, stop - start
+    return start, stop
 
 
 def _stamp(packet: av.Packet) -> float:
