@@ -2,12 +2,14 @@
 
 import json
 import tracemalloc
+import unicodedata
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fibbench.bias.descriptions import read_frames, survey
+from fibbench import Sample
+from fibbench.bias.descriptions import names_of, read_frames, survey
 from support import REPOSITORY
 
 TEST, TRAIN = "annotations_ucf_testlist01.json", "annotations_ucf_trainlist01.json"
@@ -136,8 +138,14 @@ def test_any_ids_and_texts_are_read_back(tmp_path_factory, texts, escaped):
     path.write_text(json.dumps({v: {"objects": t} for v, t in texts.items()}, ensure_ascii=escaped), "utf-8")
     read = dict(read_frames(path, {video: video for video in texts}, "objects"))
     assert {v: [t.split() for t in frames] for v, frames in read.items()} == {
-        v: [t.split() for t in frames] for v, frames in texts.items()
+        v: [unicodedata.normalize("NFC", t).split() for t in frames] for v, frames in texts.items()
     }
+
+
+def test_accents_match_however_they_are_stored(tmp_path):
+    (tmp_path / "mac.json").write_text(json.dumps({"cafe\u0301": {"objects": ["cre\u0300me"]}}))
+    wanted = names_of([Sample("caf\u00e9", "cooking", None, "g")])
+    assert list(read_frames(tmp_path / "mac.json", wanted, "objects")) == [("caf\u00e9", ["cr\u00e8me"])]
 
 
 def test_the_frozen_descriptions_are_read():

@@ -19,7 +19,7 @@ def write_questions(data, rows):
             csv.writer(file).writerows([("video_id", "question", "answer"), *numbered])
 
 
-def test_given_away_questions_go_and_the_others_stay(cli, tmp_path):
+def test_given_away_questions_go_and_a_video_models_lead_over_its_blind_self_grows(cli, tmp_path):
     task = ("--task", "demo-fib", "-T", "giveaway=0.4", "--data", tmp_path / "clips")
     made = cli("debias", *task, "--output", "splits.json", "--json").json
     questions = DemoFib(0.4).load(tmp_path / "clips", "test").samples
@@ -28,6 +28,11 @@ def test_given_away_questions_go_and_the_others_stay(cli, tmp_path):
     assert wrongly_gone <= 0.05
     assert (len(made["voters"]), list(made["sizes"]), made["warnings"]) == (9, ["full", "debiased"], [])
     assert not any(" moves " in path.read_text() for path in tmp_path.glob("splits.*"))
+
+    flags = ("--splits", "splits.json", "--ablate", "blind", "--workers", 0, "--json")
+    _, blind = cli("run", "--model", "support.hints:SeesColoursReadsHints", *task, *flags).lines
+    lead = {split: drops["accuracy"]["value"] for split, drops in blind["ablation_drop"].items()}
+    assert lead["debiased"] > lead["full"] + 5 > 20
 
 
 def test_moviefib_debiased_reads_the_split_and_a_shared_guess_removes_nothing(cli, data, monkeypatch):

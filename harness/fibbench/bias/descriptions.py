@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import filecmp
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,7 +29,13 @@ Names = Mapping[str, str]
 
 def names_of(samples: Sequence[Sample]) -> Names:
     """Each wanted video's id, by every name that a file may know it by."""
-    return {s.id: s.video_id for s in samples} | {s.video_id: s.video_id for s in samples}
+    names = {s.id: s.video_id for s in samples} | {s.video_id: s.video_id for s in samples}
+    return {_composed(name): video for name, video in names.items()} | names
+
+
+def _composed(text: str) -> str:
+    """macOS stores accents apart from their letters."""
+    return unicodedata.normalize("NFC", text)
 
 
 def find_descriptions(given: Path, dataset: str, part: Part) -> Path | None:
@@ -98,7 +105,7 @@ def _entries(path: Path, wanted: Names) -> Iterator[tuple[str, Any]]:
         file.seek(len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0)
         try:
             for key, entry in ijson.kvitems(file, ""):
-                yield wanted.get(key) or wanted.get(video_stem(key.strip()), key), entry
+                yield wanted.get(key) or wanted.get(_composed(video_stem(key.strip())), key), entry
         except (ijson.JSONError, UnicodeError) as error:
             cause = error.args[0] if isinstance(error, ijson.JSONError) else "bytes that are not UTF-8"
             cause = cause.decode(errors="replace") if isinstance(cause, bytes) else str(cause)
@@ -119,7 +126,7 @@ def _frames(path: Path, video: str, entry: Any, concept: str) -> list[str] | Non
         raise InputError(f"{path}: {CONCEPT_KEYS[concept]!r} of {video} is not a list of texts. {SHAPE}")
     if len(texts) > MAX_FRAMES:
         raise InputError(f"{path}: {video} has {len(texts):,} frames, and the limit is {MAX_FRAMES:,}.")
-    return [" ".join((text or "").split()) for text in texts]
+    return [_composed(" ".join((text or "").split())) for text in texts]
 
 
 def _are_texts(value: Any) -> bool:
