@@ -31,16 +31,21 @@ class Timed:
     peak_bytes: int
     lines: list[Any]
     """The JSON objects that the process printed."""
-    record: Any = None
-    """Of a `fibbench run`: its first run.json, as it was when the process ended."""
+    setup: Any = None
+    """Of a `fibbench run`: the `setup` of its first record, as it was when the process ended."""
 
     def __getitem__(self, key: str) -> Any:
         return self.lines[0][key]
 
     @property
+    def clips(self) -> int:
+        """Of a `fibbench run`: those that it trained on or scored."""
+        return self["train_coverage"]["scored"] + self["coverage"]["scored"]
+
+    @property
     def working_seconds(self) -> float:
         """Of a `fibbench run`: its time without imports, planning and loading the model."""
-        timings = self.record["timings"]
+        timings = self.setup["timings"]
         return timings["total"] - timings.get("load", 0)
 
 
@@ -66,7 +71,7 @@ class Bench:
         """`fibbench run` on the CPU, with its cache and results in `folder`."""
         places = "--cache", folder / "cache", "--results", folder / "results"
         run = _timed([sys.executable, "-m", "fibbench", "run", *flags, *places, "--device", "cpu", "--json"])
-        return replace(run, record=json.loads(Path(run["run_dir"], "run.json").read_bytes()))
+        return replace(run, setup=json.loads(Path(run["run_dir"], "run.json").read_bytes())["setup"])
 
     def job(self, module: str, *arguments: object) -> Timed:
         return _timed([sys.executable, "-m", f"benchmarks.jobs.{module}", *arguments])

@@ -1,6 +1,6 @@
 """Open each clip of FOLDER/clips.json and read 8 frames, on one thread: ROUNDS PASSES FOLDER.
 
-The libraries take turns on each file, since a shared machine's speed drifts within seconds.
+The times are of the CPU. The libraries take turns on each file, since a shared machine's speed drifts within seconds.
 """
 
 from __future__ import annotations
@@ -70,13 +70,13 @@ def main(rounds: str, passes: str, folder: str) -> None:
     seconds = {library: np.full((int(rounds), len(clips)), np.inf) for library in libraries}
     turns = product(range(int(rounds)), enumerate(clips), range(int(passes)), libraries.items())
     for round_number, (index, clip), _, (library, (read, _)) in turns:
-        started = time.perf_counter()
+        started = time.process_time()
         try:
             frames = read(*clip)
         except Exception:  # with no frames saved, the file counts against this library
             continue
         times = seconds[library][round_number]
-        times[index] = min(times[index], time.perf_counter() - started)
+        times[index] = min(times[index], time.process_time() - started)
         if not (saved := Path(folder, f"{library}-{index}.npy")).exists():
             np.save(saved, frames)
     versions = ", ".join(f"{name} {version(name)}{built_on}" for name, (_, built_on) in libraries.items())

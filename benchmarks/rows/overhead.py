@@ -14,12 +14,12 @@ _MOST = 1.1
 def measure(bench: Bench) -> list[Row]:
     runs = ucf_job.runs(bench)
     ours = runs["float32"]
-    clips = sum(ours[0].record[part]["scored"] for part in ("coverage", "train_coverage"))
+    clips = ours[0].clips
     ratio = Ratio(
         [run.working_seconds for run in ours], [clips * run["clip_seconds"] for run in runs["bare"]]
     )
     stages = ", ".join(
-        f"{stage} {median(run.record['timings'].get(stage, 0) for run in ours):.1f} s"
+        f"{stage} {median(run.setup['timings'].get(stage, 0) for run in ours):.1f} s"
         for stage in ("model", "wait", "probe", "decode")
     )
     details = f"{ratio.times('fibbench', 'bare')}; by its record: {stages}"

@@ -11,6 +11,8 @@ from benchmarks.table import Ratio, Row
 _MOST = 11
 # Room for a clip's pooled features and its bookkeeping. Its 8 frames alone would take 24 kB.
 _MOST_KB_A_CLIP = 4
+# With a fixed penalty, both sizes fit one probe. The search for the penalty has a row of its own.
+_JOB = "--model", "appearance", "-P", "c=10"
 
 
 def measure(bench: Bench) -> list[Row]:
@@ -21,10 +23,8 @@ def measure(bench: Bench) -> list[Row]:
         bench.job("tiny_clips", count, folder)
 
     def run(count: int) -> Timed:
-        done = bench.fibbench(
-            bench.new_folder(), "--model", "appearance", "--task", folders[count] / "task.toml"
-        )
-        if sum(done.record[part]["scored"] for part in ("coverage", "train_coverage")) != count:
+        done = bench.fibbench(bench.new_folder(), *_JOB, "--task", folders[count] / "task.toml")
+        if done.clips != count:
             raise BenchmarkError(f"The run did not use all {count:,} clips.")
         return done
 

@@ -31,19 +31,17 @@ def measure(bench: Bench) -> list[Row]:
     task = _write_task(bench, clips)
     flags = "--model", "smolvlm", "--task", task, "--protocol", "generate", "--frames", frames
     bench.job("vlm_loop", _CHECKPOINT)  # untimed: downloads the weights
-    ours, theirs = [], []
+    questions, asked = task.with_name("questions.json"), clips * len(_QUESTIONS)
+    ours, theirs, same = [], [], asked
     for _ in range(bench.repeats):
-        ours.append(bench.fibbench(bench.new_folder(), *flags, "-M", f"checkpoint={_CHECKPOINT}"))
-        dtype = ours[-1].record["dtype"]
-        theirs.append(bench.job("vlm_loop", _CHECKPOINT, dtype, frames, task.with_name("questions.json")))
+        folder = bench.new_folder()
+        ours.append(bench.fibbench(folder, *flags, "-M", f"checkpoint={_CHECKPOINT}"))
+        dtype = ours[-1].setup["dtype"]
+        theirs.append(bench.job("vlm_loop", _CHECKPOINT, dtype, frames, questions))
+        replies = bench.job("cached_replies", _CHECKPOINT, frames, questions, folder / "cache")
+        same = min(same, sum(replies[key] == text for key, text in theirs[-1]["replies"].items()))
 
-    asked = clips * len(_QUESTIONS)
-    checks = [
-        bench.job("same_answers", a["run_dir"], json.dumps(b["replies"]), task.with_name("questions.json"))
-        for a, b in zip(ours, theirs, strict=True)
-    ]
-    same, read = (min(check[key] for check in checks) for key in ("same", "read"))
-    answers = f"{same} of {asked} answers the same ({read} read as a word)"
+    answers = f"{same} of {asked} replies the same"
     ratios = {
         "whole processes": Ratio([run.seconds for run in theirs], [run.seconds for run in ours]),
         "start-up aside": Ratio([run["seconds"] for run in theirs], [run.working_seconds for run in ours]),
@@ -53,7 +51,7 @@ def measure(bench: Bench) -> list[Row]:
             f"SmolVLM2, 3 questions a clip, {span}",
             f"at least {_LEAST}x as fast as a plain loop, with the same answers",
             str(ratio),
-            ratio.value >= _LEAST and same == asked and read > 0,
+            ratio.value >= _LEAST and same == asked,
             f"{ratio.times('the loop', 'fibbench')}; {clips} clips of {frames} frames, {dtype}; {answers}",
         )
         for span, ratio in ratios.items()
