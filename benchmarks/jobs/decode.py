@@ -1,6 +1,7 @@
 """Open each clip of FOLDER/clips.json and read 8 frames, on one thread: ROUNDS PASSES FOLDER.
 
-The times are of the CPU. The libraries take turns on each file, since a shared machine's speed drifts within seconds.
+Times are CPU times. The libraries take turns on each file, since a shared machine's speed drifts
+within seconds.
 """
 
 from __future__ import annotations

@@ -18,6 +18,8 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 from fibbench import Query, Question, read_frames
 from fibbench_adapters.vlm.prompts import PromptBuilder
 
+_GREEDY = {"do_sample": False, "repetition_penalty": 1.0}
+
 
 @torch.inference_mode()
 def main(checkpoint: str, dtype: str = "float32", frames: str = "", questions: str = "") -> None:
@@ -30,7 +32,7 @@ def main(checkpoint: str, dtype: str = "float32", frames: str = "", questions: s
         messages = prompt.messages([{"type": "image"}] * len(pixels))
         text = processor.apply_chat_template(messages, add_generation_prompt=True)
         inputs = processor(text=[text], images=[clip.images], do_image_splitting=False, return_tensors="pt")
-        tokens = model.generate(**inputs.to(model.dtype), max_new_tokens=prompt.max_tokens, do_sample=False)
+        tokens = model.generate(**inputs.to(model.dtype), max_new_tokens=prompt.max_tokens, **_GREEDY)
         return processor.decode(tokens[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True).strip()
 
     rows = json.loads(Path(questions).read_bytes()) if questions else []

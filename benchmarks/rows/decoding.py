@@ -18,7 +18,8 @@ _TARGET = "at least as fast as torchcodec, and frame-exact"
 
 def measure(bench: Bench) -> list[Row]:
     ffmpeg = str(bench.ffmpeg / "bin" / "ffmpeg") if bench.ffmpeg else "ffmpeg"
-    folder, kinds = bench.new_folder(), defaultdict(list)
+    folder = bench.new_folder()
+    kinds: dict[str, list[int]] = defaultdict(list)
     clips: list[tuple[str, tuple[float, float] | None]] = []
     for path in sorted(bench.dataset("clips").glob("*/*")):
         kind = f"{path.parent.name} `{path.suffix}`"

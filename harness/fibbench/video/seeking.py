@@ -188,7 +188,7 @@ def _read_mpeg4(
             if packet is None or index == len(types):
                 raise UnsoundError
             # An uncoded picture is decoded too, to see that it gives no frame.
-            context.skip_frame = "DEFAULT" if index in needed or kind is None else "ALL"  # type: ignore[assignment]
+            context.skip_frame = "DEFAULT" if index in needed or kind is None else "ALL"
             frames = context.decode(packet)
             if len(frames) != (index in needed) or any(frame.is_corrupt for frame in frames):
                 raise UnsoundError
