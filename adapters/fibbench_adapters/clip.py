@@ -77,12 +77,13 @@ class OpenClip:
                 f"The checkpoint {self.checkpoint} does not take frames that are squashed, or cropped to a "
                 "square. Choose one that does."
             )
-        statistics: Any = tuple(settings.get("mean") or CLIP_MEAN), tuple(settings.get("std") or CLIP_STD)
         return Preprocess(
             size if mode == "squash" else size[0],
             size,
             "bilinear" if settings.get("interpolation") == "bilinear" else "bicubic",
-            *statistics,
+            tuple(settings.get("mean") or CLIP_MEAN),
+            tuple(settings.get("std") or CLIP_STD),
+            rounding="nearest",
         )
 
     def load(self, device: str, dtype: str) -> None:

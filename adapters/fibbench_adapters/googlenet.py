@@ -21,7 +21,7 @@ class GoogLeNet(PublishedModel):
         training_sets=("imagenet",),
     )
     frames = 8
-    preprocess = Preprocess(resize=256, crop=224)
+    preprocess = Preprocess(resize=256, crop=224, rounding="nearest")
 
     def load(self, device: str, dtype: str) -> None:
         import torch

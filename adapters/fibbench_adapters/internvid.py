@@ -26,7 +26,7 @@ _FACTS = ModelFacts(
 _SIDE, _FRAMES, _TEXT_LENGTH = 224, 8, 32
 _PREPROCESSING = {
     "own": Preprocess((_SIDE, _SIDE), None, "bicubic"),
-    "utd": Preprocess(_SIDE, _SIDE, "bicubic", CLIP_MEAN, CLIP_STD),
+    "utd": Preprocess(_SIDE, _SIDE, "bicubic", CLIP_MEAN, CLIP_STD, "nearest"),
     "utd-probe": Preprocess(_SIDE, _SIDE, "bilinear"),
 }
 

@@ -66,6 +66,7 @@ class TimmModel:
             settings["interpolation"],
             tuple(settings["mean"]),
             tuple(settings["std"]),
+            rounding="nearest",
         )
 
     def load(self, device: str, dtype: str) -> None:

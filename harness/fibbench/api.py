@@ -37,6 +37,8 @@ def evaluate(
     batch_size: int | None = None,
     workers: int | None = None,
     decode_timeout: float = EngineSettings.decode_timeout,
+    engine: str = EngineSettings.engine,
+    ray_address: str | None = None,
     seed: int = 0,
     results: AnyPath = DEFAULT_RESULTS,
     cache: AnyPath | None = None,
@@ -64,7 +66,14 @@ def evaluate(
         seed=seed,
         results=Path(results),
         engine=EngineSettings(
-            _path(cache) or default_cache(), device, dtype, batch_size, workers, decode_timeout
+            _path(cache) or default_cache(),
+            device,
+            dtype,
+            batch_size,
+            workers,
+            decode_timeout,
+            engine,
+            ray_address,
         ),
     )
     return list(run_all([settings]))[-1]

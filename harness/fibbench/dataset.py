@@ -38,13 +38,17 @@ class Dataset:
     def kind(self) -> Kind:
         return self.facts.kind
 
+    @property
+    def remedy(self) -> str:
+        """What to do when the data is not there."""
+        offered = self.facts.access or hasattr(self.task.instance, "fetch")
+        fetch = f", or run `fibbench data fetch {self.task.name}`" if offered else ""
+        return f"Give the dataset's folder with --data{fetch}."
+
     def load(self, part: Part) -> Partition:
         """One part exactly as the task lists it."""
         if not self.facts.generated and not self.data.is_dir():
-            raise DataNotFoundError(
-                f"{self.data} is not a folder. Give the dataset's folder with --data, "
-                f"or run `fibbench data fetch {self.task.name}`."
-            )
+            raise DataNotFoundError(f"{self.data} is not a folder. {self.remedy}")
         partition = self.task.instance.load(self.data, part)
         if not partition.samples:
             raise InputError(f"The {part} list of {self.name} in {self.data} is empty.")

@@ -62,6 +62,8 @@ class Preprocess:
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bilinear"
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     std: tuple[float, float, float] = (0.229, 0.224, 0.225)
+    rounding: Literal["down", "nearest"] = "down"
+    """Of half an odd margin around the crop: transformers rounds down, torchvision to the nearest even."""
 
     def __post_init__(self) -> None:
         if self.crop is None and isinstance(self.resize, int):

@@ -143,5 +143,5 @@ def _check_videos(plan: Plan) -> None:
     dataset = plan.dataset
     problem = "\n".join([f"{dataset.name} is not complete in {dataset.data}.", *lines])
     if nothing_there:
-        raise DataNotFoundError(f"{problem}\nCheck --data, or run `fibbench data fetch {dataset.task.name}`.")
+        raise DataNotFoundError(f"{problem}\n{dataset.remedy}")
     raise InputError(f"{problem}\nAdd them, or add --allow-missing to leave them out and count them.")

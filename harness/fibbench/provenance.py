@@ -43,7 +43,7 @@ def describe_run(plan: Plan, job: Job, outcome: Outcome, notes: Sequence[str]) -
         ),
         sampling=model.sampling,
         preprocess=model.preprocess,
-        device=model.device,
+        device=job.engine.device_of(model),
         dtype=model.dtype,
         seed=settings.seed,
         limit=settings.limit,
@@ -80,7 +80,7 @@ def _describe_model(model: Model, label: str | None) -> ModelSetup:
         options=dict(model.built.options),
         changed=dict(model.built.changed),
         class_name=model.class_path,
-        fingerprint=model.fingerprint,
+        fingerprint=model.fingerprint or _hidden_options(model),
         facts=model.facts,
         inputs={
             key: InputModel(
@@ -89,6 +89,12 @@ def _describe_model(model: Model, label: str | None) -> ModelSetup:
             for key, m in named.items()
         },
     )
+
+
+def _hidden_options(model: Model) -> str | None:
+    """A record leaves out folders, so without a fingerprint `a/weights` would replace `b/weights`."""
+    options = model.built.options
+    return f"none; options {digest(options)[:12]}" if "<local>" in json.dumps(publishable(options)) else None
 
 
 def _protocol_name(plan: Plan) -> str:

@@ -32,6 +32,8 @@ class Built:
     """Every option, defaults included."""
     changed: Mapping[str, Any]
     """The options that differ from their defaults."""
+    source: Any = None
+    """The name, class or object that it was built from."""
 
 
 @dataclass
@@ -73,7 +75,7 @@ class Registry:
         if not isinstance(wanted, str | type):
             if options:
                 raise InputError(f"Options cannot be given to a {self.noun} that is already built.")
-            return Built(type(wanted).__name__, wanted, {}, {})
+            return Built(type(wanted).__name__, wanted, {}, {}, wanted)
         name, factory = (wanted, self.find(wanted)) if isinstance(wanted, str) else (wanted.__name__, wanted)
         owner = f"The {self.noun} {name}"
         resolved = resolve_options(factory, options, flag=self.flag, owner=owner)
@@ -85,7 +87,7 @@ class Registry:
             raise InputError(f"{owner} refuses its options: {error}") from error
         except Exception as error:
             raise RunError(f"{owner} cannot be built: {type(error).__name__}: {error}") from error
-        return Built(name, instance, resolved, changed_options(factory, resolved))
+        return Built(name, instance, resolved, changed_options(factory, resolved), wanted)
 
     def _entry(self, name: str) -> EntryPoint:
         if ":" in name and EntryPoint.pattern.match(name):

@@ -31,16 +31,13 @@ _STARVED_SHARE, _STARVED_SECONDS = 0.25, 30
 def run_all(requested: Sequence[RunSettings], fetch: Fetch | None = None) -> Iterator[Run]:
     """Check that every run can work, then yield each record as it is stored. The runs share one engine."""
     with Engine(requested[0].engine) as engine:
-        plans = _plan_all(requested, fetch)
-        for plan in plans:
-            plan.protocol.instance.check(plan.job(engine))
         _check_writable(requested[0].results)
-        _warn_of_data(plans)
+        plans = plan_all(requested, engine, fetch)
         while plans:  # a model is let go of after its last plan
             yield from _carry_out(plans.pop(0), engine)
 
 
-def _plan_all(requested: Sequence[RunSettings], fetch: Fetch | None) -> list[Plan]:
+def plan_all(requested: Sequence[RunSettings], engine: Engine, fetch: Fetch | None = None) -> list[Plan]:
     models: dict[str, Model] = {}
     datasets: dict[int, Dataset] = {}
     pairs = []
@@ -52,6 +49,9 @@ def _plan_all(requested: Sequence[RunSettings], fetch: Fetch | None) -> list[Pla
             datasets[id(settings.task)] = open_dataset(settings.task, settings.engine.cache)
         pairs.append((settings, models[key], datasets[id(settings.task)]))
     plans = [_plan(*pair, fetch) for pair in pairs]
+    for plan in plans:
+        plan.protocol.instance.check(plan.job(engine))
+    _warn_of_data(plans)
     for model in {model.identity: model for model in models.values()}.values():
         if not model.is_cacheable:
             warn(f"{model.name} has no fingerprint, so its outputs are not kept for later runs.")

@@ -40,10 +40,16 @@ class EngineSettings:
     batch_size: int | None = None
     workers: int | None = None
     decode_timeout: float = 300.0
+    engine: str = "local"
+    ray_address: str | None = None
 
     def __post_init__(self) -> None:
         if self.dtype not in DTYPES:
             raise InputError(f"--dtype must be one of {', '.join(DTYPES)}, not {self.dtype!r}.")
+        if self.engine not in ("local", "ray"):
+            raise InputError(f"--engine must be local or ray, not {self.engine!r}.")
+        if self.ray_address and self.engine != "ray":
+            raise InputError("--ray-address needs --engine ray.")
         _check_range("--batch-size", self.batch_size, 1, 65_536)
         _check_range("--workers", self.workers, 0, 512)
         _check_range("--decode-timeout", self.decode_timeout, 0.001, 86_400)

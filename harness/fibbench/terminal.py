@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, redirect_stdout
+from itertools import islice
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import (
@@ -21,6 +24,7 @@ from rich.text import Text
 stderr = Console(stderr=True, highlight=False, markup=False, emoji=False)
 stdout = Console(highlight=False, markup=False, emoji=False)
 
+T = TypeVar("T")
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -35,6 +39,17 @@ def inform(message: str) -> None:
 
 def warn(message: str) -> None:
     stderr.print(Text("Warning: ", style="yellow") + plain(message), soft_wrap=True)
+
+
+def quietly(results: Iterator[T]) -> Iterator[T]:
+    """Yield a job's results. What a model or a library prints while they are made goes to stderr."""
+    with closing(results):  # type: ignore[type-var]
+        while True:
+            with redirect_stdout(sys.stderr):
+                following = list(islice(results, 1))
+            if not following:
+                return
+            yield following[0]
 
 
 def first_few(names: Sequence[str], count: int = 5) -> str:

@@ -171,7 +171,7 @@ def test_real_dinov2_equals_the_library(real_frames):
 
 
 @pytest.mark.real
-def test_real_resnet18_equals_the_library_on_the_same_crop(real_frames):
+def test_real_resnet18_equals_the_library(real_frames):
     import timm
     import torch
     from PIL import Image
@@ -180,11 +180,6 @@ def test_real_resnet18_equals_the_library_on_the_same_crop(real_frames):
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(library))
     images = [Image.fromarray(frame) for frame in real_frames]
     found = on_clip(opened("resnet18"), "encode_frames", real_frames)
-    own = library(torch.stack([transform(image) for image in images]))
-    assert torch.cosine_similarity(torch.from_numpy(found), own).min() > 0.98
-
-    # Of a margin of 11 rows, torchvision leaves 6 above the crop, and the harness 5.
-    transform.transforms[1] = lambda image: image.crop((44, 5, 268, 229))
     assert error_share(found, library(torch.stack([transform(image) for image in images]))) < 1e-4
 
 

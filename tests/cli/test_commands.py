@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fibbench import load_run
+from fibbench import evaluate, load_run
 from fibbench.options import parse_pairs, resolve_options
 from support import toys
 from support.toys import colour_task, events, start
@@ -156,3 +156,16 @@ def test_options_come_back_as_they_were_typed(count, rate, fast, name):
         "size": None,
         "other": [1, 2],
     }
+
+
+def test_weights_of_one_name_in_two_folders_keep_their_own_records(tmp_path):
+    class Unprinted(toys.MeanColour):
+        def __init__(self, weights: str):
+            self.weights = weights
+
+    colour_task(tmp_path)
+    first, second = (
+        evaluate(Unprinted, toys.Listed(), data=tmp_path, model_options={"weights": path}, workers=0)
+        for path in (tmp_path / "a/best.pt", tmp_path / "b/best.pt")
+    )
+    assert first.run_dir != second.run_dir

@@ -15,9 +15,9 @@ from support import plain_frames, write_video
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
 
 
-def note(event):
+def note(event, folder="."):
     """Leaves a trace in the working directory, which works across processes."""
-    with Path("events.log").open("a") as log:
+    with Path(folder, "events.log").open("a") as log:
         log.write(f"{event}\n")
 
 
@@ -70,11 +70,30 @@ class Cached(MeanColour):
         return Path("weights.txt").read_text() if Path("weights.txt").exists() else "none"
 
     def load(self, device, dtype):
+        print("Loading, as libraries like to say on stdout.")
         note(f"load {device} {dtype}")
 
     def encode_videos(self, clips):
         time.sleep(float(os.environ.get("TOY_SECONDS", 0)) * len(clips))
         return self.gain * super().encode_videos(clips)
+
+
+class Traced:
+    """Logs each clip that it is given, and the process that gave it, from any working directory."""
+
+    neutral_options = ("log", "seconds")
+
+    def __init__(self, log: str = ".", seconds=0.0):
+        self.log, self.seconds = log, seconds
+
+    def fingerprint(self):
+        return "1"
+
+    def encode_videos(self, clips):
+        for clip in clips:
+            time.sleep(self.seconds)
+            note(f"clip {os.getpid()} {clip[0, 0, 0].tobytes().hex()}", self.log)
+        return np.stack([clip.mean(axis=(0, 1, 2)) for clip in clips])
 
 
 class Frames:

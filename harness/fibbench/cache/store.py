@@ -52,12 +52,20 @@ class Shelf:
 
     def put(self, key: str, value: NDArray[Any] | Any) -> None:
         if isinstance(value, np.ndarray):
-            payload = b"A" + save({"value": np.ascontiguousarray(value)})
+            kind, body = b"A", save({"value": np.ascontiguousarray(value)})
         else:
-            payload = b"J" + json.dumps(value).encode()
+            kind, body = b"J", json.dumps(value).encode()
         with replacing(self._path(key)) as partial, partial.open("wb") as file:
-            file.write(_checksum(key, payload))
-            file.write(payload)
+            file.writelines((_checksum(key, kind, body), kind, body))
+
+    def adopt(self, other: Shelf) -> int:
+        """Copy the other shelf's sound entries that this one lacks. Returns how many."""
+        keys = (path.parent.name + path.name for path in other.folder.glob("???/[!.]*"))
+        wanted = [key for key in keys if not self.holds(key) and other.holds(key)]
+        for key in wanted:
+            with replacing(self._path(key)) as partial:
+                shutil.copyfile(other._path(key), partial)
+        return len(wanted)
 
     def discard(self, key: str) -> None:
         self._path(key).unlink(missing_ok=True)
@@ -90,8 +98,11 @@ class Shelf:
         return payload if content[:_CHECKSUM_BYTES] == _checksum(key, payload) else None
 
 
-def _checksum(key: str, payload: bytes | memoryview) -> bytes:
-    return xxhash.xxh3_64_digest(payload, seed=int(key[:16], 16))
+def _checksum(key: str, *parts: bytes | memoryview) -> bytes:
+    checksum = xxhash.xxh3_64(seed=int(key[:16], 16))
+    for part in parts:
+        checksum.update(part)
+    return checksum.digest()
 
 
 class Cache:

@@ -1,4 +1,4 @@
-"""Measuring and pruning the cache. Only folders that fibbench made are ever touched."""
+"""Measuring, pruning and merging the cache. Only folders that fibbench made are ever touched."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from fibbench.cache.store import ABOUT, SCRATCH, SHELVES, in_use_lock
+from fibbench.cache.store import ABOUT, SCRATCH, SHELVES, Cache, Shelf, in_use_lock
+from fibbench.errors import InputError
 from fibbench.files import PARTIAL_SUFFIX
 
 _DAY = 86_400
@@ -54,6 +55,14 @@ def prune(
                 partial.unlink()
                 freed += status.st_size
     return freed
+
+
+def merge(root: Path, source: Path) -> int:
+    """Copy into the cache what another one has computed. Returns the number of new entries."""
+    if not (source / SHELVES).is_dir():
+        raise InputError(f"{source} is not a fibbench cache: it has no folder {SHELVES}.")
+    with Cache(root) as cache:
+        return sum(cache.shelf(u.folder.name, u.owner).adopt(Shelf(u.folder)) for u in usages(source))
 
 
 def _folders(parent: Path) -> Iterator[Path]:

@@ -1,9 +1,10 @@
-"""`fibbench cache info|prune`."""
+"""`fibbench cache info|prune|merge`."""
 
 from __future__ import annotations
 
 import json
 from datetime import date
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,7 +17,7 @@ from fibbench.options import did_you_mean
 from fibbench.settings import default_cache
 from fibbench.terminal import plain, stdout
 
-app = typer.Typer(help="Look into the cache, or free its space.", no_args_is_help=True)
+app = typer.Typer(help="Look into the cache, free its space, or add to it.", no_args_is_help=True)
 
 
 @app.command()
@@ -66,3 +67,14 @@ def prune(
     print(f"Freed {decimal(freed)}.")
     if not (model or everything or older_than is not None):
         print("To delete finished work too, add --model NAME, --older-than DAYS or --all.")
+
+
+@app.command()
+def merge(
+    sources: Annotated[list[Path], typer.Argument(metavar="OTHER...", help="The caches to copy from.")],
+    cache: flags.Cache = None,
+) -> None:
+    """Add the outputs in other caches, such as those of shards, to this one."""
+    from fibbench.cache import upkeep
+
+    print(f"Added {sum(upkeep.merge(cache or default_cache(), source) for source in sources):,} entries.")

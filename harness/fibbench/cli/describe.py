@@ -15,7 +15,7 @@ from fibbench.errors import InputError
 from fibbench.options import did_you_mean, parse_pairs
 from fibbench.settings import EngineSettings, TaskSettings, default_cache
 from fibbench.task import Part
-from fibbench.terminal import plain, stdout, warn
+from fibbench.terminal import plain, quietly, stdout, warn
 
 if TYPE_CHECKING:
     from fibbench.bias.describe_provenance import Provenance
@@ -84,6 +84,8 @@ def describe(
     batch_size: flags.BatchSize = None,
     workers: flags.Workers = None,
     decode_timeout: flags.DecodeTimeout = EngineSettings.decode_timeout,
+    engine: flags.EngineName = EngineSettings.engine,
+    ray_address: flags.RayAddress = None,
     seed: flags.Seed = 0,
     cache: flags.Cache = None,
     as_json: flags.Json = False,
@@ -107,9 +109,11 @@ def describe(
         allow_missing=allow_missing,
         overwrite=overwrite,
         seed=seed,
-        engine=EngineSettings(cache or default_cache(), device, dtype, batch_size, workers, decode_timeout),
+        engine=EngineSettings(
+            cache or default_cache(), device, dtype, batch_size, workers, decode_timeout, engine, ray_address
+        ),
     )
-    for path, provenance in job.describe(settings):
+    for path, provenance in quietly(job.describe(settings)):
         _warn_of_lost_replies(provenance)
         if as_json:
             print(json.dumps(_summary(path, provenance)), flush=True)

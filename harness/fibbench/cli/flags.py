@@ -48,6 +48,13 @@ Workers = Annotated[
     int | None,
     Option("--workers", metavar="N", help="Decoder processes; 0 decodes in this one, with no deadline."),
 ]
+EngineName = Annotated[
+    str, Option("--engine", metavar="NAME", help="local, or ray for several GPUs or machines.")
+]
+RayAddress = Annotated[
+    str | None,
+    Option("--ray-address", metavar="ADDRESS", help="A Ray cluster to join. Default: start one here."),
+]
 DecodeTimeout = Annotated[
     float, Option("--decode-timeout", metavar="SECONDS", help="The deadline for reading one video.")
 ]

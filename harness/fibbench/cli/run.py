@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +13,7 @@ from fibbench.cli import flags
 from fibbench.errors import DataNotFoundError, InputError
 from fibbench.options import parse_pairs
 from fibbench.settings import DEFAULT_RESULTS, EngineSettings, RunSettings, TaskSettings, default_cache
-from fibbench.terminal import inform
+from fibbench.terminal import inform, plain, quietly, stdout
 
 if TYPE_CHECKING:
     from fibbench.dataset import Dataset
@@ -51,6 +52,11 @@ def run(
     batch_size: flags.BatchSize = None,
     workers: flags.Workers = None,
     decode_timeout: flags.DecodeTimeout = EngineSettings.decode_timeout,
+    engine: flags.EngineName = EngineSettings.engine,
+    ray_address: flags.RayAddress = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Only fill the cache with this part of the work.")
+    ] = None,
     seed: flags.Seed = 0,
     results: flags.Results = DEFAULT_RESULTS,
     cache: flags.Cache = None,
@@ -59,7 +65,9 @@ def run(
     """Run models on tasks, and report each score with its drop after debiasing."""
     _check_single("model", models, {"-M": model_options, "--name": name})
     _check_single("task", tasks, {"-T": task_options, "--data": data, "--splits": splits})
-    engine = EngineSettings(cache or default_cache(), device, dtype, batch_size, workers, decode_timeout)
+    computing = EngineSettings(
+        cache or default_cache(), device, dtype, batch_size, workers, decode_timeout, engine, ray_address
+    )
     task_settings = [
         TaskSettings(task, parse_pairs("-T", task_options), data, splits) for task in dict.fromkeys(tasks)
     ]
@@ -79,12 +87,15 @@ def run(
             allow_missing=allow_missing,
             seed=seed,
             results=results,
-            engine=engine,
+            engine=computing,
         )
         for model in dict.fromkeys(models)
         for task in task_settings
     ]
-    _run_and_print(requested, as_json)
+    if shard is None:
+        _run_and_print(requested, as_json)
+    else:
+        _fill_and_print(requested, shard, as_json)
 
 
 def _check_single(noun: str, names: Sequence[str], given: dict[str, object]) -> None:
@@ -101,7 +112,7 @@ def _run_and_print(requested: Sequence[RunSettings], as_json: bool) -> None:
 
     finished = []
     try:
-        for done in run_all(requested, offer_fetch):
+        for done in quietly(run_all(requested, offer_fetch)):
             if as_json:
                 print_runs([done], as_json)
             else:
@@ -109,6 +120,18 @@ def _run_and_print(requested: Sequence[RunSettings], as_json: bool) -> None:
     finally:  # a later run's failure does not hide the earlier scores
         if finished:
             print_runs(finished, as_json)
+
+
+def _fill_and_print(requested: Sequence[RunSettings], shard: str, as_json: bool) -> None:
+    from fibbench.sharding import Shard, fill_shard
+
+    for filled in quietly(fill_shard(requested, Shard.parse(shard))):
+        if as_json:
+            print(json.dumps({"schema": 1, "shard": shard, **vars(filled)}), flush=True)
+        else:
+            done = f"{filled.requests - filled.failed:,} of {filled.requests:,} requests are in the cache"
+            stdout.print(plain(f"{filled.model} on {filled.task}, shard {shard}: {done}."), soft_wrap=True)
+    inform("When all the shards are done, the same command without --shard scores them.")
 
 
 def offer_fetch(dataset: Dataset, error: DataNotFoundError) -> bool:

@@ -43,7 +43,7 @@ class Contents:
                 unknown.append((path, settled))
         if not unknown:
             return
-        found = self._pool.map(_digest_clip, ((Clip(path),) for path, _ in unknown), ahead=32)
+        found = self._pool.map(digest_clip, ((Clip(path),) for path, _ in unknown), ahead=32)
         with progress_bar(transient=True) as progress:
             for done, ((path, settled), content) in enumerate(zip(unknown, found, strict=True), 1):
                 self._known[path] = content
@@ -65,6 +65,6 @@ def _state(path: Path) -> tuple[str, bool]:
     return state, time.time() - status.st_ctime > _SETTLING_SECONDS
 
 
-def _digest_clip(clip: Clip) -> str:
+def digest_clip(clip: Clip) -> str:
     check_is_file(clip.path)
     return digest_file(clip.path)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -14,7 +14,7 @@ import numpy as np
 
 from fibbench.cache.store import Cache, Shelf
 from fibbench.engine.contents import Contents
-from fibbench.engine.executor import Executor, shown_order
+from fibbench.engine.executor import Executor, Finished, Work, shown_order, timing
 from fibbench.engine.models import Model
 from fibbench.engine.requests import QUESTION_ABILITIES, Request, View
 from fibbench.errors import RunError, VideoError
@@ -24,6 +24,7 @@ from fibbench.settings import EngineSettings
 from fibbench.terminal import progress_bar
 from fibbench.video.pool import DecoderPool
 
+_WRITERS, _LARGE_BYTES = 4, 1 << 18
 _LABELS = {"encode_texts": "texts", "cuts_short": "text lengths", "score_pairs": "pairs"}
 
 
@@ -129,6 +130,12 @@ class Engine:
         self.pool = self._cleanup.enter_context(DecoderPool(settings.workers, settings.decode_timeout))
         self.contents = Contents(self.cache, self.pool)
         self._executor = Executor(self.pool, settings.batch_size, self.seconds)
+        self._writers = self._cleanup.enter_context(ThreadPoolExecutor(_WRITERS, "writer"))
+        self._cluster = None
+        if settings.engine == "ray":
+            from fibbench.engine.cluster import Cluster
+
+            self._cluster = self._cleanup.enter_context(Cluster(settings, self.contents, self.seconds))
 
     def __enter__(self) -> Self:
         return self
@@ -136,11 +143,16 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
-        started = time.perf_counter()
-        yield
-        self.seconds[stage] += time.perf_counter() - started
+    def timing(self, stage: str) -> AbstractContextManager[None]:
+        return timing(self.seconds, stage)
+
+    def device_of(self, model: Model) -> str:
+        """Where the model runs: on the actors' devices, once there are any."""
+        return (
+            "+".join(sorted(self._cluster.devices))
+            if self._cluster and self._cluster.devices
+            else model.device
+        )
 
     def shelf(self, model: Model) -> Shelf:
         return self.cache.shelf(model.identity, model.name, lasting=model.is_cacheable)
@@ -167,11 +179,12 @@ class Engine:
         shapes = _OneShape(model, requests[0].ability, outputs.shelf)
         with progress_bar(f"{hits:,} cached") as progress:
             progress(description, done, len(indices))
-            for finished in self._executor.run(model, work, lambda view: InputOutputs(self, model, view)):
+            for finished in self._execute(model, work) if work else ():
                 for key, value in finished:
                     shapes.check(key, value)
-                    if reason := self._store(outputs.shelf, key, requests[indices[key][0]], value):
-                        outputs.failures.update(dict.fromkeys(indices[key], reason))
+                entries = [(key, requests[indices[key][0]], value) for key, value in finished]
+                for (key, _), reason in zip(finished, self._store_all(outputs.shelf, entries), strict=True):
+                    outputs.failures.update(dict.fromkeys(indices[key] if reason else (), reason or ""))
                 done += len(finished)
                 progress(description, done, len(indices))
         return outputs
@@ -217,6 +230,19 @@ class Engine:
             seen = [self.contents[view.clip.path], view.clip.segment, shown_order(request, model)]
             seen.append(_settings_digest(view.sampling, view.preprocess))
         return digest(request.ability, seen, request.text, texts, model.fitted and model.fitted.name)
+
+    def _execute(self, model: Model, work: Sequence[Work]) -> Iterator[Finished]:
+        # A fitted model, or one that reads other models' outputs, needs the cache, which only the driver has.
+        if self._cluster and not (model.inputs or model.fitted):
+            return self._cluster.run(model, work)
+        return self._executor.run(model, work, lambda view: InputOutputs(self, model, view))
+
+    def _store_all(self, shelf: Shelf, entries: Sequence[tuple[str, Request, Any]]) -> list[str | None]:
+        is_large = any(getattr(value, "nbytes", 0) > _LARGE_BYTES for _, _, value in entries)
+        with self.timing("store"):
+            return list(
+                (self._writers.map if is_large else map)(lambda entry: self._store(shelf, *entry), entries)
+            )
 
     def _store(self, shelf: Shelf, key: str, request: Request, value: Any) -> str | None:
         """Returns the reason, if there is nothing to store."""

@@ -5,15 +5,17 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fibbench.engine.calling import BatchTooLargeError, Item, call
+from fibbench.engine.calling import BatchTooLargeError, Item, begin
 from fibbench.engine.models import Model
 from fibbench.engine.requests import QUESTION_ABILITIES, Request, View
+from fibbench.engine.returned import Returned
 from fibbench.errors import VideoError
 from fibbench.model import Failure, Preprocess, Sampling
 from fibbench.task import Clip
@@ -21,7 +23,7 @@ from fibbench.terminal import warn
 from fibbench.video.frames import Pixels, read_clip
 from fibbench.video.pool import DecoderPool
 from fibbench.video.positions import sampled_positions
-from fibbench.video.resize import resize_and_crop
+from fibbench.video.resize import resize_and_crop, resize_unless_gpu_will
 
 # Results are stored after each batch, so a batch's time is the most that a kill can lose.
 _BATCH_SECONDS, _PROMISED_SECONDS = 2.0, 10.0
@@ -31,12 +33,33 @@ _BLANK_SIZE, _BLANK_GREY = (224, 224), 128
 
 Work = tuple[str, Request]
 Finished = list[tuple[str, Any]]
+ReadInputs = Callable[[View], Mapping[str, Any]]
+_Keyed = tuple[list[str], Any]
+"""The keys of an `Item`'s requests, with the item or with the `VideoError` in its place."""
 
 
-def decode(clip: Clip, sampling: Sampling, preprocess: Preprocess | None) -> tuple[Pixels, float]:
+class _Begun(NamedTuple):
+    keys: list[str]
+    items: int
+    returned: Returned
+    seconds: float
+
+
+@contextmanager
+def timing(seconds: defaultdict[str, float], stage: str) -> Iterator[None]:
+    started = time.perf_counter()
+    yield
+    seconds[stage] += time.perf_counter() - started
+
+
+def decode(
+    clip: Clip, sampling: Sampling, preprocess: Preprocess | None, for_gpu: bool = False
+) -> tuple[Pixels, float]:
     """The frames, and the seconds that they took."""
     started = time.perf_counter()
-    transform = partial(resize_and_crop, preprocess) if preprocess else None
+    transform = (
+        partial(resize_unless_gpu_will if for_gpu else resize_and_crop, preprocess) if preprocess else None
+    )
     return read_clip(clip, partial(sampled_positions, sampling), transform), time.perf_counter() - started
 
 
@@ -81,58 +104,77 @@ class Executor:
     pool: DecoderPool
     batch_size: int | None
     seconds: defaultdict[str, float]
+    _sizes: dict[tuple[str, str], _BatchSize] = field(default_factory=dict)
 
     def run(
-        self, model: Model, work: Sequence[Work], read_inputs: Callable[[View], Mapping[str, Any]]
+        self, model: Model, work: Sequence[Work], read_inputs: ReadInputs | None = None
     ) -> Iterator[Finished]:
         """Yield each batch's keys with their outputs. All the requests are for one ability."""
-        sees_video = any(request.view for _, request in work)
-        most = getattr(model.adapter, "max_batch_size", _MOST_CLIPS if sees_video else _MOST_TEXTS)
-        least = getattr(model.adapter, "min_batch_size", 1)
-        size = _BatchSize(least, self.batch_size or most, fixed=self.batch_size is not None)
-        batch: list[tuple[list[str], Item]] = []
-        started, held = time.perf_counter(), 0
-        for keys, item in self._items(model, work, read_inputs, ahead=min(size.most, _MOST_CLIPS)):
-            if isinstance(item, VideoError):
-                yield [(key, Failure(item.reason)) for key in keys]
+        if not work:
+            return
+        size = self._sizes.setdefault((model.identity, work[0][1].ability), self._first_size(model, work))
+        on_device: list[_Begun] = []
+        for batch in self._batches(model, self._items(model, work, read_inputs, size.most), size):
+            if isinstance(failed := batch[0][1], VideoError):
+                yield [(key, Failure(failed.reason)) for key in batch[0][0]]
                 continue
-            self._load(model)
+            # The latest batch is left with a GPU while the one before is stored and the next is gathered.
+            for begun in self._begin(model, batch, size):
+                on_device.append(begun)
+                while len(on_device) > begun.returned.is_pending:
+                    yield self._collect(on_device.pop(0), size)
+        yield from (self._collect(begun, size) for begun in on_device)
+
+    def _first_size(self, model: Model, work: Sequence[Work]) -> _BatchSize:
+        most = getattr(model.adapter, "max_batch_size", _MOST_CLIPS if work[0][1].view else _MOST_TEXTS)
+        least = getattr(model.adapter, "min_batch_size", 1)
+        return _BatchSize(least, self.batch_size or most, fixed=self.batch_size is not None)
+
+    def _batches(self, model: Model, items: Iterator[_Keyed], size: _BatchSize) -> Iterator[list[_Keyed]]:
+        """A video that cannot be read comes alone."""
+        batch: list[_Keyed] = []
+        started, held = time.perf_counter(), 0
+        for keys, item in items:
+            if isinstance(item, VideoError):
+                yield [(keys, item)]
+                continue
+            with timing(self.seconds, "load"):
+                model.load()
             batch.append((keys, item))
             held += getattr(item.clip, "nbytes", 0)
             overdue = time.perf_counter() - started > 2 * _BATCH_SECONDS or held > _BATCH_BYTES
-            if len(batch) >= size.current or (overdue and not size.fixed and len(batch) >= least):
-                yield from self._finish(model, batch, size)
+            if len(batch) >= size.current or (overdue and not size.fixed and len(batch) >= size.least):
+                yield batch
                 batch, started, held = [], time.perf_counter(), 0
         if batch:
-            yield from self._finish(model, batch, size)
+            yield batch
 
-    def _load(self, model: Model) -> None:
-        started = time.perf_counter()
-        model.load()
-        self.seconds["load"] += time.perf_counter() - started
-
-    def _finish(
-        self, model: Model, batch: list[tuple[list[str], Item]], size: _BatchSize
-    ) -> Iterator[Finished]:
+    def _begin(self, model: Model, batch: list[_Keyed], size: _BatchSize) -> Iterator[_Begun]:
         while batch:
             part, started = batch[: size.current], time.perf_counter()
             try:
-                outputs = call(model, [item for _, item in part])
+                returned = begin(model, [item for _, item in part])
             except BatchTooLargeError:
                 if len(part) == 1:
                     raise
                 size.halve(len(part))
                 warn(f"{model.name} ran out of memory; going on with batches of {size.current}.")
                 continue
-            seconds = time.perf_counter() - started
-            self.seconds["model"] += seconds
-            size.observe(len(part), seconds)
             batch = batch[len(part) :]
-            yield list(zip((key for keys, _ in part for key in keys), outputs, strict=True))
+            keys = [key for keys, _ in part for key in keys]
+            yield _Begun(keys, len(part), returned, time.perf_counter() - started)
+
+    def _collect(self, begun: _Begun, size: _BatchSize) -> Finished:
+        started = time.perf_counter()
+        outputs = begun.returned.outputs()
+        seconds = begun.seconds + time.perf_counter() - started
+        self.seconds["model"] += seconds
+        size.observe(begun.items, seconds)
+        return list(zip(begun.keys, outputs, strict=True))
 
     def _items(
-        self, model: Model, work: Sequence[Work], read_inputs: Callable[[View], Mapping[str, Any]], ahead: int
-    ) -> Iterator[tuple[list[str], Item | VideoError]]:
+        self, model: Model, work: Sequence[Work], read_inputs: ReadInputs | None, batch: int
+    ) -> Iterator[_Keyed]:
         by_source: dict[View, list[Work]] = defaultdict(list)
         undecoded = []
         for key, request in work:
@@ -140,22 +182,24 @@ class Executor:
                 undecoded.append((key, request))
             else:
                 by_source[request.view.source].append((key, request))
-        decoded = self.pool.map(decode, ((v.clip, v.sampling, v.preprocess) for v in by_source), ahead)
+        calls = ((v.clip, v.sampling, v.preprocess, model.device.startswith("cuda")) for v in by_source)
+        decoded = self.pool.map(decode, calls, ahead=2 * min(batch, _MOST_CLIPS))
         for keys, requests in _together(undecoded):
             view = requests[0].view
-            clip = None if view is None else read_inputs(view) if model.inputs else _blank(requests[0])
+            clip = read_inputs(view) if view and read_inputs and model.inputs else _blank(requests[0])
             yield keys, Item(clip, requests)
         for members in by_source.values():
-            started = time.perf_counter()
-            result = next(decoded)
-            self.seconds["wait"] += time.perf_counter() - started
+            with timing(self.seconds, "wait"):
+                result = next(decoded)
             if isinstance(result, VideoError):
                 yield [key for key, _ in members], result
                 continue
             frames, seconds = result
             self.seconds["decode"] += seconds
             for keys, requests in _together(members):
-                yield keys, Item(frames[list(shown_order(requests[0], model) or ())], requests)
+                order = list(shown_order(requests[0], model) or ())
+                as_decoded = len(keys) == len(members) and order == list(range(len(frames)))
+                yield keys, Item(frames if as_decoded else frames[order], requests)
 
 
 def _together(work: Sequence[Work]) -> Iterator[tuple[list[str], list[Request]]]:

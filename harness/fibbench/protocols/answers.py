@@ -38,10 +38,8 @@ class _Asking(Protocol):
                 "Add it, or use --protocol generate."
             )
 
-    def run(self, job: Job) -> Outcome:
+    def work(self, job: Job) -> list[list[Request]]:
         candidates = _candidates(job)
-        if job.model.can("fit"):
-            job = replace(job, model=fitted(job, candidates))
         listed = () if self.ability == "generate" else candidates
         action = Question("" if listed else "\n".join(candidates), "action")
         fills_in = job.facts.kind == "fill-in"
@@ -49,7 +47,13 @@ class _Asking(Protocol):
             Request(self.ability, job.test_view(s), Question(s.text, "blank") if fills_in else action, listed)
             for s in job.test
         ]
-        outputs = job.compute_test(requests)
+        return [requests]
+
+    def run(self, job: Job) -> Outcome:
+        candidates = _candidates(job)
+        if job.model.can("fit"):
+            job = replace(job, model=fitted(job, candidates))
+        outputs = job.compute_test(self.work(job)[0])
         return self.judge(job, [job.test[index] for index in outputs.done], outputs, candidates)
 
     @abstractmethod

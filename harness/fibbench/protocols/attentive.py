@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fibbench.engine import Model, Outputs
+from fibbench.engine import Model, Outputs, Request
 from fibbench.engine.driver import check_same_shape
 from fibbench.errors import InputError, RunError
 from fibbench.files import digest
@@ -75,9 +75,12 @@ class Attentive(HeadRecipe):
     def lacks(model: Model) -> str | None:
         return lacks_all(model, "encode_tokens")
 
+    def work(self, job: Job) -> list[list[Request]]:
+        return [job.test_requests("encode_tokens"), job.train_requests("encode_tokens")]
+
     def run(self, job: Job) -> Outcome:
-        requests = job.test_requests("encode_tokens")
-        check_token_space(job, requests, job.train_requests("encode_tokens"))
+        requests, training = self.work(job)
+        check_token_space(job, requests, training)
         train = job.compute_train("encode_tokens")
         test = job.compute_test(requests)
         usable, labels = np.array(train.done), np.array(job.labels(job.train))

@@ -38,6 +38,11 @@ def pooled(outputs: Outputs, *, unit_frames: bool = False) -> NDArray[np.float32
     return outputs.stack(pool)
 
 
+def text_requests(model: Model, texts: Sequence[str]) -> list[list[Request]]:
+    abilities: tuple[Ability, ...] = ("encode_texts", "cuts_short")
+    return [[Request(ability, text=text) for text in texts] for ability in abilities if model.can(ability)]
+
+
 def text_vectors(engine: Engine, model: Model, texts: Sequence[str], width: int) -> NDArray[np.float32]:
     vectors = engine.compute(model, [Request("encode_texts", text=text) for text in texts]).stack(unit)
     if vectors.shape[1] != width:

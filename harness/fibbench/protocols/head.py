@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from fibbench.engine import Model
+from fibbench.engine import Model, Request
 from fibbench.engine.models import blaming
 from fibbench.errors import InputError
 from fibbench.protocols.job import Job, Outcome, Protocol, lacks_all
@@ -31,9 +31,12 @@ class Head(Protocol):
     def check(self, job: Job) -> None:
         self._columns(job)
 
+    def work(self, job: Job) -> list[list[Request]]:
+        return [job.test_requests("score_classes")]
+
     def run(self, job: Job) -> Outcome:
         columns = self._columns(job)
-        test = job.compute_test(job.test_requests("score_classes"))
+        test = job.compute_test(self.work(job)[0])
         rows = (test[index][list(columns)] for index in test.done)
         ranked = rank_samples([job.test[index] for index in test.done], rows, list(columns.values()))
         absent = len(set(job.classes) - set(columns.values()))

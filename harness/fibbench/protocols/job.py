@@ -139,6 +139,10 @@ class Protocol(ABC):
         """Refuse, before any work, what cannot end well."""
 
     @abstractmethod
+    def work(self, job: Job) -> list[list[Request]]:
+        """The requests that `run` will make whatever their outputs, by ability. Shards divide them."""
+
+    @abstractmethod
     def run(self, job: Job) -> Outcome: ...
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fibbench.engine import Model, Outputs
+from fibbench.engine import Model, Outputs, Request
 from fibbench.engine.driver import check_same_shape
 from fibbench.files import digest
 from fibbench.protocols.features import CLIP_ABILITIES, clip_ability, pooled
@@ -36,6 +36,9 @@ class Linear(Protocol):
 
     def check(self, job: Job) -> None:
         job.check_trainable(job.train)
+
+    def work(self, job: Job) -> list[list[Request]]:
+        return [job.train_requests(clip_ability(job.model)), job.test_requests(clip_ability(job.model))]
 
     def run(self, job: Job) -> Outcome:
         ability = clip_ability(job.model)

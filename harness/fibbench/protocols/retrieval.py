@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fibbench.engine import Model, Request
 from fibbench.errors import InputError, RunError
 from fibbench.files import digest
-from fibbench.protocols.features import clip_ability, count_cut_short, pooled, text_vectors
+from fibbench.protocols.features import clip_ability, count_cut_short, pooled, text_requests, text_vectors
 from fibbench.protocols.job import Job, Outcome, Protocol, Ranked
 from fibbench.protocols.ranking import rank_of, rank_target
 from fibbench.protocols.similarity import Cosines, Similarity, Table, with_dual_softmax
@@ -47,6 +47,9 @@ class Retrieval(Protocol):
             raise InputError(
                 f"-P rerank needs both embeddings and `score_pairs`, which {job.model.name} lacks."
             )
+
+    def work(self, job: Job) -> list[list[Request]]:
+        return [_gallery(job)[1], *text_requests(job.model, [sample.text for sample in job.test])]
 
     def run(self, job: Job) -> Outcome:
         queries, videos, similarity = _first_stage(job)
@@ -109,14 +112,20 @@ class Retrieval(Protocol):
             yield row
 
 
-def _first_stage(job: Job) -> tuple[list[Sample], list[Sample], Similarity]:
-    """The queries whose video is readable, one sample for each such video, and their scores."""
+def _gallery(job: Job) -> tuple[list[Sample], list[Request]]:
+    """One sample for each video, with its request."""
     videos = list({sample.video_id: sample for sample in job.test}.values())
     if embeds_both(job.model):
         requests = [Request(clip_ability(job.model), job.test_view(video)) for video in videos]
     else:
         texts = tuple(sorted({sample.text for sample in job.test}))
         requests = [Request("score_pairs", job.test_view(video), texts=texts) for video in videos]
+    return videos, requests
+
+
+def _first_stage(job: Job) -> tuple[list[Sample], list[Sample], Similarity]:
+    """The queries whose video is readable, one sample for each such video, and their scores."""
+    videos, requests = _gallery(job)
     outputs = job.compute_test(requests, videos)
     unreadable = {videos[index].video_id: why for index, why in outputs.failures.items()}
     job.failed |= {
@@ -128,7 +137,7 @@ def _first_stage(job: Job) -> tuple[list[Sample], list[Sample], Similarity]:
         gallery = pooled(outputs, unit_frames=True)
         captions = text_vectors(job.engine, job.model, [query.text for query in queries], gallery.shape[1])
         return queries, videos, Cosines(captions, gallery)
-    position = {text: index for index, text in enumerate(texts)}
+    position = {text: index for index, text in enumerate(requests[0].texts)}
     wanted = np.array([position[query.text] for query in queries])
     return queries, videos, Table(outputs.stack(lambda scores: scores[wanted]).T)
 

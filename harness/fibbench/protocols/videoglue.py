@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fibbench.engine import Model
-from fibbench.engine.calling import BatchTooLargeError, invoke, normalise, to_device
+from fibbench.engine import Model, Request
+from fibbench.engine.calling import BatchTooLargeError, guarded
 from fibbench.engine.executor import decode
 from fibbench.errors import RunError, VideoError
 from fibbench.files import digest
@@ -41,8 +41,11 @@ class VideoGlue(HeadRecipe):
             imposed=replace(model.preprocess, resize=max(size), crop=size, interpolation="bilinear"),
         )
 
+    def work(self, job: Job) -> list[list[Request]]:
+        return [job.test_requests("encode_tokens")]
+
     def run(self, job: Job) -> Outcome:
-        requests = job.test_requests("encode_tokens")
+        (requests,) = self.work(job)
         check_token_space(job, requests)
         usable = _readable_training_clips(job)
         test = job.compute_test(requests)
@@ -81,6 +84,7 @@ class _Augmented:
     def batches(self, epoch: int, steps: list[Any]) -> Iterator[tuple[Any, Any]]:
         import torch
 
+        from fibbench.engine.tensors import upload
         from fibbench.protocols.augment import augmented_clip, mix
 
         job, model = self.job, self.job.model
@@ -99,19 +103,24 @@ class _Augmented:
                 )
             labels = torch.from_numpy(self.labels[step]).to(model.device)
             shares = torch.nn.functional.one_hot(labels, len(job.classes)).float()
-            pixels, shares = mix(to_device(clips, model.device), shares, generator)
+            pixels = upload(clips, model.preprocess, model.device).unflatten(0, (len(clips), -1))
+            pixels, shares = mix(pixels, shares, generator)
             yield self._tokens(pixels, model.preprocess), shares
 
     def _tokens(self, pixels: Any, preprocess: Preprocess) -> Any:
         import torch
 
+        from fibbench.engine.tensors import normalise
+
         model = self.job.model
         size = min(self.job.engine.batch_size or len(pixels), self.clips_a_call)
+
+        def encode() -> list[Any]:
+            inputs = (normalise(part, preprocess, model.dtype) for part in pixels.split(size))
+            return [torch.as_tensor(model.adapter.encode_tokens(clips)) for clips in inputs]
+
         try:
-            parts = [
-                torch.as_tensor(invoke(model, "encode_tokens", normalise(part, preprocess, model.dtype)))
-                for part in pixels.split(size)
-            ]
+            parts = guarded(model, "encode_tokens", size, encode)
         except BatchTooLargeError:
             if size == 1:
                 raise

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fibbench.engine import Model
+from fibbench.engine import Model, Request
 from fibbench.errors import InputError
 from fibbench.protocols.features import (
     CLIP_ABILITIES,
     clip_ability,
     count_cut_short,
     pooled,
+    text_requests,
     text_vectors,
     unit,
 )
@@ -57,17 +58,25 @@ class ZeroShot(Protocol):
     def check(self, job: Job) -> None:
         class_texts(job.classes, job.class_texts)
 
-    def run(self, job: Job) -> Outcome:
-        texts = class_texts(job.classes, job.class_texts)
-        prompts = tuple(template.replace("{}", text) for text in texts for template in self._templates)
+    def work(self, job: Job) -> list[list[Request]]:
+        prompts = self._prompts(job)
         if embeds_both(job.model):
-            test = job.compute_test(job.test_requests(clip_ability(job.model)))
+            return [job.test_requests(clip_ability(job.model)), *text_requests(job.model, prompts)]
+        return [job.test_requests("score_pairs", prompts), *text_requests(job.model, prompts)]
+
+    def _prompts(self, job: Job) -> tuple[str, ...]:
+        texts = class_texts(job.classes, job.class_texts)
+        return tuple(template.replace("{}", text) for text in texts for template in self._templates)
+
+    def run(self, job: Job) -> Outcome:
+        texts, prompts = class_texts(job.classes, job.class_texts), self._prompts(job)
+        test = job.compute_test(self.work(job)[0])
+        if embeds_both(job.model):
             clips = pooled(test, unit_frames=True)
             vectors = text_vectors(job.engine, job.model, prompts, clips.shape[1])
             classes = unit(vectors.reshape(len(texts), len(self._templates), -1).mean(1, np.float64))
             rows = Cosines(clips, classes).rows()
         else:
-            test = job.compute_test(job.test_requests("score_pairs", prompts))
             rows = (test[index].reshape(len(texts), -1).mean(1, np.float64) for index in test.done)
         details = {
             "templates": self._templates,

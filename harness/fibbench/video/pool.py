@@ -23,6 +23,7 @@ from fibbench.task import Clip
 from fibbench.video.worker import attempt
 
 _MOST_DEFAULT_WORKERS = 16
+_PIPE_BYTES = 1 << 20
 
 
 def default_workers() -> int:
@@ -76,6 +77,7 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+            pipesize=_PIPE_BYTES,
             start_new_session=True,  # Ctrl-C is for the driver, which then ends its decoders
         )
 

@@ -8,16 +8,32 @@ from PIL import Image
 
 from fibbench.model import Preprocess
 
+# Larger frames cost more to send to the driver than to resize.
+_MOST_PIXELS_TO_SEND = 640 * 360
+
+
+def resized_size(preprocess: Preprocess, height: int, width: int) -> tuple[int, int]:
+    if not isinstance(preprocess.resize, int):
+        return preprocess.resize
+    short = min(height, width)
+    return preprocess.resize * height // short, preprocess.resize * width // short
+
+
+def crop_start(preprocess: Preprocess, margin: int) -> int:
+    return round(margin / 2) if preprocess.rounding == "nearest" else margin // 2
+
 
 def resize_and_crop(preprocess: Preprocess, frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    height, width = frame.shape[:2]
-    if isinstance(preprocess.resize, int):
-        short = min(height, width)
-        height, width = preprocess.resize * height // short, preprocess.resize * width // short
-    else:
-        height, width = preprocess.resize
+    height, width = resized_size(preprocess, *frame.shape[:2])
     resample = Image.Resampling[preprocess.interpolation.upper()]
     image = Image.fromarray(frame).resize((width, height), resample)
     crop_height, crop_width = preprocess.size
-    top, left = (height - crop_height) // 2, (width - crop_width) // 2
+    top, left = crop_start(preprocess, height - crop_height), crop_start(preprocess, width - crop_width)
     return np.asarray(image.crop((left, top, left + crop_width, top + crop_height)))
+
+
+def resize_unless_gpu_will(preprocess: Preprocess, frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The GPU resizes the frames that do not have the model's size yet."""
+    height, width = frame.shape[:2]
+    suits_gpu = preprocess.interpolation in ("bilinear", "bicubic") and height * width <= _MOST_PIXELS_TO_SEND
+    return frame if suits_gpu and (height, width) != preprocess.size else resize_and_crop(preprocess, frame)

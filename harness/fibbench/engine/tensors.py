@@ -1,0 +1,63 @@
+"""Moving frames to the model's device and outputs back. On CUDA, neither copy waits for the model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from fibbench.engine.device_resize import resize_on_device
+from fibbench.model import Preprocess
+
+
+def upload(clips: Sequence[NDArray[np.uint8]], preprocess: Preprocess, device: str) -> Tensor:
+    """All the clips' frames, as uint8 `(frames, height, width, 3)`. Other sizes are resized there."""
+    sent = [_send(torch.from_numpy(clip), device) for clip in clips]
+    return torch.cat(
+        [c if c.shape[1:3] == preprocess.size else resize_on_device(c, preprocess) for c in sent]
+    )
+
+
+def normalise(pixels: Tensor, preprocess: Preprocess, dtype: str) -> Tensor:
+    """From `(..., height, width, 3)` in 0 to 255, to what the model takes: `(..., 3, height, width)`."""
+    mean, std = (_levels(tuple(values), pixels.device) for values in (preprocess.mean, preprocess.std))
+    planes = pixels.movedim(-1, -3).to(torch.float32, memory_format=torch.contiguous_format, copy=True)
+    return planes.sub_(mean).div_(std).to(getattr(torch, dtype))
+
+
+def download(output: Tensor, dtype: str) -> tuple[NDArray[Any], Callable[[], None] | None]:
+    """A copy as an array, and from CUDA a function that waits until the array is filled."""
+    output = output.detach().to(getattr(torch, dtype))
+    copy = torch.empty(output.shape, dtype=output.dtype, pin_memory=output.is_cuda)
+    copy.copy_(output, non_blocking=output.is_cuda)
+    return copy.numpy(), torch.cuda.current_stream(
+        output.device
+    ).record_event().synchronize if output.is_cuda else None
+
+
+def _send(pixels: Tensor, device: str) -> Tensor:
+    if not device.startswith("cuda"):
+        return pixels.to(device)
+    copying, computing = _copy_stream(device), torch.cuda.current_stream(device)
+    pinned = torch.empty(pixels.shape, dtype=pixels.dtype, pin_memory=True)
+    np.copyto(pinned.numpy(), pixels.numpy())  # torch would copy on all cores, which the decoders need
+    with torch.cuda.stream(copying):
+        sent = pinned.to(device, non_blocking=True)
+    computing.wait_stream(copying)
+    sent.record_stream(computing)
+    return sent
+
+
+@cache
+def _copy_stream(device: str) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
+
+
+@cache
+def _levels(values: tuple[float, ...], device: torch.device) -> Tensor:
+    return 255 * torch.tensor(values, dtype=torch.float32, device=device)[:, None, None]
