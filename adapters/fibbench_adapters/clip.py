@@ -77,12 +77,13 @@ class OpenClip:
                 f"The checkpoint {self.checkpoint} does not take frames that are squashed, or cropped to a "
                 "square. Choose one that does."
             )
+        mean, std = settings.get("mean") or CLIP_MEAN, settings.get("std") or CLIP_STD
         return Preprocess(
             size if mode == "squash" else size[0],
             size,
             "bilinear" if settings.get("interpolation") == "bilinear" else "bicubic",
-            tuple(settings.get("mean") or CLIP_MEAN),
-            tuple(settings.get("std") or CLIP_STD),
+            (mean[0], mean[1], mean[2]),
+            (std[0], std[1], std[2]),
             rounding="nearest",
         )
 

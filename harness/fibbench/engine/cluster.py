@@ -59,6 +59,7 @@ class _Actor:
         pool = DecoderPool(settings.workers, settings.decode_timeout)
         self._executor = Executor(pool, settings.batch_size, defaultdict(float))
         self._model: Model | None = None
+        self._wanted: tuple[Any, ...] = ()
 
     def device(self) -> str:
         return resolve_device(self._settings.device)

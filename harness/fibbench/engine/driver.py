@@ -191,7 +191,8 @@ class Engine:
 
     def compute_inputs(self, model: Model, views: Sequence[View | None], label: str = "") -> ComputedInputs:
         """Run the models that this one names."""
-        failures, digests = {}, []
+        failures: dict[int, str] = {}
+        digests = []
         for source in model.inputs.values():
             owned = [(i, r) for i, view in enumerate(views) if view for r in _input_requests(source, view)]
             outputs = self.compute(source, [request for _, request in owned], label)

@@ -25,7 +25,7 @@ class _Asking(Protocol):
     ability: ClassVar[Ability]
 
     @classmethod
-    def lacks(cls, model: Model) -> str | None:  # type: ignore[override]
+    def lacks(cls, model: Model) -> str | None:
         return None if model.can(cls.ability) else f"`{cls.ability}`"
 
     def trains(self, model: Model) -> bool:

@@ -113,7 +113,7 @@ def stream(outputs: Outputs, steps: Sequence[Any], shape: tuple[int, ...]) -> It
             return batch, readers.map(read, indices, batch.numpy())
 
         upcoming = start(steps[0])
-        for following in [*steps[1:], []]:
+        for following in [*steps[1:], steps[0][:0]]:
             (batch, reading), upcoming = upcoming, start(following)
             list(reading)
             yield batch.to(device, non_blocking="cuda" in device).float()
