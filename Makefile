@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+RIVALS ?= .benchmarks/rivals
 
-.PHONY: install demo test lint test-real
+.PHONY: install demo test lint test-real results benchmark
 
 install: $(INSTALLED)
 
@@ -30,3 +31,16 @@ test: lint
 test-real: $(INSTALLED)
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev,real]'
 	$(BIN)/pytest -m real
+
+# Repeats the committed runs. docs/leaderboard.md says what SAMPLES holds.
+results: $(INSTALLED)
+	PATH="$(abspath $(BIN)):$$PATH" results/repeat.sh "$(SAMPLES)"
+
+# Measures the speed targets against mteb, torchcodec and decord: see docs/performance.md.
+benchmark: $(INSTALLED) $(RIVALS)/.installed
+	$(BIN)/python -m benchmarks --data "$(SAMPLES)" --rivals $(RIVALS) $(BENCHMARKS)
+
+$(RIVALS)/.installed: constraints.txt benchmarks/requirements.txt
+	$(PYTHON) -m venv $(RIVALS)
+	$(RIVALS)/bin/pip install --constraint constraints.txt --editable . --requirement benchmarks/requirements.txt
+	touch $@
