@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -85,6 +86,8 @@ class Dataset:
         known = {key for sample in listed.samples for key in (sample.id, sample.video_id)}
         absent = [key for key in full if key not in known]
         kept = members_of(listed.samples, full)
+        if absent and self.task.name == _TASK_FILE_PLUGIN:
+            self._check_not_training(self.splits, absent)
         if len(full) - len(absent) <= _FEWEST_MATCHING * min(len(full), len(listed.samples)):
             raise InputError(
                 f"{self.splits.source} is for another dataset or id scheme: {len(full) - len(absent):,} of "
@@ -96,6 +99,16 @@ class Dataset:
             notes.append(f"{left_out:,} listed samples are not in the splits' `full`, and are not evaluated.")
         samples = [*kept, *(Sample(key, "", None, key) for key in absent)]
         return replace(listed, samples=samples, notes=notes)
+
+    def _check_not_training(self, splits: Splits, ids: Sequence[str]) -> None:
+        """A task file's parts are settled without `--splits`, so the two can disagree."""
+        with suppress(DataNotFoundError):
+            if trained := [sample.id for sample in members_of(self.train.samples, ids)]:
+                raise InputError(
+                    f"{splits.source}: {len(trained):,} of its ids are in the training part of {self.name}: "
+                    f"{first_few(trained)}.\nMark them as test in the table. Or, where it names no parts, "
+                    "give this file as `splits` in the task file and delete any saved .partition.json."
+                )
 
     def split_members(self) -> dict[str, set[str]]:
         """The sample ids of each split but `full`."""

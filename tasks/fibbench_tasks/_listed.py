@@ -96,6 +96,12 @@ class ListedDataset:
         entries, notes = list(dict.fromkeys(listing.entries)), []
         if repeats := len(listing.entries) - len(entries):
             notes.append(f"{repeats:,} rows of the {part} list repeat an earlier row, and count once.")
+        labels = {entry.label for entry in entries}
+        if len(entries) in lists.sizes and (spare := [c for c in listing.classes if c not in labels]):
+            notes.append(
+                f"The class file has {len(spare):,} classes that the standard {part} list lacks, which can "
+                f"lower scores: {first_few(spare)}. Check that both are of one edition."
+            )
         videos = index_folder(folder.locate(self.videos, "videos")) if self.videos else folder
         paths = self.find_videos(videos, entries)
         samples = list(self._samples(entries, paths, part))
@@ -166,6 +172,11 @@ class ListedDataset:
             classes = [(name, "") for name in self.read_classes(path)]
         if not classes:
             raise InputError(f"{path} names no class. Delete it, or get a new copy.")
+        if len(classes) > self.most_classes:
+            raise InputError(
+                f"{path} has {len(classes)} classes; {self.facts.dataset} has at most {self.most_classes}. "
+                "Delete any title or header in it, or choose another with -T class_list=FILE."
+            )
         return [(class_name(name), text) for name, text in classes]
 
     def class_at(self, index: int | None, classes: Sequence[str], where: str, first: int = 0) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from fibbench_tasks._entries import Entry
 from fibbench_tasks._listed import ListedDataset, Lists, WithUtdSplits
 
 _COLUMNS = 6
+_CLIP_ID = re.compile(r"\d{4}_.+")
 
 
 class Lsmdc(ListedDataset):
@@ -38,6 +40,11 @@ class Lsmdc(ListedDataset):
                 raise InputError(
                     f"{path}, line {number}: {len(cells)} tab-separated columns, where a clip id, four times "
                     "and a sentence make six. Use the file as MPII gives it."
+                )
+            if not _CLIP_ID.fullmatch(cells[0].strip()):
+                raise InputError(
+                    f"{path}, line {number}: {cells[0][:60]!r} is no clip id. Use the file as MPII gives it, "
+                    "with no header and no quoting."
                 )
             entries.append(Entry(cells[0].strip(), captions=(cells[-1].strip(),)))
         return entries

@@ -10,11 +10,15 @@ from pathlib import Path
 
 from fibbench import InputError, Part, Partition, TaskFacts
 from fibbench.sources import Folder, read_lines
-from fibbench_tasks._entries import Entry, split_path
+from fibbench_tasks._entries import Entry, class_name, split_path
 from fibbench_tasks._listed import ListedDataset, Lists, WithUtdSplits
 
 # The path, then the official label and two counts of annotators, or else one class index.
-_LINE = re.compile(r'"?(.+?\.\w+)"?(?:[,;\t]"?[^,;\t]+(?:[,;\t]"?\d+"?){2}|\s+\d+)?')
+_LINE = re.compile(
+    r'"?(?P<path>.+?\.[A-Za-z]\w{1,3})"?'
+    r'(?:\s*[,;\t][\s"]*(?P<label>[A-Za-z][^,;\t"]*)"?(?:[,;\t].*)?|[\s,;]+(?P<index>\d+))?'
+)
+_SEPARATOR = re.compile(r"[,;\t]")
 _CLIP_NUMBER = re.compile(r"_\d+(\.0)?$")
 
 
@@ -50,22 +54,28 @@ class Mit(_InClassFolders):
     most_classes = 339
 
     def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
-        """The class is the folder's name: the class files differ in order, so an index proves nothing."""
-        entries = []
+        """The class is the label, or else the folder: the class files differ in order, so no index is."""
+        entries, indices = [], dict[str, str | None]()
         for number, line in read_lines(path):
             if not line.strip(",;\t"):
                 continue
             match = _LINE.fullmatch(line.rstrip(",;\t"))
-            folder, stem = split_path(match[1]) if match else ("", "")
-            if not folder:
+            folder, stem = split_path(match["path"]) if match else ("", "")
+            if not (match and (label := class_name(match["label"] or folder))):
                 raise InputError(
-                    f"{path}, line {number}: expected <class>/<file>.mp4 first. Correct or delete it."
+                    f"{path}, line {number}: expected <class>/<file>.mp4, then its label or its class index. "
+                    "Correct or delete the line."
                 )
-            entries.append(Entry(stem, folder, file=stem, folder=folder))
+            if indices.setdefault(label, match["index"]) != match["index"]:
+                raise InputError(
+                    f"{path}, line {number}: the folder {folder!r} has two class indices, so it is no class. "
+                    "Use a list whose paths are <class>/<file>.mp4."
+                )
+            entries.append(Entry(stem, label, file=stem, folder=folder))
         return entries
 
     def read_classes(self, path: Path) -> list[str]:
-        return sorted(line.partition(",")[0] for _, line in read_lines(path))
+        return sorted(name for _, line in read_lines(path) if (name := _SEPARATOR.split(line)[0].strip('" ')))
 
     def class_text(self, name: str) -> str:
         return name.replace("+", " ")

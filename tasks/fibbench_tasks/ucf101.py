@@ -43,7 +43,13 @@ class Ucf101(OpenDataset):
                     f"{where}: expected <Class>/v_<Class>_g01_c01.avi. Correct or delete the line."
                 )
             # The folder, not the file's name: HandstandPushups holds files named v_HandStandPushups.
-            entries.append(Entry(stem, folder or self.class_at(index, classes, where, first=1)))
+            label = folder or self.class_at(index, classes, where, first=1)
+            if (match := _CLIP.fullmatch(stem)) and match[2].casefold() != label.casefold():
+                raise InputError(
+                    f"{where}: the class of {stem} would be {label}. "
+                    "A line reads <Class>/<file>, or <file> <index> with indices from 1."
+                )
+            entries.append(Entry(stem, label))
         return entries
 
     def read_classes(self, path: Path) -> list[str]:

@@ -56,3 +56,12 @@ def test_train_and_test_share_one_walk_until_the_folder_changes(tmp_path, monkey
     assert sorted(scanned) == sorted(map(str, folders))
     (tmp_path / "UCF-101/Red/v_Red_g00_c01.avi").unlink()
     assert layouts.load("ucf101", tmp_path).samples[0].clip is None
+
+
+@pytest.mark.parametrize(("outer", "prefer"), [("videos/cat", "/videos/"), (".", "/")])
+def test_a_copy_can_be_chosen_over_one_in_its_own_subfolder(tmp_path, outer, prefer):
+    folder = index_folder(write(tmp_path, {f"{outer}/a.mp4": "large", "videos/x256/cat/a.mp4": "small"}))
+    with pytest.raises(InputError, match=r"-T prefer=/videos/$"):
+        folder.find_video("a")
+    assert folder.find_video("a", prefer=prefer).read_text() == "large"
+    assert folder.find_video("a", prefer="/x256/").read_text() == "small"

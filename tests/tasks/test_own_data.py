@@ -15,6 +15,7 @@ from support.servers import zip_of
 
 RUN = ("run", "--model", "support.layouts:NamesColours", "--workers", 0, "--json", "--task")
 LABELLED = 'table = "t.csv"\n[columns]\nlabel = "label"\n'
+CAPTIONED = 'table = "t.csv"\ntest_share = 1\n[columns]\ncaption = "caption"\n'
 
 
 def open_task(root, spec, files=None):
@@ -89,6 +90,19 @@ def test_a_cell_never_finds_another_folder_s_video_and_ids_hold_no_absolute_path
     ]
 
 
+def test_one_file_is_one_video_however_its_rows_name_it(tmp_path):
+    files = {"t.csv": "video,caption\nclips/a.mp4,one\na,two\na.avi,three\n", "clips/a.mp4": "a"}
+    samples = open_task(tmp_path, CAPTIONED, files)().samples
+    assert [(s.id, s.target, s.group) for s in samples] == [(f"a#{n}", "a", "clips/a") for n in range(3)]
+
+
+def test_splits_that_name_training_rows_are_not_called_missing_videos(cli, tmp_path):
+    table = "video,label,part\na,x,test\nb,y,train\n"
+    files = {"t.toml": LABELLED + 'part = "part"', "t.csv": table, "s.json": {"full": ["a", "b"]}}
+    result = cli("data", "check", write(tmp_path, files) / "t.toml", "--splits", tmp_path / "s.json")
+    assert result.code == 2 and "1 of its ids are in the training part of t: b" in result.err
+
+
 def test_leaks_are_reported(tmp_path):
     table = "video,label,part\nann_1,x,train\nann_2,x,test\nbob_1,x,train\ncy_1,x,test\ndi_1,x,test"
     start = "s" * 70_000
@@ -154,6 +168,7 @@ def test_every_class_with_two_groups_is_on_both_sides_whatever_the_order(tmp_pat
         (LABELLED + 'part = "p"', "video,label,p\na,cat,trian", "line 2: 'trian' is no part"),
         ("test_share = 1\n" + LABELLED + 'id = "i"', "video,label,i\na,x,1\nb,x,1", "rows have the id 1"),
         ('table = "t.csv"\n[columns]\nquestion = "q"\nanswer = "a"', "video,q,a\nv,no gap,x", "0 gaps"),
+        (CAPTIONED, "video,caption\nv,\"['a dog', 'it runs']\"", "line 2: the caption is a list"),
         ('folders = "."', "", "holds no video"),
     ],
 )

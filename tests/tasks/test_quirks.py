@@ -240,3 +240,52 @@ def test_the_wrong_file_is_a_clear_error(tmp_path, task, content):
     for name in ("list.json", "list.csv", "list.txt", "x_info.csv"):
         with pytest.raises(InputError, match=name):
             load(task, write(tmp_path, {name: content}), test_list=name)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "playing+music/a_3.0.mp4,playing+music,4.0,0.0",
+        "playing+music/a_3.0.mp4, playing+music, 4, 0",
+        '"playing+music/a_3.0.mp4";"playing+music";"4";""',
+        "validation/a_3.0.mp4,playing+music,4,0",
+        "playing+music/a_3.0.mp4\t102",
+    ],
+)
+def test_mit_reads_a_list_and_a_class_file_that_were_saved_again(tmp_path, line):
+    write(
+        tmp_path, {"validationSet.csv": line, "moments_categories.txt": '"waking";0\n;\nplaying+music\t1\n'}
+    )
+    partition = load("mit", tmp_path)
+    assert fields(partition, "id", "target") == [("a_3.0", "playing+music")]
+    assert partition.classes == ["playing+music", "waking"]
+
+
+@pytest.mark.parametrize(
+    ("task", "content", "message"),
+    [
+        ("mit", {"val_split.txt": "validation/a_1.mp4 0\nvalidation/b_1.mp4 1"}, "two class indices"),
+        ("ucf101", {"testlist01.txt": "videos/v_Biking_g01_c01.avi"}, "would be videos"),
+        (
+            "ucf101",
+            {"testlist01.txt": "v_Biking_g01_c01.avi 1", "classInd.txt": "1 Archery\n2 Biking"},
+            "would be Archery",
+        ),
+        (
+            "k400",
+            {"val.txt": "a.mp4 1", "label_map_k400.txt": "label\n" + "\n".join(f"c{n}" for n in range(400))},
+            "401 classes; k400 has at most 400",
+        ),
+        ("lsmdc", {"LSMDC16_challenge_1000_publictect.csv": "id\ta\tb\tc\td\ttext"}, "'id' is no clip id"),
+    ],
+)
+def test_a_list_that_would_give_wrong_targets_is_refused(tmp_path, task, content, message):
+    with pytest.raises(InputError, match=message):
+        load(task, write(tmp_path, content))
+
+
+def test_a_class_file_of_another_edition_is_reported(tmp_path):
+    lines = "".join(f"waking/a{n}_1.mp4,waking,4,0\n" for n in range(30500))
+    write(tmp_path, {"validationSet.csv": lines, "moments_categories.txt": "waking,0\nretired,1\n"})
+    (note,) = load("mit", tmp_path).notes
+    assert "1 classes that the standard test list lacks" in note and "retired" in note

@@ -135,10 +135,13 @@ def _gallery(predictions: Predictions, matched: Matched, dataset: Dataset) -> di
     size = len(matched.videos)
     worst = max(predictions.entries, key=lambda entry: entry.rank or 0)
     whole = not matched.counts["missing"]
-    if whole and (worst.rank or 0) > size:
+    # A video with no query in the file may still have been in its gallery.
+    samples = () if whole else (*dataset.listed.samples, *dataset.test.samples)
+    most = len(matched.videos | {sample.video_id for sample in samples})
+    if (worst.rank or 0) > most:
         raise InputError(
             f"{worst.where}: the video is in place {worst.rank:g}, and the gallery of {dataset.name} has "
-            f"{size:,} videos. The file was made with another gallery. Check --task and --data."
+            f"{most:,} videos. The file was made with another gallery. Check --task and --data."
         )
     return {"gallery_digest": digest(sorted(matched.videos))} | ({"gallery_size": size} if whole else {})
 

@@ -109,18 +109,38 @@ class Folder:
         return None
 
     def _choose(self, name: str, paths: list[Path], prefer: str) -> Path:
-        paths = [path for path in paths if prefer in f"/{path.relative_to(self.root).as_posix()}"] or paths
+        paths = self._preferred(paths, prefer)
         # An empty file or a pipe is no rival to a real video, and opening a pipe would hang.
         first, *others = [path for path in paths if path.is_file() and path.stat().st_size] or paths[:1]
         for other in others:
             if not _same_content(first, other):
-                folders = [part for part in first.parent.parts if part not in other.parent.parts]
-                example = f"/{folders[0]}/" if folders else first.suffix
+                example = self._advice(first, other)
                 raise InputError(
                     f"Two different files could be the video {name}:\n  {first}\n  {other}\n"
                     f"Choose with a piece of the path that you want, as in -T prefer={example}"
                 )
         return first
+
+    def _preferred(self, paths: list[Path], prefer: str) -> list[Path]:
+        """A folder's own files win over its subfolders', or nothing could choose them."""
+        names = {path: f"/{path.relative_to(self.root).as_posix()}" for path in paths}
+        depths = {
+            path: name.partition(prefer)[2].count("/")
+            for path, name in names.items()
+            if prefer and prefer in name
+        }
+        least = min(depths.values(), default=0)
+        return [path for path, depth in depths.items() if depth == least or not prefer.endswith("/")] or paths
+
+    def _advice(self, first: Path, other: Path) -> str:
+        """A `prefer` that tells the two apart."""
+        folders = [
+            f"/{part}/" for path in (first, other) for part in path.parent.relative_to(self.root).parts
+        ]
+        pieces = [*folders, first.suffix, first.name, other.name]
+        return next(
+            (piece for piece in pieces if len(self._preferred([first, other], piece)) == 1), first.name
+        )
 
     def _walk(self) -> None:
         seen = set()

@@ -20,6 +20,7 @@ PARTS: Mapping[str, Part] = {
 }
 
 _GAP = re.compile(r"_{3,}")
+_LIST_AS_TEXT = re.compile(r"""\[\s*['"].*['"]\s*\]""", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +45,7 @@ class VideoFinder:
         self._root = root
         self._prefer = prefer
         self._found: dict[str, tuple[str, Path | None]] = {}
+        self._names: dict[Path, str] = {}
 
     @cached_property
     def _index(self) -> Folder:
@@ -55,7 +57,9 @@ class VideoFinder:
             name = PurePosixPath(cell.replace("\\", "/"))
             if name.is_relative_to(self._root):
                 name = name.relative_to(self._root)
-            self._found[cell] = str(name), self._find(name)
+            path = self._find(name)
+            # One file is one video, however its rows name it.
+            self._found[cell] = self._names.setdefault(path, str(name)) if path else str(name), path
         return self._found[cell]
 
     def _find(self, name: PurePosixPath) -> Path | None:
@@ -91,7 +95,13 @@ def _target_and_texts(row: Row, columns: Columns) -> tuple[str, list[str]]:
     if columns.label:
         return class_name(row[columns.label]), [""]
     if columns.caption:
-        return "", row.texts(columns.caption)
+        captions = row.texts(columns.caption)
+        if _LIST_AS_TEXT.fullmatch(captions[0]):
+            raise InputError(
+                f"{row.where}: the caption is a list written as text. Give each caption its own row, "
+                "or save the table as JSON Lines or Parquet, which hold lists."
+            )
+        return "", captions
     assert columns.question and columns.answer
     question, gaps = _GAP.subn("_____", row[columns.question])
     if gaps != 1:
