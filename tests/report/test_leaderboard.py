@@ -8,9 +8,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from fibbench import ModelFacts, Sampling
-from fibbench.records import InputModel
+from fibbench.recording import record_run
+from fibbench.records import Coverage, InputModel
 from support import REPOSITORY
-from support.records import HOSTILE, store, store_bias
+from support.records import HOSTILE, rows_of, setup_of, store, store_bias
 
 RESULTS = Path("results")
 PAGE = Path("LEADERBOARD.md")
@@ -69,6 +70,7 @@ def test_models_share_a_rank_unless_a_test_separates_them(board):
     assert page["Overview"][0] == {
         "Classification, top-1": "honest",
         "Protocol": "linear",
+        "Frames": "-",
         "toy": "55.0 / 90.0 / -35.0",
     }
 
@@ -89,6 +91,68 @@ def test_other_settings_make_rows_that_say_how_they_differ(board):
     runs = [store(RESULTS, ranks(60 - i, 60), "n", model_fingerprint=str(i), seed=i) for i in (1, 2)]
     names = ["m (frames=8)", "m (frames=1)", "m (size=l)", *(f"n (run {run.id[:6]})" for run in runs)]
     assert [row["Model"] for row in board()["toy: linear"]] == names
+
+
+def test_a_line_of_the_overview_is_one_setting_on_every_dataset(board, cli):
+    store(RESULTS, ranks(90, 90), task="a", sampling=Sampling(8))
+    store(RESULTS, ranks(80, 80), task="a", sampling=Sampling(1))
+    store(RESULTS, ranks(70, 70), task="b", sampling=Sampling(8))
+    store(RESULTS, ranks(60, 60), "n", "a", sampling=Sampling(16))
+    store(RESULTS, ranks(50, 50), "n", "b", sampling=Sampling(4))
+    store(RESULTS, ranks(40, 40), "o", "b", sampling=Sampling(2))
+    assert [[cell.split(" /")[0] for cell in row.values()] for row in board()["Overview"]] == [
+        ["m (frames=1)", "linear", "1", "80.0", ""],
+        ["m (frames=8)", "linear", "8", "90.0", "70.0"],
+        ["n (frames=16)", "linear", "16", "60.0", ""],
+        ["n (frames=4)", "linear", "4", "", "50.0"],
+        ["o", "linear", "2", "", "40.0"],
+    ]
+    assert "o & linear & 2 &  &  &  & 40.0 & " in cli("leaderboard", "--format", "latex").out
+    lines = csv.DictReader(cli("leaderboard", "--format", "csv").out.splitlines())
+    assert {line["full"]: line["frames"] for line in lines}["40.0"] == "2"
+
+
+def test_an_ablation_has_the_name_of_its_intact_run(board):
+    store(RESULTS, ranks(90, 90), model_fingerprint="old")
+    intact = store(RESULTS, ranks(80, 80), model_fingerprint="new")
+    store(RESULTS, ranks(10, 10), model_fingerprint="new", ablation="blind", intact=intact)
+    _, second, ablated = board()["toy: linear"]
+    assert ablated["Model"] == second["Model"] == f"m (run {intact.id[:6]})"
+
+
+def test_a_row_says_that_it_trained_on_less(cli):
+    whole, short = Coverage(expected=83, scored=83), Coverage(expected=83, scored=60, missing=23)
+    store(RESULTS, ranks(90, 90), "a", train_coverage=whole, task_options={"train_list": None})
+    store(RESULTS, ranks(80, 80), "b", train_coverage=short, task_options={"train_list": "few.txt"})
+    cli("leaderboard")
+    rows = tables(PAGE.read_text())["toy: linear"]
+    assert [(row["Model"], row["Coverage"]) for row in rows] == [
+        ("a", "200 of 200"),
+        ("b ¶", "200 of 200; trained on 60 of 83"),
+    ]
+    assert r"The runs differ in the task's options: train\_list." in PAGE.read_text()
+    assert r"80.0\textsuperscript{\P{}}" in cli("leaderboard", "--format", "latex").out
+    lines = csv.DictReader(cli("leaderboard", "--format", "csv").out.splitlines())
+    assert [line["labels"] for line in lines] == ["", "incomplete-training"]
+
+
+def test_another_split_is_not_passed_off_as_the_debiased_one(board, cli):
+    rows = rows_of(ranks(90, 50))
+    record_run(RESULTS, setup_of(), rows, {"night": {row.id for row in rows[100:]}})
+    assert board()["Overview"][0]["toy (split: night)"] == "70.0 / 50.0 / 20.0"
+    assert "{toy (split: night)}" in cli("leaderboard", "--format", "latex").out
+    (line,) = csv.DictReader(cli("leaderboard", "--format", "csv").out.splitlines())
+    assert line["split"] == "night"
+
+
+def test_the_share_kept_says_whose_splits_it_is_of(board, cli):
+    store_bias(RESULTS, origin="fibbench")
+    page = board()
+    assert page["Bias of the datasets"][0]["Dataset"] == "toy (UTD-style splits)"
+    assert [row["Label"] for row in page["Leaderboard"]] == ["UTD-style splits"]
+    assert "toy (UTD-style splits) & " in cli("leaderboard", "--format", "latex").out
+    (line,) = csv.DictReader(cli("leaderboard", "--format", "csv").out.splitlines())
+    assert (line["splits"], line["labels"]) == ("fibbench", "")
 
 
 @pytest.mark.parametrize(
@@ -278,7 +342,7 @@ def test_names_stay_text_in_every_format(cli, board, name):
 
     latex = cli("leaderboard", "--format", "latex").out
     body = latex.split("\\midrule\n")[1].splitlines()[0]
-    assert body.split(" & ")[2:] == ["50.0", "60.0", r"$-$10.0 \\"]
+    assert body.split(" & ")[2:] == ["--", "50.0", "60.0", r"$-$10.0 \\"]
     assert not re.search(
         r"[\\{}<>|&%$#_^~]", re.sub(r"\\text\w+\{\}|\\[&%$#_{}]|\{[][*]\}", "", body.split(" & ")[0])
     )

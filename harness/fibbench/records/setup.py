@@ -124,6 +124,11 @@ class Setup(Frozen):
         flags = {"partial": self.limit is not None, "imported": self.imported}
         return self.task.labels + [label for label, applies in flags.items() if applies]
 
+    @property
+    def lost_training(self) -> bool:
+        trained = self.train_coverage
+        return trained is not None and trained.scored < trained.expected
+
     def settings(self) -> dict[str, Any]:
         return settings_in(self.model_dump(mode="json"))
 

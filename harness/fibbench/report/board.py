@@ -15,8 +15,9 @@ from fibbench.records import samples as columns
 from fibbench.records.bias import Bias
 from fibbench.records.run import samples_of
 from fibbench.report.published import Published, read_published
-from fibbench.report.rows import Row, rows_of
+from fibbench.report.rows import Row, name_rows, rows_of
 from fibbench.report.stored import read_stored
+from fibbench.report.wording import LABEL_MEANINGS, MARK_MEANINGS, split_labels
 from fibbench.scoring import METRICS, hits, places
 
 
@@ -41,8 +42,12 @@ class SampleSet:
     @property
     def caveats(self) -> list[str]:
         """The labels, and whose the splits are unless they are the published ones."""
-        origin = self.task.splits.origin if self.task.splits else None
-        return self.labels + {"fibbench": ["UTD-style splits"], "user": ["own splits"]}.get(origin or "", [])
+        return self.labels + split_labels(self.task.splits)
+
+    @property
+    def overview_caveats(self) -> list[str]:
+        """For a table that calls the main split debiased, whatever its name."""
+        return self.caveats + [f"split: {self.main_split}"] * (self.main_split not in (None, "debiased"))
 
     @property
     def main_split(self) -> str | None:
@@ -63,12 +68,34 @@ class Ranking:
         setups = [row.setup for row in self.rows]
         return len({s.inputs_digest for s in setups if s.sampling and s.inputs_digest and not s.imported}) > 1
 
+    @property
+    def differing_options(self) -> list[str]:
+        """The task's options, such as its training list, that not all rows share."""
+        options = [row.setup.task.options for row in self.rows]
+        return sorted(key for key in set().union(*options) if len({repr(o.get(key)) for o in options}) > 1)
+
 
 @dataclass(frozen=True)
 class Board:
     rankings: list[Ranking]
     biases: list[Bias]
     published: list[Published]
+
+    @property
+    def legend(self) -> dict[str, str]:
+        """The meaning of each label and mark in use."""
+        rows = [row for ranking in self.rankings for row in (*ranking.rows, *ranking.ablations)]
+        used = {label for ranking in self.rankings for label in ranking.samples.caveats}
+        used |= {label for bias in self.biases for label in bias_caveats(bias)}
+        used |= {sign for row in rows for sign in row.marks}
+        return {key: text for key, text in (LABEL_MEANINGS | MARK_MEANINGS).items() if key in used}
+
+
+def bias_caveats(bias: Bias) -> list[str]:
+    """The labels, and whose splits the share kept is of."""
+    coverage = bias.record.coverage
+    splits = split_labels(bias.setup.task.splits) if bias.record.share_kept is not None else []
+    return bias.setup.labels + ["incomplete"] * (coverage.scored < coverage.expected) + splits
 
 
 @dataclass
@@ -87,6 +114,10 @@ def build_board(results: Path, models: Sequence[str] = (), tasks: Sequence[str] 
     for run in sorted(stored.runs, key=lambda run: (run.task, run.model, run.id)):
         by_task.setdefault(run.task, []).append(run)
     rankings = [ranking for runs in by_task.values() for ranking in _rankings(runs)]
+    name_rows([[*ranking.rows, *ranking.ablations] for ranking in rankings])
+    for ranking in rankings:
+        ranking.rows.sort(key=lambda row: (-row.score, row.name))
+        ranking.ablations.sort(key=lambda row: (row.name, row.setup.ablation))
     biases = list({bias.record.id: bias for bias in stored.biases}.values())
     biases.sort(key=lambda bias: (bias.record.task, bias.record.embedder, bias.record.id))
     published = read_published(results)
@@ -121,9 +152,9 @@ def _rankings(runs: Sequence[Run]) -> list[Ranking]:
                 if inside.any():
                     for row, place in zip(intact, places(right, inside, groups), strict=True):
                         row.places[split] = place
-            order = sorted(range(len(intact)), key=lambda i: (-right[i].mean(), intact[i].name))
-            ablated = sorted((r for r in rows if r.setup.ablation), key=lambda r: (r.name, r.setup.ablation))
-            rankings.append(Ranking(samples, protocol, [intact[i] for i in order], ablated))
+            for row, seeds in zip(intact, right, strict=True):
+                row.score = float(seeds.mean())
+            rankings.append(Ranking(samples, protocol, intact, [row for row in rows if row.setup.ablation]))
     return rankings
 
 

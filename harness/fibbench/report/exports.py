@@ -25,6 +25,7 @@ _LATEX = str.maketrans(
         "†": r"\dag{}",
         "‡": r"\ddag{}",
         "§": r"\S{}",
+        "¶": r"\P{}",
     }
 )
 _PARTS = ("value", "low", "high")
@@ -40,14 +41,14 @@ def models_latex(board: Board) -> str:
 
 def _models_table(overview: ModelOverview) -> str:
     count = len(overview.columns)
-    names = [escape_latex(wording.labelled(each.name, each.caveats)) for each in overview.columns]
+    names = [escape_latex(wording.labelled(each.name, each.overview_caveats)) for each in overview.columns]
     head = [
-        _line(["", "", *(rf"\multicolumn{{3}}{{c}}{{{name}}}" for name in names)]),
-        " ".join(rf"\cmidrule(lr){{{3 * i + 3}-{3 * i + 5}}}" for i in range(count)),
-        _line(["Model", "Protocol", *["Full", "Debiased", "Drop"] * count]),
+        _line(["", "", "", *(rf"\multicolumn{{3}}{{c}}{{{name}}}" for name in names)]),
+        " ".join(rf"\cmidrule(lr){{{3 * i + 4}-{3 * i + 6}}}" for i in range(count)),
+        _line(["Model", "Protocol", "Frames", *["Full", "Debiased", "Drop"] * count]),
     ]
     body = [
-        [escape_latex(line.name), escape_latex(line.protocol)]
+        [escape_latex(line.name), escape_latex(line.protocol), str(line.frames or "--")]
         + [cell for samples in overview.columns for cell in _latex_cells(line.rows.get(samples), samples)]
         for line in overview.lines
     ]
@@ -55,7 +56,7 @@ def _models_table(overview: ModelOverview) -> str:
     notes = [f"{sign} {meaning}." for sign, meaning in wording.MARK_MEANINGS.items() if sign in signs]
     metric = wording.METRIC_NAMES[overview.columns[0].metric]
     caption = f"{overview.kind.capitalize()}: {metric} (%) before and after debiasing."
-    return _table("ll" + "rrr" * count, head, body, " ".join([caption, *notes]))
+    return _table("llr" + "rrr" * count, head, body, " ".join([caption, *notes]))
 
 
 def _latex_cells(row: Row | None, samples: SampleSet) -> list[str]:
@@ -71,7 +72,7 @@ def bias_latex(board: Board) -> str:
         record = line.bias.record
         kept = None if record.share_kept is None else {"value": record.share_kept}
         figures = [{"value": record.chance}, *line.common_sense.values(), line.trained_on_objects, kept]
-        names = (wording.labelled(record.task, record.setup.labels), record.embedder)
+        names = (wording.labelled(record.task, line.caveats), record.embedder)
         body.append([*map(escape_latex, names), *map(_latex_figure, figures)])
     titles = ["Dataset", "Embedder", "Chance", *map(str.capitalize, CONCEPTS), "Objects, trained", "Kept"]
     caption = "UTD-style bias: top-1 or R@1 (%) from descriptions of the sequence of frames alone."
@@ -109,28 +110,41 @@ def _table(alignment: str, head: Sequence[str], body: Sequence[Sequence[str]], c
 
 def models_csv(board: Board) -> str:
     """One line for each model and dataset."""
-    header = ["model", "protocol", "task", "metric", "n", "splits", "labels", "seeds", "trained_on_overlap"]
+    header = ["model", "protocol", "frames", "task", "metric", "n", "split", "splits", "labels", "seeds"]
+    header += ["trained_on_overlap"]
     lines: list[list[Any]] = [header + _figure_titles(["full", "debiased", "drop"], (*_PARTS, "sd"))]
     for ranking in board.rankings:
         samples = ranking.samples
         origin = samples.task.splits.origin if samples.task.splits else None
         for row in ranking.rows:
-            labels = " ".join(samples.labels + ["imported"] * row.setup.imported)
+            flags = {"imported": row.setup.imported, "incomplete-training": row.short_training}
+            labels = " ".join(samples.labels + [flag for flag, applies in flags.items() if applies])
             overlap = " ".join(row.overlaps) or ("undeclared" if row.undeclared else "")
-            names = [row.name, ranking.protocol, samples.name, samples.metric, samples.sizes["full"], origin]
+            names = [
+                row.name,
+                ranking.protocol,
+                row.frames,
+                samples.name,
+                samples.metric,
+                samples.sizes["full"],
+            ]
             figures = _figure_cells(list(headline(row, samples).values()), (*_PARTS, "sd"))
-            lines.append([*names, labels, len(row.runs), overlap, *figures])
+            lines.append([*names, samples.main_split, origin, labels, len(row.runs), overlap, *figures])
     return to_csv(lines)
 
 
 def bias_csv(board: Board) -> str:
-    header = ["task", "embedder", "descriptions", "metric", "n", "labels", "chance", "share_kept"]
+    header = ["task", "embedder", "descriptions", "metric", "n", "splits", "labels", "chance", "share_kept"]
     lines: list[list[Any]] = [header + _figure_titles([*CONCEPTS, "objects_trained"], _PARTS)]
     for line in bias_lines(board):
         record = line.bias.record
         names = [record.task, record.embedder, record.setup.descriptions, line.metric, record.coverage.scored]
         figures = _figure_cells([*line.common_sense.values(), line.trained_on_objects], _PARTS)
-        lines.append([*names, " ".join(record.setup.labels), record.chance, record.share_kept, *figures])
+        splits = record.setup.task.splits
+        labels = " ".join(label for label in line.caveats if label not in wording.split_labels(splits))
+        lines.append(
+            [*names, splits.origin if splits else None, labels, record.chance, record.share_kept, *figures]
+        )
     return to_csv(lines)
 
 

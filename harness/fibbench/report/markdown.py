@@ -60,13 +60,10 @@ def _link(text: str, file: Path, beside: Path) -> str:
 
 
 def _legend(board: Board) -> Iterator[str]:
-    rows = [row for ranking in board.rankings for row in (*ranking.rows, *ranking.ablations)]
-    used = {label for ranking in board.rankings for label in ranking.samples.labels}
-    used |= {label for row in rows for label in row.setup.labels}
-    used |= {label for bias in board.biases for label in bias.setup.labels}
-    lines = [[label, meaning] for label, meaning in wording.LABEL_MEANINGS.items() if label in used]
-    signs = {sign for row in rows for sign in row.marks}
-    lines += [[sign, meaning] for sign, meaning in wording.MARK_MEANINGS.items() if sign in signs]
+    # The overview marks an import with a sign, and its own table with the word.
+    lines = [[label, meaning] for label, meaning in board.legend.items()]
+    if "§" in board.legend:
+        lines.append(["imported", wording.LABEL_MEANINGS["imported"]])
     if lines:
         yield _table(["Label", "Meaning"], lines, left=(0, 1))
 
@@ -78,13 +75,14 @@ def _model_overviews(board: Board) -> Iterator[str]:
         yield "Each cell is full / debiased / drop. Rows are in order of protocol and name, not of merit."
     for overview in overviews:
         metric = METRIC_NAMES[overview.columns[0].metric]
-        header = [escape(labelled(samples.name, samples.caveats)) for samples in overview.columns]
+        header = [escape(labelled(samples.name, samples.overview_caveats)) for samples in overview.columns]
         rows = [
-            [escape(line.name), escape(line.protocol)]
+            [escape(line.name), escape(line.protocol), wording.frames_text(line.frames)]
             + [_overview_cell(line.rows.get(samples), samples) for samples in overview.columns]
             for line in overview.lines
         ]
-        yield _table([f"{overview.kind.capitalize()}, {metric}", "Protocol", *header], rows, left=(0, 1))
+        title = f"{overview.kind.capitalize()}, {metric}"
+        yield _table([title, "Protocol", "Frames", *header], rows, left=(0, 1))
 
 
 def _overview_cell(row: Row | None, samples: SampleSet) -> str:
@@ -98,11 +96,11 @@ def _overview_cell(row: Row | None, samples: SampleSet) -> str:
 def _bias_overview(board: Board, beside: Path) -> Iterator[str]:
     rows = []
     for line in bias_lines(board):
-        record, labels = line.bias.record, line.bias.setup.labels
+        record = line.bias.record
         name = _link(record.task, line.bias.run_dir / BIAS_FILE, beside)
         rows.append(
             [
-                labelled(name, labels),
+                labelled(name, line.caveats),
                 escape(record.embedder),
                 escape(record.setup.descriptions),
                 wording.coverage_text(record.coverage.model_dump()),
@@ -141,7 +139,7 @@ def _ranking(ranking: Ranking, beside: Path) -> Iterator[str]:
 
 def _ranked_cells(row: Row, samples: SampleSet, beside: Path) -> dict[str, str]:
     cells = {"Rank": str(row.places["full"]), "Model": _row_name(row, beside)}
-    cells["Frames"] = str(row.setup.sampling.count) if row.setup.sampling else NOTHING
+    cells["Frames"] = wording.frames_text(row.frames)
     main = samples.main_split
     for split in samples.sizes:
         title = "Accuracy" if samples.task.kind == "fill-in" and split == "full" else split_title(split)
@@ -153,7 +151,7 @@ def _ranked_cells(row: Row, samples: SampleSet, beside: Path) -> dict[str, str]:
     if main:
         cells["Drop"] = _figure(row.estimate("drop", main, samples.metric))
         cells["Rank after"] = wording.new_place(row.places["full"], row.places.get(main))
-    return cells | {"Coverage": wording.coverage_text(row.runs[0].coverage)}
+    return cells | {"Coverage": row.coverage}
 
 
 def _row_name(row: Row, beside: Path) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fibbench.records.bias import Bias
-from fibbench.report.board import Board, SampleSet
+from fibbench.report.board import Board, SampleSet, bias_caveats
 from fibbench.report.rows import Row
 from fibbench.scoring import METRICS
 from fibbench.task import Kind
@@ -20,6 +20,11 @@ class ModelLine:
     name: str
     protocol: str
     rows: dict[SampleSet, Row]
+
+    @property
+    def frames(self) -> int | None:
+        """Rows of one name have the same number."""
+        return next(iter(self.rows.values())).frames
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,10 @@ class BiasLine:
     common_sense: dict[str, Figure]
     """By concept."""
     trained_on_objects: Figure
+
+    @property
+    def caveats(self) -> list[str]:
+        return bias_caveats(self.bias)
 
 
 def model_overviews(board: Board) -> list[ModelOverview]:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from fibbench.files import digest
-from fibbench.records import Run, Setup
+from fibbench.records import Coverage, Run, Setup
 from fibbench.report.overlap import overlapping_sets, undeclared
+from fibbench.report.wording import coverage_text
+
+_FRAMES = "sampling.count"
 
 
 @dataclass
@@ -20,6 +23,8 @@ class Row:
     """In the order of their seeds."""
     variant: str = ""
     """The settings that tell this row from a plain run of its model."""
+    score: float = 0.0
+    """The share right on the full set, which orders the rows."""
     places: dict[str, int] = field(default_factory=dict)
     """By split."""
 
@@ -32,6 +37,22 @@ class Row:
         return self.setup.model.label + (f" ({self.variant})" if self.variant else "")
 
     @property
+    def frames(self) -> int | None:
+        return self.setup.sampling.count if self.setup.sampling else None
+
+    @property
+    def short_training(self) -> Coverage | None:
+        """The training coverage of the seed that lost most samples, if any lost some."""
+        short = [run.setup.train_coverage for run in self.runs if run.setup.lost_training]
+        return min(filter(None, short), key=lambda coverage: coverage.scored, default=None)
+
+    @property
+    def coverage(self) -> str:
+        short = self.short_training
+        trained = f"; trained on {short.scored:,} of {short.expected:,}" if short else ""
+        return coverage_text(self.runs[0].coverage) + trained
+
+    @property
     def overlaps(self) -> list[str]:
         return overlapping_sets(self.setup)
 
@@ -42,7 +63,8 @@ class Row:
     @property
     def marks(self) -> str:
         """The signs that `wording.MARK_MEANINGS` explains."""
-        return "†" * bool(self.overlaps) + "‡" * self.undeclared + "§" * self.setup.imported
+        signs = {"†": self.overlaps, "‡": self.undeclared, "§": self.setup.imported, "¶": self.short_training}
+        return "".join(sign for sign, applies in signs.items() if applies)
 
     @cached_property
     def _summaries(self) -> list[dict[str, Any]]:
@@ -61,7 +83,7 @@ class Row:
 
 
 def rows_of(runs: Sequence[Run]) -> list[Row]:
-    """Gather the seeds of each setting, and give the rows names that differ."""
+    """Gather the seeds of each setting."""
     families: dict[str, dict[int, Run]] = {}
     for run in runs:
         # A copied folder is the same run, not a second seed.
@@ -69,17 +91,54 @@ def rows_of(runs: Sequence[Run]) -> list[Row]:
     rows = [Row([seeds[seed] for seed in sorted(seeds)]) for seeds in families.values()]
     for row in rows:
         row.variant = _describe(_chosen(row.setup))
-    for namesakes in _namesakes(rows):
-        settings = [dict(_flattened(_but_for_seed(row.setup))) for row in namesakes]
-        keys = sorted({key for each in settings for key in each if not _is_opaque(key)})
-        differing = [key for key in keys if len({repr(each.get(key)) for each in settings}) > 1]
-        for row, each in zip(namesakes, settings, strict=True):
-            apart = {_short(key): each[key] for key in differing if key in each}
-            row.variant = _describe(_chosen(row.setup) | apart)
-    for namesakes in _namesakes(rows):
-        for row in namesakes:
-            row.variant = ", ".join(filter(None, [row.variant, f"run {row.runs[0].id[:6]}"]))
     return rows
+
+
+def name_rows(tables: Sequence[Sequence[Row]]) -> None:
+    """Give a table's rows names that differ, and a setting one name in all tables, which overviews join."""
+    rows = [row for table in tables for row in table]
+    telling: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for table in tables:
+        for namesakes in _namesakes(table):
+            telling[_line(namesakes[0])] |= _differing([_settings(row.setup) for row in namesakes])
+    frames: dict[tuple[str, str], int | None] = {}
+    for row in rows:
+        if not row.setup.ablation and frames.setdefault(_line(row), row.frames) != row.frames:
+            telling[_line(row)].add(_FRAMES)
+    for row in rows:
+        if keys := telling[_line(row)]:
+            row.variant = _describe(_chosen(row.setup) | _picked(_settings(row.setup), keys))
+    for table in tables:
+        for namesakes in _namesakes(table):
+            for row in namesakes:
+                row.variant = ", ".join(filter(None, [row.variant, f"run {row.runs[0].id[:6]}"]))
+    variants = {run.id: row.variant for row in rows for run in row.runs}
+    for row in rows:
+        row.variant = variants.get(row.setup.intact_run or "", row.variant)
+
+
+def variants_of(setups: Sequence[Setup]) -> list[str]:
+    """The settings that tell each of these runs from a plain one, and runs of one model from each other."""
+    settings = [_settings(setup) | {"seed": setup.seed} for setup in setups]
+    alike = len({(s.model.label, s.task.name, s.protocol.name, s.ablation) for s in setups}) == 1
+    keys = _differing(settings) if alike else set()
+    return [_describe(_chosen(s) | _picked(each, keys)) for s, each in zip(setups, settings, strict=True)]
+
+
+def _line(row: Row) -> tuple[str, str]:
+    return row.setup.protocol.name, row.name
+
+
+def _settings(setup: Setup) -> dict[str, Any]:
+    return {key: value for key, value in _flattened(_but_for_seed(setup)) if not _is_opaque(key)}
+
+
+def _differing(settings: Sequence[Mapping[str, Any]]) -> set[str]:
+    return {key for key in set().union(*settings) if len({repr(each.get(key)) for each in settings}) > 1}
+
+
+def _picked(settings: Mapping[str, Any], keys: set[str]) -> dict[str, Any]:
+    return {_short(key): settings[key] for key in sorted(keys) if settings.get(key) is not None}
 
 
 def _but_for_seed(setup: Setup) -> dict[str, Any]:
@@ -118,4 +177,4 @@ def _is_opaque(key: str) -> bool:
 
 
 def _short(key: str) -> str:
-    return "frames" if key == "sampling.count" else key.rpartition(".")[2]
+    return "frames" if key == _FRAMES else key.rpartition(".")[2]

@@ -27,11 +27,14 @@ LABEL_MEANINGS = {
     "partial": "a seeded part of the evaluation set (--limit)",
     "imported": "scored from a file of predictions, not run by fibbench",
     "incomplete": "missing or unreadable videos are left out",
+    "own splits": "splits from a user's file, not known to be the UTD authors'",
+    "UTD-style splits": "splits made by fibbench, not by the UTD authors",
 }
 MARK_MEANINGS = {
     "†": "the model's declared training sets overlap this dataset",
     "‡": "the model declares no training sets, so it may have seen this dataset",
     "§": "imported predictions",
+    "¶": "missing or unreadable videos were left out of training",
 }
 _ORIGINS = {
     "authors": "the UTD authors' splits",
@@ -44,6 +47,11 @@ NOTHING = "-"
 
 def whose_splits(splits: SplitsSetup) -> str:
     return f"{_ORIGINS[splits.origin]} ({splits.source})"
+
+
+def split_labels(splits: SplitsSetup | None) -> list[str]:
+    """Published splits need no label."""
+    return {"fibbench": ["UTD-style splits"], "user": ["own splits"]}.get(splits.origin, []) if splits else []
 
 
 def number(value: float) -> str:
@@ -72,6 +80,10 @@ def one_line(text: str) -> str:
 
 def split_title(name: str) -> str:
     return {"full": "Full", "debiased": "Debiased", "debiased-balanced": "Balanced"}.get(name, name)
+
+
+def frames_text(count: int | None) -> str:
+    return NOTHING if count is None else str(count)
 
 
 def counted(count: int, noun: str) -> str:
@@ -105,4 +117,6 @@ def describe_ranking(ranking: Ranking) -> str:
         sentences.append(f"The drop and the rank after it are those of {samples.main_split}.")
     if ranking.copies_differ:
         sentences.append("The runs read different copies of the videos.")
+    if options := ranking.differing_options:
+        sentences.append(f"The runs differ in the task's options: {', '.join(options)}.")
     return " ".join(sentences)

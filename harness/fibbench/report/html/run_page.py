@@ -72,6 +72,8 @@ class RunPage:
             found.append(("overlap", f"{wording.MARK_MEANINGS['†']}: {', '.join(overlaps)}"))
         if undeclared(setup):
             found.append(("undeclared", wording.MARK_MEANINGS["‡"]))
+        if setup.lost_training:
+            found.append(("training", wording.MARK_MEANINGS["¶"]))
         return found
 
     @cached_property

@@ -10,7 +10,7 @@ from fibbench.files import replacing
 from fibbench.records import Run
 from fibbench.records.folders import safe_name
 from fibbench.records.run import RUN_FILE
-from fibbench.report import overview, wording
+from fibbench.report import overview
 from fibbench.report.board import Board, Ranking
 from fibbench.report.html import charts
 from fibbench.report.html.rendering import check_replaceable, is_ours, write_page
@@ -42,7 +42,6 @@ def write_site(board: Board, folder: Path) -> Path:
         "index.html",
         board=board,
         run_count=len(runs),
-        legend=_legend(board),
         overview=overview,
         link=_link,
         slope=_slope,
@@ -72,13 +71,3 @@ def _slope(ranking: Ranking) -> charts.Slope | None:
     sizes = {split: samples.sizes[split] for split in ("full", samples.main_split)}
     series = [(row.name, [row.estimate("scores", s, samples.metric) for s in sizes]) for row in ranking.rows]
     return charts.slope(sizes, series)
-
-
-def _legend(board: Board) -> dict[str, str]:
-    rows = [row for ranking in board.rankings for row in (*ranking.rows, *ranking.ablations)]
-    used = {label for ranking in board.rankings for label in ranking.samples.labels}
-    used |= {label for bias in board.biases for label in bias.setup.labels}
-    used |= {sign for row in rows for sign in row.marks}
-    return {
-        key: text for key, text in (wording.LABEL_MEANINGS | wording.MARK_MEANINGS).items() if key in used
-    }
