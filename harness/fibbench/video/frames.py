@@ -18,6 +18,7 @@ from fibbench.model import Sampling
 from fibbench.task import Clip
 from fibbench.video.completeness import is_cut_short
 from fibbench.video.container import Painter, check_is_file, open_video
+from fibbench.video.mpeg4 import read_mpeg4
 from fibbench.video.positions import sampled_positions
 from fibbench.video.seeking import UnsoundError, read_by_seeking
 from fibbench.video.sequential import read_in_sequence
@@ -67,7 +68,10 @@ def _read(
 
     try:
         with open_video(path) as (container, stream):
-            frames = read_by_seeking(container, stream, choose, segment, paint)
+            if stream.codec_context.name == "mpeg4" and segment is None:
+                frames = read_mpeg4(container, stream, choose, paint)
+            else:
+                frames = read_by_seeking(container, stream, choose, segment, paint)
     except UnsoundError:
         frames = read_in_sequence(path, choose, segment, paint)
     return np.ascontiguousarray(np.stack(frames))

@@ -7,7 +7,7 @@ do not, it gives up, and the caller reads the file from its start.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import av
@@ -16,17 +16,12 @@ from av.container import InputContainer
 _CONTAINERS = {"mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm"}
 _CODECS = {"h264", "hevc", "vp9", "av1"}
 
-_START_CODE, _PICTURE_CODE = b"\0\0\1", b"\0\0\1\xb6"
-_INTRA, _PREDICTED = 0, 1
-# FFmpeg's bound on an MPEG-4 picture that only says "not coded", and gives no frame.
-_LONGEST_UNCODED = 19
-
 
 class UnsoundError(Exception):
     """This file's packets cannot stand for its frames."""
 
 
-class _Packet(NamedTuple):
+class Packet(NamedTuple):
     time: int
     is_key: bool
     is_shown: bool
@@ -39,8 +34,6 @@ def read_by_seeking(
     segment: tuple[float, float] | None,
     paint: Callable[[av.VideoFrame], Any],
 ) -> list[Any]:
-    if stream.codec_context.name == "mpeg4" and segment is None:
-        return _read_mpeg4(container, stream, choose, paint)
     if not _can_seek(container, stream):
         raise UnsoundError
     try:
@@ -52,7 +45,7 @@ def read_by_seeking(
         wanted = set(times)
         painted = {
             frame.pts: paint(frame)
-            for run in _runs(packets, wanted)
+            for run in runs(packets, wanted)
             for frame in _decode_run(container, stream, run, wanted)
         }
     except av.FFmpegError as error:
@@ -85,10 +78,10 @@ def _time_range(stream: av.VideoStream, segment: tuple[float, float] | None) -> 
 
 def _scan(
     container: InputContainer, stream: av.VideoStream, first: float | None, last: float
-) -> list[_Packet]:
+) -> list[Packet]:
     if first is not None:
         container.seek(int(first), stream=stream)
-    packets: list[_Packet] = []
+    packets: list[Packet] = []
     for packet in container.demux(stream):
         if not packet.size:
             continue
@@ -96,13 +89,13 @@ def _scan(
             raise UnsoundError
         if packet.dts is not None and packet.dts >= last and packet.pts >= last and packet.is_keyframe:
             break
-        packets.append(_Packet(packet.pts, packet.is_keyframe, not packet.is_discard))
+        packets.append(Packet(packet.pts, packet.is_keyframe, not packet.is_discard))
     if first is not None and packets and packets[0].time > max(first, stream.start_time or 0):
         raise UnsoundError
     return packets
 
 
-def _check_order(packets: list[_Packet], shown: list[int], stream: av.VideoStream) -> None:
+def _check_order(packets: list[Packet], shown: list[int], stream: av.VideoStream) -> None:
     if not shown or not packets[0].is_key or shown[0] < packets[0].time:
         raise UnsoundError
     if len({packet.time for packet in packets}) < len(packets):
@@ -112,7 +105,7 @@ def _check_order(packets: list[_Packet], shown: list[int], stream: av.VideoStrea
         raise UnsoundError
 
 
-def _runs(packets: list[_Packet], wanted: set[int]) -> list[list[_Packet]]:
+def runs(packets: list[Packet], wanted: set[int]) -> list[list[Packet]]:
     """The stretches of packets, each from a keyframe, that give the wanted frames."""
     spans: list[list[int]] = []
     for end, packet in enumerate(packets):
@@ -126,7 +119,7 @@ def _runs(packets: list[_Packet], wanted: set[int]) -> list[list[_Packet]]:
 
 
 def _decode_run(
-    container: InputContainer, stream: av.VideoStream, run: list[_Packet], wanted: set[int]
+    container: InputContainer, stream: av.VideoStream, run: list[Packet], wanted: set[int]
 ) -> Iterator[av.VideoFrame]:
     previous = None
     for frame in _feed(container, stream, run, wanted):
@@ -139,7 +132,7 @@ def _decode_run(
 
 
 def _feed(
-    container: InputContainer, stream: av.VideoStream, run: list[_Packet], wanted: set[int]
+    container: InputContainer, stream: av.VideoStream, run: list[Packet], wanted: set[int]
 ) -> Iterator[av.VideoFrame]:
     context = stream.codec_context
     # Only in H.264 is a frame that is marked as no reference certain to be none.
@@ -158,57 +151,3 @@ def _feed(
             yield from context.decode(None)
             return
     raise UnsoundError
-
-
-def _read_mpeg4(
-    container: InputContainer,
-    stream: av.VideoStream,
-    choose: Callable[[int], list[int]],
-    paint: Callable[[av.VideoFrame], Any],
-) -> list[Any]:
-    """MPEG-4 part 2 (Xvid) without B-frames is stored in display order, so it needs no timestamps.
-
-    The decoder gets every packet, and reads only the header of those that no wanted frame depends on.
-    """
-    context = stream.codec_context
-    if context.has_b_frames:
-        raise UnsoundError
-    try:
-        types = [_mpeg4_type(packet) for packet in container.demux(stream) if packet.size]
-        coded = [index for index, kind in enumerate(types) if kind is not None]
-        if not types or types[0] != _INTRA:
-            raise UnsoundError
-        chosen = [coded[position] for position in choose(len(coded))]
-        wanted, painted = set(chosen), {}
-        packets = [_Packet(index, types[index] == _INTRA, True) for index in coded]
-        needed = {packet.time for run in _runs(packets, wanted) for packet in run}
-        container.seek(stream.start_time or 0, stream=stream)
-        again = (packet for packet in container.demux(stream) if packet.size)
-        for index, (kind, packet) in enumerate(zip_longest(types, again)):
-            if packet is None or index == len(types):
-                raise UnsoundError
-            # An uncoded picture is decoded too, to see that it gives no frame.
-            context.skip_frame = "DEFAULT" if index in needed or kind is None else "ALL"
-            frames = context.decode(packet)
-            if len(frames) != (index in needed) or any(frame.is_corrupt for frame in frames):
-                raise UnsoundError
-            if index in wanted:
-                painted[index] = paint(frames[0])
-        if context.decode(None):
-            raise UnsoundError
-    except av.FFmpegError as error:
-        raise UnsoundError from error
-    return [painted[index] for index in chosen]
-
-
-def _mpeg4_type(packet: av.Packet) -> int | None:
-    """The type of the packet's one picture; `None` if that is so short that it may be uncoded."""
-    _, *pictures = bytes(packet).split(_PICTURE_CODE)
-    if len(pictures) != 1 or packet.is_corrupt or packet.is_discard:
-        raise UnsoundError
-    unpadded = pictures[0].partition(_START_CODE)[0].rstrip(b"\0\x7f\xff")
-    if len(unpadded) + len(_PICTURE_CODE) <= _LONGEST_UNCODED:
-        return None
-    if (kind := unpadded[0] >> 6) not in (_INTRA, _PREDICTED):
-        raise UnsoundError
-    return kind
