@@ -60,6 +60,8 @@ class MaskedLm:
         self._room = min(positions, _MOST_TOKENS) - len(framed) + 1
 
     def rank_answers(self, queries: Sequence[Query], candidates: Sequence[str]) -> np.ndarray:
+        if any(question.kind == "action" for query in queries for question in query.questions):
+            raise InputError("masked-lm needs a sentence with a gap. Give it a fill-in task.")
         sides = [self._around_gap(question.text) for query in queries for question in query.questions]
         scores = np.full((len(sides), len(candidates)), np.finfo(np.float32).min, np.float32)
         # Rows of like length go together, so that little is spent on padding.

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from fibbench import subsets
+from fibbench.dataset import open_dataset
 from fibbench.engine import open_model
 from fibbench.errors import InputError
 from fibbench.files import digest, replacing
@@ -59,6 +61,12 @@ def _with(base: RunSettings, setting: Setting, value: Any) -> RunSettings:
         return replace(base, frames=value)
     # The whole training set is the ordinary run, and has its record.
     return replace(base, train_share=None if value == 1 else value)
+
+
+def training_clips(base: RunSettings, shares: Sequence[float]) -> list[int]:
+    """How many listed clips each share holds. A run's own count is of samples, validation included."""
+    samples = open_dataset(base.task, base.engine.cache).train.samples
+    return [len({s.video_id for s in subsets.share_of_videos(samples, share, base.seed)}) for share in shares]
 
 
 def main_metric(points: Sequence[Point]) -> str:

@@ -14,7 +14,7 @@ from fibbench.bias.evidence import fleiss_kappa
 from fibbench.bias.splitting import quotas
 from fibbench.sources import read_splits
 from support import REPOSITORY
-from support.descriptions import made_up_lists, plant_captions, plant_classes, removed_shares
+from support.descriptions import STAND_IN, made_up_lists, plant_captions, plant_classes, removed_shares
 
 FROZEN = REPOSITORY / "tests/frozen/debias-1"
 ONE_CLIP_A_GROUP = made_up_lists(train_groups=24, test_groups=12, clips=1)
@@ -226,3 +226,21 @@ def test_the_frozen_splits_are_read_and_known_for_ours(debias, small, splits, tm
     for name in ("splits.json", "splits.votes.json"):
         assert read(FROZEN / name).keys() <= read(tmp_path / name).keys()
     assert read(FROZEN / "splits.json")["fibbench"].keys() <= read(splits)["fibbench"].keys()
+
+
+def test_an_instruction_that_would_be_ignored_is_refused(debias, small):
+    refused = debias("-M", "instruction=mine", model=("--model", "support.descriptions:InstructedEmbedder"))
+    assert (refused.code, "Leave out -M instruction" in refused.err) == (2, True)
+
+
+def test_training_descriptions_without_summaries_point_to_another_set_up(debias, small, data):
+    path = data / "annotations_ucf_testlist01.json"
+    path.write_text(path.read_text().replace('"objects"', '"objects+composition+activities_15_words"'))
+    assert "--temporal mean" in " ".join(debias("--concept", "description").err.split())
+
+
+def test_of_two_default_folders_the_one_that_is_read_is_named(cli, small, data, tmp_path):
+    for folder in ("descriptions", "out/descriptions"):
+        shutil.copytree(data, tmp_path / folder)
+    shown = cli("debias", "--task", "ucf101", "--data", data, *STAND_IN, "--results", "out")
+    assert (shown.code, "./descriptions is read, and not out/descriptions" in shown.err) == (0, True)

@@ -85,3 +85,8 @@ def test_a_checkpoint_without_its_head_or_tokenizer_is_refused(kind, message, tm
 def test_it_conforms(cli, checkpoint):
     result = cli("check-adapter", "masked-lm", "-M", f"checkpoint={checkpoint}")
     assert result.code == 0, result.out
+
+
+def test_a_clip_to_classify_is_refused():
+    with pytest.raises(InputError, match="fill-in task"):
+        MaskedLm().rank_answers([Query(None, (Question("", "action"),))], ["dog"])

@@ -171,3 +171,9 @@ def test_the_real_msrvtt_sample_becomes_a_task_that_runs(cli):
     scores = cli("run", "--model", "majority", "--task", "msrvtt-fib/task.toml", "--json").json["scores"]
     assert right
     assert scores["full"]["accuracy"]["value"] == pytest.approx(100 * right / len(parts["test"]))
+
+
+def test_absent_videos_are_warned_of(cli, tmp_path):
+    (tmp_path / "MSRVTT_JSFUSION_test.csv").write_text("video_id,sentence\nvideo1,a dog\nvideo2,a dog\n")
+    result = cli("make-questions", "--task", "msrvtt", "--data", tmp_path, "--min-count", 1)
+    assert (result.code, "2 videos are not in" in result.err) == (0, True)

@@ -72,6 +72,22 @@ def test_text_models_need_no_videos(cli, tmp_path):
     assert cli("run", "--model", "bnlstm-text", *SMALL, *task).json["coverage"]["scored"] == 4
 
 
+def test_majority_does_not_pass_the_first_class_off_as_the_commonest(cli, tmp_path):
+    rows = ["a,train,apple", "b,train,pear", "c,train,pear", "d,test,pear"]
+    (tmp_path / "fruit.csv").write_text("\n".join(["video,part,label", *rows]))
+    columns = "".join(f'{name} = "{name}"\n' for name in ("video", "part", "label"))
+    (tmp_path / "fruit.toml").write_text(f'version = 1\ntable = "fruit.csv"\n[columns]\n{columns}')
+    result = cli("run", "--model", "majority", "--task", "fruit.toml")
+    assert (result.code, "fill-in task" in result.err) == (2, True)
+
+
+def test_a_sweep_counts_the_training_clips_and_not_the_validation_ones(cli, demo_data):
+    task = ["--task", "demo-fib", "--data", demo_data]
+    shown = cli("sweep", "--model", "bnlstm-text", *SMALL, *task, "--train-share", "0.25,1")
+    rows = [line.split()[:2] for line in shown.out.splitlines() if "[" in line]
+    assert rows == [["0.25", "24"], ["1", "96"]]
+
+
 @pytest.mark.parametrize(
     "model", [["majority"], ["bnlstm-text", *SMALL], ["bnlstm-3d", *SMALL, "-M", "features=appearance"]]
 )

@@ -13,6 +13,7 @@ from fibbench.bias.describe_provenance import read_provenance
 from fibbench.bias.description_files import descriptions_name
 from support import REPOSITORY
 from support.chat_server import colour_of, completion, images_of, text_of
+from support.descriptions import STAND_IN
 
 FULL = "objects+composition+activities"
 FROZEN = REPOSITORY / "tests/frozen/descriptions-1"
@@ -156,6 +157,31 @@ def test_earlier_work_is_not_overwritten_by_less(describe, tmp_path, narrower):
     assert (result.code, read(tmp_path)) == (2, before)
     assert describe("--part", "test", *narrower, "--overwrite").code == 0
     assert read(tmp_path) != before
+
+
+def test_fewer_videos_do_not_overwrite_more(describe, tmp_path):
+    describe("--part", "test")
+    (tmp_path / "walls/test-green.mp4").unlink()
+    result = describe("--part", "test", "--allow-missing")
+    assert (result.code, "leave out, such as test-green" in result.err) == (2, True)
+    assert len(read(tmp_path)) == 3
+
+
+def test_the_card_gives_the_caps_in_force_and_warns_of_unlike_parts(cli, describe, server, tmp_path):
+    def debias():
+        return cli("debias", "--task", "walls/walls.toml", *STAND_IN, "--json").json
+
+    describe("--concept", "objects", "-M", "max_tokens=64", "-L", "max_tokens=40")
+    made = debias()
+    caps = {concept: prompt["max_tokens"] for concept, prompt in made["descriptions"]["prompts"].items()}
+    assert caps == {"description": 64, "objects": 40}
+    assert {request["max_tokens"] for request in server.requests} == {64, 40}
+    assert not any("different" in warning for warning in made["warnings"])
+    describe(
+        "--concept", "objects", "--part", "train", "--frames", 1, "-L", "checkpoint=other", "--overwrite"
+    )
+    unlike = "different models and prompts or token caps and numbers of frames (2 and 1)"
+    assert any(unlike in warning for warning in debias()["warnings"])
 
 
 def test_other_peoples_descriptions_are_not_overwritten(describe, server, tmp_path):

@@ -74,3 +74,9 @@ def test_any_reply_gives_one_line_or_a_reason(concept, reply, cut_off):
     assert "\n" not in parsed.text
     assert bool(parsed.text) == (parsed.status == "ok")
     assert (parsed.status == "empty") == (not reply.strip())
+
+
+def test_verbs_may_equal_an_example_if_the_activities_have_them():
+    text = "Something is rising from something."
+    assert parse("verbs", Reply(f"1. {text}"), "Steam is rising from a pot.") == Parsed(text, "ok")
+    assert parse("verbs", Reply(f"1. {text}"), "A man is running.") == Parsed("", "unparsable")

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from fibbench import subsets
 from fibbench.bias.description_files import CONCEPT_KEYS, descriptions_name
 from fibbench.bias.descriptions import Survey, find_descriptions, names_of, read_frames, survey
+from fibbench.bias.origins import unlike_origins
 from fibbench.bias.settings import DEFAULT_DESCRIPTIONS, BiasSettings
 from fibbench.dataset import Dataset
 from fibbench.errors import DataNotFoundError, InputError, RunError
@@ -135,6 +136,15 @@ def open_corpus(
         )
     if train and (shared := train.videos.keys() & tested.videos.keys()):
         notes.append(f"{len(shared):,} test videos, such as {min(shared)}, are in the training list too.")
+    if train:
+        unlike = unlike_origins(tested.path, train.path)
+        if train.most_frames != tested.most_frames:
+            unlike.append(f"numbers of frames ({tested.most_frames:,} and {train.most_frames:,})")
+        if unlike:
+            notes.append(
+                f"The test and training descriptions have different {' and '.join(unlike)}, so a model "
+                "trained on the one may find too little bias in the other. Describe both the same way."
+            )
     return _checked(replace(corpus, train=train, untrained=untrained, classes=classes))
 
 

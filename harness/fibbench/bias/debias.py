@@ -96,9 +96,11 @@ def _on_descriptions(settings: BiasSettings, dataset: Dataset) -> _Held:
     source = source_of(concept, time)
     corpus = open_corpus(settings, dataset, dataset.listed.samples, [source])
     if corpus.untrained:
+        # The authors summarised their test parts only.
+        other = " Or use --temporal mean, which reads the full descriptions." if source == "summary" else ""
         raise InputError(
             f"The voters learn from the training clips' {CONCEPT_KEYS[source]!r}. {corpus.untrained}\n"
-            "Describe the training part too, and give --descriptions the folder with both files."
+            f"Describe the training part too, and give --descriptions the folder with both files.{other}"
         )
     with Engine(settings.engine) as engine:
         embedder = Embedder(engine, settings)

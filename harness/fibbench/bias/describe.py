@@ -17,6 +17,7 @@ from fibbench.bias.describe_provenance import (
 )
 from fibbench.bias.describe_writing import Describer, PartJob
 from fibbench.bias.description_files import descriptions_name
+from fibbench.bias.descriptions import survey
 from fibbench.dataset import Dataset, open_dataset
 from fibbench.engine import Engine, Model, open_model
 from fibbench.errors import DataNotFoundError, InputError
@@ -146,9 +147,10 @@ def _plan(
         prompts={concept: _prompt(concept, settings.paper) for concept in concepts},
     )
     path = settings.output.expanduser().absolute() / descriptions_name(dataset.facts.dataset, part)
+    job = PartJob(path, setup, {video: clip for video, clip in videos.items() if clip}, len(missing))
     if path.exists() and not settings.overwrite:
-        _refuse_to_lose(path, setup)
-    return PartJob(path, setup, {video: clip for video, clip in videos.items() if clip}, len(missing))
+        _refuse_to_lose(job)
+    return job
 
 
 def _writer(model: Model) -> Writer:
@@ -167,12 +169,14 @@ def _prompt(concept: str, paper: bool) -> dict[str, Any]:
     }
 
 
-def _refuse_to_lose(path: Path, setup: DescribeSetup) -> None:
-    earlier = read_provenance(path)
+def _refuse_to_lose(job: PartJob) -> None:
+    path, earlier = job.path, read_provenance(job.path)
     if earlier is None or earlier.file_digest != digest_file(path):
         cause = "was made or changed by another program"
-    elif not setup.covers(earlier.setup):
+    elif not job.setup.covers(earlier.setup):
         cause = "holds descriptions that this command would not make again"
+    elif lost := survey(path, {video: video for video in job.clips}, ()).strangers:
+        cause = f"describes videos that this command would leave out, such as {lost[0]}"
     else:
         return
     raise InputError(f"{path} {cause}. Choose another --output, or replace it with --overwrite.")

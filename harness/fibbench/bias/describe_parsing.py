@@ -30,15 +30,21 @@ class Parsed:
     status: Status
 
 
-def parse(concept: str, reply: Reply) -> Parsed:
-    """What cannot be read becomes an empty text, which the bias measures skip."""
+def parse(concept: str, reply: Reply, source: str = "") -> Parsed:
+    """What cannot be read becomes an empty text, which the bias measures skip. `source` was asked about."""
     if not reply.text.strip():
         return Parsed("", "empty")
     text = _read(concept, reply)
     # Small models often repeat a worked example, which says nothing about this frame.
-    if not text or text in _example_texts(concept):
+    if not text or (text in _example_texts(concept) and not _follows_from(source, text, concept)):
         return Parsed("", "unparsable")
     return Parsed(text, "ok")
+
+
+def _follows_from(source: str, text: str, concept: str) -> bool:
+    """Verbs are so bare that a right reply can equal an example's."""
+    verbs = re.findall(r"\b(?!something)\w+ing\b", text.lower())
+    return concept == "verbs" and all(verb in source.lower() for verb in verbs)
 
 
 @cache

@@ -126,7 +126,8 @@ class Describer:
                 self._failures[owners[at]] = outputs.failures[index]
             else:
                 reply = outputs[index]
-                answers[at] = _Answer(parse(concept, reply), reply)
+                source = earlier[step.source][at].parsed.text if step.source else ""
+                answers[at] = _Answer(parse(concept, reply, source), reply)
         return answers
 
     def _check_failures(self, allow_missing: bool) -> None:

@@ -61,6 +61,8 @@ class Embedder:
         if not self.model.can("encode_texts"):
             raise InputError(f"{self.model.name} cannot embed texts. Leave out --model, and give --embedder.")
         self.follows_instructions = bool(getattr(self.model.adapter, "follows_instructions", False))
+        if self.follows_instructions and "instruction" in settings.model_options:
+            raise InputError("Each kind of text gets its own instruction here. Leave out -M instruction.")
         self._instructed: tuple[str, Model] | None = None
         if not self.model.is_cacheable:
             warn(f"{self.model.name} has no fingerprint, so its outputs are not kept for later runs.")

@@ -125,7 +125,13 @@ def is_paper(preset: str | None) -> bool:
 def described_in(results: Path) -> Path | None:
     """Where `describe --results` writes, if there is anything there and nothing in the default place."""
     folder = results / DEFAULT_DESCRIPTIONS
-    return folder if folder.is_dir() and not DEFAULT_DESCRIPTIONS.exists() else None
+    if not folder.is_dir():
+        return None
+    if not DEFAULT_DESCRIPTIONS.exists():
+        return folder
+    if not folder.samefile(DEFAULT_DESCRIPTIONS):
+        warn(f"./{DEFAULT_DESCRIPTIONS} is read, and not {folder}. Choose with --descriptions.")
+    return None
 
 
 def _show(measured: Bias, picture: Path) -> None:

@@ -89,7 +89,7 @@ def sweep(
                 print(json.dumps(point.run.summary | place), flush=True)
     finally:  # a later run's failure does not hide the earlier scores
         if points and not as_json:
-            _print_curve(setting, points)
+            _print_curve(base, setting, points)
     plot = plot or job.default_plot(setting, points)
     job.plot(setting, points, plot)
     inform(f"Wrote {plot}.")
@@ -102,18 +102,21 @@ def _values(flag: str, given: Sequence[str] | None, kind: type, example: str) ->
         raise InputError(f"{flag} takes numbers such as {example}, not {','.join(given or ())!r}.") from error
 
 
-def _print_curve(setting: Setting, points: Sequence[Point]) -> None:
+def _print_curve(base: RunSettings, setting: Setting, points: Sequence[Point]) -> None:
     from rich import box
     from rich.table import Table
 
     from fibbench.report import wording
-    from fibbench.sweep import main_metric, title
+    from fibbench.sweep import main_metric, title, training_clips
 
     metric, first = main_metric(points), points[0].run
     splits = list(first.scores)
     columns = {"Frames" if setting == "frames" else "Share": [f"{point.value:g}" for point in points]}
     if setting == "train_share":
-        columns["Trained"] = [f"{p.run.summary['train_coverage']['scored']:,}" for p in points]
+        columns["Clips"] = [f"{count:,}" for count in training_clips(base, [p.value for p in points])]
+        trained = [point.run.summary["train_coverage"] for point in points]
+        if any(coverage["scored"] < coverage["expected"] for coverage in trained):
+            columns["Samples used"] = list(map(wording.coverage_text, trained))
     for split in splits[:2]:
         found = [point.run.scores[split].get(metric) for point in points]
         columns[wording.split_title(split)] = list(map(wording.with_interval, found))

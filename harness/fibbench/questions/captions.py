@@ -12,7 +12,7 @@ from fibbench.dataset import Dataset
 from fibbench.errors import DataNotFoundError, InputError
 from fibbench.sources import Row, read_table, video_stem
 from fibbench.task import Part, Sample
-from fibbench.terminal import inform
+from fibbench.terminal import inform, warn
 
 VIDEO_COLUMNS = ("video", "video_id", "clip", "clip_id", "file", "file_name", "path")
 CAPTION_COLUMNS = ("caption", "captions", "sentence", "text", "description")
@@ -82,6 +82,11 @@ def task_captions(dataset: Dataset) -> list[Caption]:
     else:
         with suppress(DataNotFoundError):
             parts["validation"] = dataset.load("validation").samples
+    if absent := {s.video_id for samples in parts.values() for s in samples if s.clip is None}:
+        warn(
+            f"{len(absent):,} videos are not in {dataset.data}, so their questions get no file name or "
+            "segment. For models that watch, add the videos and run this command again."
+        )
     return [
         Caption(
             _video(sample, dataset.data),
