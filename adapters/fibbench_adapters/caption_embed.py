@@ -20,7 +20,7 @@ class CaptionEmbed:
     protocol = "zero-shot"
     facts = CheckpointFacts(
         ModelFacts(
-            "A VLM (by default smolvlm) captions each frame; a sentence embedder embeds captions and queries.",
+            "A VLM (by default smolvlm) captions each frame; captions and queries are compared as text.",
             _EMBEDDER,
             licence="MIT",
         )

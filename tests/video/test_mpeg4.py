@@ -24,11 +24,29 @@ def from_the_start(path, count):
     return every[[(2 * i + 1) * len(every) // (2 * count) for i in range(count)]], len(every)
 
 
-def with_packet(source, path, index, content):
+def packets_of(path):
+    with av.open(path) as container:
+        return [bytes(packet) for packet in container.demux() if packet.size]
+
+
+def packed(packets):
+    """As DivX stores them: a B-picture joins the packet before it, and a placeholder takes its place."""
+    result = [packets[0].replace(PICTURE, b"\0\0\1\xb2DivX503b1393p" + PICTURE)]
+    for packet in packets[1:]:
+        if packet[packet.index(PICTURE) + 4] >> 6 != 2:
+            result.append(packet)
+        elif result[-1] == UNCODED:
+            result[-1:] = packet, UNCODED
+        else:
+            result[-1:] = result[-1] + packet, UNCODED
+    return result
+
+
+def with_packets(source, path, contents):
     with av.open(source) as original, av.open(path, "w") as copy:
         stream = copy.add_stream_from_template(original.streams.video[0])
-        for at, old in enumerate(packet for packet in original.demux() if packet.size):
-            new = av.Packet(content if at == index else bytes(old))
+        for old, content in zip(original.demux(), contents, strict=False):
+            new = av.Packet(content)
             new.pts, new.dts, new.time_base, new.is_keyframe = (
                 old.pts,
                 old.dts,
@@ -41,18 +59,46 @@ def with_packet(source, path, index, content):
 
 
 @pytest.mark.parametrize("suffix", ["avi", "mp4", "mkv"])
-@pytest.mark.parametrize("count", [1, 3, 8, 70])
-def test_passing_over_pictures_changes_no_pixel(tmp_path, monkeypatch, suffix, count):
-    path = write_video(tmp_path / f"a.{suffix}", drifting(50), options={"g": "6", "qmax": "4"})
+@pytest.mark.parametrize("b_frames", ["0", "2"])
+def test_passing_over_pictures_changes_no_pixel(tmp_path, monkeypatch, suffix, b_frames):
+    path = write_video(
+        tmp_path / f"a.{suffix}", drifting(50), options={"g": "6", "qmax": "4", "bf": b_frames}
+    )
     monkeypatch.delattr("fibbench.video.frames.read_in_sequence")
-    assert np.array_equal(read_frames(path, count), from_the_start(path, count)[0])
+    for count in (1, 3, 8, 70):
+        assert np.array_equal(read_frames(path, count), from_the_start(path, count)[0])
+
+
+@pytest.mark.parametrize("b_frames", [1, 2])
+def test_packed_b_frames_come_in_the_order_shown(tmp_path, monkeypatch, b_frames):
+    whole = write_video(tmp_path / "whole.avi", drifting(50), options={"qmax": "4", "bf": str(b_frames)})
+    packets = packed(packets_of(whole))
+    assert packets.count(UNCODED) >= 16
+    path = with_packets(whole, tmp_path / "a.avi", packets)
+    monkeypatch.delattr("fibbench.video.frames.read_in_sequence")
+    for count in (1, 3, 8, 70):
+        assert np.array_equal(read_frames(path, count), from_the_start(path, count)[0])
+
+
+@pytest.mark.parametrize("pack", [list, packed])
+def test_a_lost_or_emptied_picture_counts_as_it_does_in_ffmpeg(tmp_path, pack):
+    whole = write_video(tmp_path / "whole.avi", drifting(50), options={"qmax": "4", "bf": "2"})
+    generator = np.random.default_rng(0)
+    for _ in range(40):
+        packets, index = pack(packets_of(whole)), generator.integers(1, 50)
+        packets[index : index + 1] = [UNCODED] * generator.integers(2)
+        path = with_packets(whole, tmp_path / "a.avi", packets)
+        count = int(generator.integers(1, 12))
+        assert np.array_equal(read_frames(path, count), from_the_start(path, count)[0])
 
 
 @pytest.mark.parametrize("padding", [b"", bytes(200), b"\0\0\1\xc3" + b"\xff" * 200])
 @pytest.mark.parametrize("index", [3, 23, 49])
 def test_an_uncoded_picture_counts_as_it_does_in_ffmpeg(tmp_path, padding, index):
     whole = write_video(tmp_path / "whole.avi", drifting(50), options={"g": "6", "qmax": "4"})
-    path = with_packet(whole, tmp_path / "a.avi", index, UNCODED + padding)
+    packets = packets_of(whole)
+    packets[index] = UNCODED + padding
+    path = with_packets(whole, tmp_path / "a.avi", packets)
     for count in (1, 2, 7):
         expected, total = from_the_start(path, count)
         assert total == 49 or index == 49

@@ -117,14 +117,6 @@ def name_rows(tables: Sequence[Sequence[Row]]) -> None:
         row.variant = variants.get(row.setup.intact_run or "", row.variant)
 
 
-def variants_of(setups: Sequence[Setup]) -> list[str]:
-    """The settings that tell each of these runs from a plain one, and runs of one model from each other."""
-    settings = [_settings(setup) | {"seed": setup.seed} for setup in setups]
-    alike = len({(s.model.label, s.task.name, s.protocol.name, s.ablation) for s in setups}) == 1
-    keys = _differing(settings) if alike else set()
-    return [_describe(_chosen(s) | _picked(each, keys)) for s, each in zip(setups, settings, strict=True)]
-
-
 def _line(row: Row) -> tuple[str, str]:
     return row.setup.protocol.name, row.name
 
