@@ -33,6 +33,7 @@ class MaskedLm:
         )
     )
     frames = 0
+    dtypes = ("float32",)  # half-precision logits tie, and a tie for first place counts as wrong
 
     def __init__(self, checkpoint: str = DEFAULT, revision: str | None = None) -> None:
         self.checkpoint = Checkpoint(checkpoint, revision)
@@ -119,5 +120,5 @@ class MaskedLm:
             output.last_hidden_state = output.last_hidden_state[masked].view(len(rows), masks, -1)
 
         with self._model.base_model.register_forward_hook(keep_masks), torch.inference_mode():
-            likelihoods = self._model(**batch).logits.float().log_softmax(dim=-1)
+            likelihoods = self._model(**batch).logits.log_softmax(dim=-1)
             return likelihoods[:, torch.arange(masks), torch.tensor(answers)].sum(dim=-1).cpu().numpy()

@@ -5,6 +5,7 @@ import pytest
 import torch
 from transformers import BertConfig, BertForMaskedLM, BertModel, BertTokenizer
 
+import fibbench
 from fibbench import InputError, Query, Question
 from fibbench_adapters.masked_lm import MaskedLm
 
@@ -80,6 +81,12 @@ def test_a_checkpoint_without_its_head_or_tokenizer_is_refused(kind, message, tm
     kind(CONFIG).save_pretrained(tmp_path / "bert")
     with pytest.raises(InputError, match=message):
         rank(tmp_path / "bert", ["the _____"], ["dog"])
+
+
+def test_half_precision_is_not_used_since_its_scores_tie(checkpoint):
+    options = {"checkpoint": checkpoint}
+    run = fibbench.evaluate("masked-lm", "demo-fib", model_options=options, dtype="bfloat16", limit=4)
+    assert run.setup.dtype == "float32"
 
 
 def test_it_conforms(cli, checkpoint):
