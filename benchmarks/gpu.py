@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -26,6 +27,7 @@ from fibbench import Clip
 from fibbench.engine import Engine, Model, Request, open_model
 from fibbench.engine.executor import decode
 from fibbench.engine.requests import Ability
+from fibbench.errors import VideoError
 from fibbench.settings import EngineSettings
 from fibbench.video.pool import DecoderPool, default_workers
 
@@ -88,8 +90,14 @@ def bare_rate(model: Model, count: int) -> float:
 def decoding_rate(model: Model, clips: Sequence[Clip]) -> float:
     calls = [(clip, model.sampling, model.preprocess, True) for clip in clips]
     with DecoderPool(None, 300) as pool:
-        sum(1 for _ in pool.map(decode, calls[:_WARM_UP_CLIPS]))
-        return len(clips) / seconds_of(lambda: sum(1 for _ in pool.map(decode, calls, ahead=2 * _BATCH)))
+        _decode_all(pool, calls[:_WARM_UP_CLIPS])
+        return len(clips) / seconds_of(lambda: _decode_all(pool, calls))
+
+
+def _decode_all(pool: DecoderPool, calls: Sequence[tuple[Any, ...]]) -> None:
+    for result in pool.map(decode, calls, ahead=2 * _BATCH):
+        if isinstance(result, VideoError):
+            raise SystemExit(str(result))
 
 
 def engine_rate(model: Model, ability: Ability, clips: Sequence[Clip], cache: Path) -> float:
@@ -118,6 +126,10 @@ def main() -> None:
     parser.add_argument("--clips", type=int, default=4_352)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
+    if options.clips < 2 * _WARM_UP_CLIPS:
+        parser.error(
+            f"--clips must be at least {2 * _WARM_UP_CLIPS}: the first {_WARM_UP_CLIPS} only warm up."
+        )
     lines = [
         "| Videos | Output | Bare forward | Decoding alone | fibbench | % of the lower limit |",
         "| --- " * 6 + "|",
@@ -127,7 +139,7 @@ def main() -> None:
         model = open_model("videomae", {"checkpoint": write_checkpoint(scratch / "model")}, EngineSettings())
         model.load()
         kinds = {
-            "real": sorted(options.videos.iterdir()),
+            "real": sorted(path for path in options.videos.rglob("*") if path.is_file()),
             "cheap": [write_cheap_video(scratch / "cheap.avi")],
         }
         for kind, sources in kinds.items():

@@ -38,7 +38,10 @@ class VideoMae(TransformersVideo):
 
 def last_block(backbone: Any, clips: Any) -> Any:
     """The tokens before the final LayerNorm, as UTD takes them."""
-    return backbone.encoder(backbone.embeddings(clips, None)).last_hidden_state
+    embeddings = backbone.embeddings
+    # transformers leaves this table on the CPU, and its copy in every call would wait for the GPU.
+    embeddings.position_embeddings = embeddings.position_embeddings.to(clips.device)
+    return backbone.encoder(embeddings(clips, None)).last_hidden_state
 
 
 def pooled(tokens: Any, token_norm: Any, mean_norm: Any) -> Any:

@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 import torch
@@ -90,6 +92,47 @@ def test_a_batch_backs_off_when_the_device_is_full(tmp_path, capsys):
     colour_task(tmp_path)
     run = fibbench.evaluate(Hungry(), Listed(), data=tmp_path, batch_size=12, workers=0)
     assert run.scores["full"]["top1"]["value"] == 100 and "batches of 3" in capsys.readouterr().err
+
+
+@needs_cuda
+def test_float32_convolutions_on_cuda_are_the_cpus(tmp_path):
+    class Convolving(Keeper):
+        def score_classes(self, clips):
+            weights = torch.randn(256, 256, 3, 3, generator=torch.Generator().manual_seed(0)) / 48
+            planes = clips[:, 0].repeat(1, 86, 1, 1)[:, :256]
+            self.clips += list(torch.conv2d(planes, weights.to(clips.device)).cpu())
+            return clips.mean((1, 2, 3, 4))[:, None]
+
+    write_list(tmp_path, "test", [{"id": "noise", "target": "a"}])
+    write_video(tmp_path / "noise.mp4", np.random.default_rng(0).integers(0, 256, (2, 20, 20, 3), np.uint8))
+    models = {"cpu": Convolving(), "cuda:0": Convolving()}
+    for device, model in models.items():
+        run = fibbench.evaluate(model, Listed(), data=tmp_path, device=device, dtype="float32", workers=0)
+    assert run.setup.device == "cuda"
+    assert (models["cpu"].clips[0] - models["cuda:0"].clips[0]).abs().max() < 5e-5
+
+
+@needs_cuda
+def test_time_on_the_device_counts_as_the_models(tmp_path):
+    cycles = 200_000_000
+
+    class Slow(Tokens):
+        calls = 0
+
+        def encode_videos(self, clips):
+            self.calls += 1
+            torch.cuda._sleep(cycles)
+            return super().encode_videos(clips)
+
+    torch.cuda._sleep(1)
+    torch.cuda.synchronize()
+    started = time.perf_counter()
+    torch.cuda._sleep(cycles)
+    torch.cuda.synchronize()
+    a_call = time.perf_counter() - started
+    colour_task(tmp_path)
+    run = fibbench.evaluate(model := Slow(), Listed(), data=tmp_path, batch_size=4, workers=0)
+    assert run.setup.timings["model"] > 0.9 * model.calls * a_call and run.setup.timings["wait"] >= 0
 
 
 @needs_cuda

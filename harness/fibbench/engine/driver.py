@@ -147,12 +147,9 @@ class Engine:
         return timing(self.seconds, stage)
 
     def device_of(self, model: Model) -> str:
-        """Where the model runs: on the actors' devices, once there are any."""
-        return (
-            "+".join(sorted(self._cluster.devices))
-            if self._cluster and self._cluster.devices
-            else model.device
-        )
+        """The kind of device that the model runs on: the actors', once there are any."""
+        devices = (self._cluster and self._cluster.devices) or [model.device]
+        return "+".join(sorted({device.partition(":")[0] for device in devices}))
 
     def shelf(self, model: Model) -> Shelf:
         return self.cache.shelf(model.identity, model.name, lasting=model.is_cacheable)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from fibbench.video.frames import Pixels, read_clip
 from fibbench.video.pool import DecoderPool
 from fibbench.video.positions import sampled_positions
 from fibbench.video.resize import resize_and_crop, resize_unless_gpu_will
+
+if TYPE_CHECKING:
+    from fibbench.engine.tensors import Stopwatch
 
 # Results are stored after each batch, so a batch's time is the most that a kill can lose.
 _BATCH_SECONDS, _PROMISED_SECONDS = 2.0, 10.0
@@ -43,6 +46,8 @@ class _Begun(NamedTuple):
     items: int
     returned: Returned
     seconds: float
+    stopwatch: Stopwatch | None
+    waited_before: float
 
 
 @contextmanager
@@ -152,6 +157,7 @@ class Executor:
     def _begin(self, model: Model, batch: list[_Keyed], size: _BatchSize) -> Iterator[_Begun]:
         while batch:
             part, started = batch[: size.current], time.perf_counter()
+            stopwatch = _stopwatch(model)
             try:
                 returned = begin(model, [item for _, item in part])
             except BatchTooLargeError:
@@ -160,14 +166,22 @@ class Executor:
                 size.halve(len(part))
                 warn(f"{model.name} ran out of memory; going on with batches of {size.current}.")
                 continue
+            if stopwatch:
+                stopwatch.stop()
             batch = batch[len(part) :]
             keys = [key for keys, _ in part for key in keys]
-            yield _Begun(keys, len(part), returned, time.perf_counter() - started)
+            seconds = time.perf_counter() - started
+            yield _Begun(keys, len(part), returned, seconds, stopwatch, self.seconds.get("wait", 0))
 
     def _collect(self, begun: _Begun, size: _BatchSize) -> Finished:
         started = time.perf_counter()
         outputs = begun.returned.outputs()
         seconds = begun.seconds + time.perf_counter() - started
+        if begun.stopwatch:
+            # While the device was at work, a wait for frames cost nothing.
+            unseen = max(0, begun.stopwatch.seconds() - seconds)
+            self.seconds["wait"] -= min(unseen, max(0, self.seconds["wait"] - begun.waited_before))
+            seconds += unseen
         self.seconds["model"] += seconds
         size.observe(begun.items, seconds)
         return list(zip(begun.keys, outputs, strict=True))
@@ -200,6 +214,14 @@ class Executor:
                 order = list(shown_order(requests[0], model) or ())
                 as_decoded = len(keys) == len(members) and order == list(range(len(frames)))
                 yield keys, Item(frames if as_decoded else frames[order], requests)
+
+
+def _stopwatch(model: Model) -> Stopwatch | None:
+    if not model.device.startswith("cuda"):
+        return None
+    from fibbench.engine.tensors import Stopwatch
+
+    return Stopwatch(model.device)
 
 
 def _together(work: Sequence[Work]) -> Iterator[tuple[list[str], list[Request]]]:

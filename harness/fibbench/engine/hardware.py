@@ -36,6 +36,14 @@ def resolve_dtype(wanted: str, device: str, supported: Sequence[str]) -> str:
     return wanted if wanted in supported else supported[0]
 
 
+def keep_float32_whole(device: str, dtype: str) -> None:
+    """cuDNN rounds to TF32 by default, and the outputs would share a cache key with the CPU's."""
+    if device.startswith("cuda") and dtype == "float32":
+        import torch
+
+        torch.backends.cudnn.allow_tf32 = False
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
 

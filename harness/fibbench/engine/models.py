@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
 
-from fibbench.engine.hardware import resolve_device, resolve_dtype
+from fibbench.engine.hardware import keep_float32_whole, resolve_device, resolve_dtype
 from fibbench.engine.requests import Ability, Ablation, View
 from fibbench.errors import FibbenchError, InputError, RunError
 from fibbench.files import digest
@@ -111,6 +111,7 @@ class Model:
         return View(clip, self.sampling, self.preprocess, ablation)
 
     def load(self) -> None:
+        keep_float32_whole(self.device, self.dtype)
         if not self.session.loaded and self.can("load"):
             with blaming(self.name, "load"):
                 self.adapter.load(self.device, self.dtype)

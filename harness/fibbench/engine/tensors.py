@@ -40,6 +40,22 @@ def download(output: Tensor, dtype: str) -> tuple[NDArray[Any], Callable[[], Non
     ).record_event().synchronize if output.is_cuda else None
 
 
+class Stopwatch:
+    """Times what is queued on a CUDA device from now until `stop`."""
+
+    def __init__(self, device: str) -> None:
+        self._stream = torch.cuda.current_stream(device)
+        self._start, self._end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        self._start.record(self._stream)
+
+    def stop(self) -> None:
+        self._end.record(self._stream)
+
+    def seconds(self) -> float:
+        self._end.synchronize()
+        return self._start.elapsed_time(self._end) / 1000
+
+
 def _send(pixels: Tensor, device: str) -> Tensor:
     if not device.startswith("cuda"):
         return pixels.to(device)
