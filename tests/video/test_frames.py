@@ -99,15 +99,18 @@ def test_a_file_cut_short_gives_what_decodes_with_a_warning(tmp_path, name):
     assert found[-1] < centres(400, 4)[-1]
 
 
-def test_memory_does_not_grow_with_length(tmp_path):
+@pytest.mark.parametrize(
+    ("codec", "suffix", "index_bytes"), [("ffv1", "avi", 10), ("mpeg4", "avi", 500), ("libx264", "mp4", 500)]
+)
+def test_a_longer_video_costs_no_memory_but_the_index_to_seek_by(tmp_path, codec, suffix, index_bytes):
     peaks = []
-    for count in (50, 1000):
-        path = write_video(tmp_path / f"{count}.avi", plain_frames((9, 9, 9), count, 128))
+    for count in (50, 2050):
+        path = write_video(tmp_path / f"{count}.{suffix}", plain_frames((9, 9, 9), count, 64), codec=codec)
         tracemalloc.start()
         read_frames(path, 4)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < 1.2 * peaks[0]
+    assert (peaks[1] - peaks[0]) / 2000 < index_bytes
 
 
 def test_frames_above_8k_are_refused(tmp_path):
