@@ -27,5 +27,6 @@ for task in ucf101 msrvtt; do
     fibbench debias "${dataset[@]}" "${reader[@]}" --output $made/$task.json
     fibbench bias "${dataset[@]}" "${reader[@]}" --concept objects --splits $made/$task.json
 done
+fibbench run --task ucf101-utd --data "$samples/ucf101-sample" --splits $made/ucf101.json --model dinov2 --model resnet18
 
 fibbench leaderboard

@@ -143,7 +143,7 @@ def test_class_names_become_words():
 
 
 LARGE_GALLERY = """
-import resource, numpy as np, fibbench
+import numpy as np, fibbench
 from fibbench.engine import executor
 from pathlib import Path
 from support import plain_frames, write_video
@@ -164,7 +164,9 @@ class Task:
         return fibbench.Partition([fibbench.Sample(n, n, clip, n, n) for n, clip in clips.items()])
 
 run = fibbench.evaluate(Model(), Task(), data=".", workers=0)
-print(run.scores["full"]["r1"]["value"], run.scores["full"]["n"], resource.getrusage(0).ru_maxrss * 1024)
+# Not getrusage: a child's figure there starts at its parent's.
+peak_kb = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+print(run.scores["full"]["r1"]["value"], run.scores["full"]["n"], peak_kb * 1024)
 """
 
 
