@@ -111,11 +111,12 @@ class Model:
         return View(clip, self.sampling, self.preprocess, ablation)
 
     def load(self) -> None:
-        keep_float32_whole(self.device, self.dtype)
-        if not self.session.loaded and self.can("load"):
-            with blaming(self.name, "load"):
-                self.adapter.load(self.device, self.dtype)
-        self.session.loaded = True
+        if not self.session.loaded:
+            keep_float32_whole(self.device, self.dtype)
+            if self.can("load"):
+                with blaming(self.name, "load"):
+                    self.adapter.load(self.device, self.dtype)
+            self.session.loaded = True
         if self.fitted and self.session.restored != self.fitted:
             with blaming(self.name, "restore"):
                 self.adapter.restore(self.fitted)
