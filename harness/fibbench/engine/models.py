@@ -11,6 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
 
+from fibbench.engine.allocator import reuse_freed_memory
 from fibbench.engine.hardware import keep_float32_whole, resolve_device, resolve_dtype
 from fibbench.engine.requests import Ability, Ablation, View
 from fibbench.errors import FibbenchError, InputError, RunError
@@ -116,6 +117,8 @@ class Model:
             if self.can("load"):
                 with blaming(self.name, "load"):
                     self.adapter.load(self.device, self.dtype)
+                if self.device == "cpu":
+                    reuse_freed_memory()
             self.session.loaded = True
         if self.fitted and self.session.restored != self.fitted:
             with blaming(self.name, "restore"):
