@@ -1,3 +1,5 @@
+import re
+
 import av
 import numpy as np
 import pytest
@@ -5,7 +7,7 @@ import pytest
 from fibbench import read_frames
 from support import plain_frames, write_video
 
-PICTURE = b"\0\0\1\xb6"
+PICTURE, GROUP = b"\0\0\1\xb6", b"\0\0\1\xb3"
 # A P-picture at tick 3 of 10 a second, whose `vop_coded` bit is 0.
 UNCODED = PICTURE + bytes([0b01010011, 0b10011111])
 
@@ -111,3 +113,21 @@ def test_a_coded_picture_as_short_as_an_uncoded_one_counts(tmp_path):
     expected, total = from_the_start(path, 5)
     assert total == 34
     assert np.array_equal(read_frames(path, 5), expected)
+
+
+@pytest.mark.parametrize("suffix", ["avi", "mp4"])
+def test_the_clock_survives_the_pictures_passed_over(tmp_path, monkeypatch, suffix):
+    """B-pictures are predicted by their times. A keyframe without a group header does not set the clock."""
+    whole = write_video(
+        tmp_path / f"whole.{suffix}", drifting(90), options={"g": "6", "qmax": "4", "bf": "2"}
+    )
+    # At 10 frames a second, these headers repeat what the clock says already.
+    packets = [
+        re.sub(GROUP + b"...", b"", packet, count=1, flags=re.DOTALL) if index % 10 and index % 4 else packet
+        for index, packet in enumerate(packets_of(whole))
+    ]
+    assert 3 < sum(GROUP in packet for packet in packets) < 12
+    path = with_packets(whole, tmp_path / f"a.{suffix}", packets)
+    monkeypatch.delattr("fibbench.video.frames.read_in_sequence")
+    for count in range(1, 14):
+        assert np.array_equal(read_frames(path, count), from_the_start(whole, count)[0])

@@ -61,17 +61,42 @@ def _read(
     path, segment = clip.path, clip.segment
     if segment and not 0 <= segment[0] < segment[1] < math.inf:
         raise VideoError(path, f"the segment from {segment[0]:g} s to {segment[1]:g} s is not a span of time")
-    painter = Painter(path)
+    painter, stack = Painter(path), _Stack(choose)
 
-    def paint(frame: av.VideoFrame) -> Pixels:
-        return transform(painter(frame)) if transform else painter(frame)
+    def paint(frame: av.VideoFrame) -> int:
+        return stack.add(transform(painter(frame)) if transform else painter(frame))
 
     try:
         with open_video(path) as (container, stream):
             if stream.codec_context.name == "mpeg4" and segment is None:
-                frames = read_mpeg4(container, stream, choose, paint)
+                rows = read_mpeg4(container, stream, stack.choose, paint)
             else:
-                frames = read_by_seeking(container, stream, choose, segment, paint)
+                rows = read_by_seeking(container, stream, stack.choose, segment, paint)
     except UnsoundError:
-        frames = read_in_sequence(path, choose, segment, paint)
-    return np.ascontiguousarray(np.stack(frames))
+        rows = read_in_sequence(path, stack.choose, segment, paint)
+    return stack.take(rows)
+
+
+class _Stack:
+    """Takes a copy of each frame as it comes, so that FFmpeg paints them all in one buffer."""
+
+    def __init__(self, choose: Callable[[int], list[int]]) -> None:
+        self._choose = choose
+        self._frames: Pixels = np.empty(0, np.uint8)
+        self._room = self._count = 0
+
+    def choose(self, total: int) -> list[int]:
+        """Each attempt at a file begins with this."""
+        positions = self._choose(total)
+        self._room, self._count = len(set(positions)), 0
+        return positions
+
+    def add(self, frame: Pixels) -> int:
+        if not self._count:
+            self._frames = np.empty((self._room, *frame.shape), np.uint8)
+        self._frames[self._count] = frame
+        self._count += 1
+        return self._count - 1
+
+    def take(self, rows: list[int]) -> Pixels:
+        return self._frames if rows == list(range(self._room)) else self._frames[rows]

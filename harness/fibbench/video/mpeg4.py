@@ -62,13 +62,14 @@ def _display_order(stored: Sequence[Picture]) -> list[int]:
 def _decode(
     container: InputContainer, stream: av.VideoStream, stored: Sequence[Picture], needed: dict[int, int]
 ) -> Iterator[av.VideoFrame]:
-    """Of the other pictures, the decoder reads the headers that set its clock."""
+    """Of the other pictures, the decoder reads only the headers that set its state."""
     context = stream.codec_context
     container.seek(stream.start_time or 0, stream=stream)
     packets = enumerate(_packets(container, stream))
     number, data = -1, b""
     for index, picture in enumerate(stored):
-        if picture.kind == BIDIRECTIONAL and index not in needed:
+        is_heard = picture.kind != BIDIRECTIONAL and (picture.sets_state or not picture.is_coded)
+        if not (is_heard or index in needed):
             continue
         if number != picture.packet:
             number, data = next(((n, bytes(p)) for n, p in packets if n == picture.packet), (-1, b""))

@@ -31,6 +31,8 @@ class Picture(NamedTuple):
     kind: int
     is_coded: bool
     """An uncoded picture only moves the clock, and gives no frame."""
+    sets_state: bool
+    """Whether it has headers before it, or begins a new second: a decoder must hear of either."""
 
 
 class _Bits:
@@ -74,8 +76,8 @@ class _Headers:
             bits.marker()
             self._seconds = 60 * minutes + bits.read(6)
 
-    def picture(self, data: bytes, start: int, *, is_seen: bool = True) -> tuple[int, bool]:
-        """Its kind, and whether it is coded."""
+    def picture(self, data: bytes, start: int, *, is_seen: bool = True) -> tuple[int, bool, bool]:
+        """Its `kind`, `is_coded` and `sets_state`."""
         if self._layer is None:
             raise UnsoundError
         (ticks_a_second, reorders), bits = self._layer, _Bits(data, start + len(_PICTURE))
@@ -95,7 +97,7 @@ class _Headers:
         elif is_seen:
             self._earlier_seconds, self._seconds = self._seconds, self._seconds + seconds
             self._anchors = self._anchors[1], self._seconds * ticks_a_second + ticks
-        return kind, bool(rest & 1)
+        return kind, bool(rest & 1), start > 0 or seconds > 0
 
 
 def _read_layer(bits: _Bits) -> tuple[int, bool]:
