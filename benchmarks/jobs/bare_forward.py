@@ -9,12 +9,15 @@ import time
 import torch
 from transformers import AutoModel
 
+from fibbench.engine.allocator import reuse_freed_memory
+
 _SIDE = 224
 
 
 @torch.inference_mode()
 def main(checkpoint: str, frames: str, clips: str) -> None:
     model = AutoModel.from_pretrained(checkpoint, dtype=torch.float32).eval()
+    reuse_freed_memory()  # or what a run gains by it would hide that run's overhead
     pixels = torch.randn(int(frames), 3, _SIDE, _SIDE)
     model(pixel_values=pixels[:1])
     started = time.perf_counter()

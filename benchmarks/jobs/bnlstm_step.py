@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from fibbench import Example, Training
+from fibbench.engine.allocator import reuse_freed_memory
 from fibbench_adapters.bnlstm.network import Network
 from fibbench_adapters.bnlstm.recipes import RECIPES
 from fibbench_adapters.bnlstm.training import Plan, Trainer
@@ -60,6 +61,7 @@ class TorchTrainer(Trainer):
 
 
 def main(model: str, steps: str, rounds: str, data: str) -> None:
+    reuse_freed_memory()  # as in a run
     random = np.random.default_rng(0)
     clips = random.standard_normal((_RECIPE.batch, *_VIDEO_SHAPE), np.float32)
     samples = MovieFib().load(Path(data), "train").samples
