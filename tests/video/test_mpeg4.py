@@ -12,6 +12,12 @@ PICTURE, GROUP = b"\0\0\1\xb6", b"\0\0\1\xb3"
 UNCODED = PICTURE + bytes([0b01010011, 0b10011111])
 
 
+@pytest.fixture(autouse=True, params=["held in memory", "read twice"])
+def small_or_large(request, monkeypatch):
+    if request.param == "read twice":
+        monkeypatch.setattr("fibbench.video.mpeg4._MOST_HELD_BYTES", 0)
+
+
 def drifting(count):
     generator = np.random.default_rng(0)
     picture = generator.integers(200, size=(48, 64, 3))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import av
@@ -10,6 +10,9 @@ from av.container import InputContainer
 
 from fibbench.video.mpeg4_stream import BIDIRECTIONAL, INTRA, Picture, pictures
 from fibbench.video.seeking import Packet, UnsoundError, runs
+
+# A larger file is read twice, so that memory does not grow with it.
+_MOST_HELD_BYTES = 4 << 20
 
 
 def read_mpeg4(
@@ -19,7 +22,10 @@ def read_mpeg4(
     paint: Callable[[av.VideoFrame], Any],
 ) -> list[Any]:
     try:
-        stored = list(pictures(stream.codec_context.extradata or b"", _packets(container, stream)))
+        context = stream.codec_context
+        is_small = 0 < (container.size or 0) <= _MOST_HELD_BYTES
+        held = list(_packets(container, stream)) if is_small else []
+        stored = list(pictures(context.extradata or b"", held or _packets(container, stream)))
         order = _display_order(stored)
         positions = choose(len(order))
         wanted, position = set(positions), {index: at for at, index in enumerate(order)}
@@ -30,7 +36,9 @@ def read_mpeg4(
         ]
         needed = {order[source.time]: source.time for run in runs(sources, wanted) for source in run}
         expected, painted = iter(sorted(needed.values())), {}
-        for frame in _decode(container, stream, stored[: max(needed) + 1], needed):
+        if not held:
+            container.seek(stream.start_time or 0, stream=stream)
+        for frame in _decode(context, held or _packets(container, stream), stored[: max(needed) + 1], needed):
             if frame.pts != next(expected, None) or frame.is_corrupt or frame.interlaced_frame:
                 raise UnsoundError
             if frame.pts in wanted:
@@ -42,8 +50,13 @@ def read_mpeg4(
     return [painted[at] for at in positions]
 
 
-def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
-    return (packet for packet in container.demux(stream) if packet.size)
+def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[bytes]:
+    for packet in container.demux(stream):
+        if not packet.size:
+            continue
+        if packet.is_corrupt or packet.is_discard:
+            raise UnsoundError
+        yield bytes(packet)
 
 
 def _display_order(stored: Sequence[Picture]) -> list[int]:
@@ -60,19 +73,17 @@ def _display_order(stored: Sequence[Picture]) -> list[int]:
 
 
 def _decode(
-    container: InputContainer, stream: av.VideoStream, stored: Sequence[Picture], needed: dict[int, int]
+    context: av.VideoCodecContext, packets: Iterable[bytes], stored: Sequence[Picture], needed: dict[int, int]
 ) -> Iterator[av.VideoFrame]:
     """Of the other pictures, the decoder reads only the headers that set its state."""
-    context = stream.codec_context
-    container.seek(stream.start_time or 0, stream=stream)
-    packets = enumerate(_packets(container, stream))
+    numbered = enumerate(packets)
     number, data = -1, b""
     for index, picture in enumerate(stored):
         is_heard = picture.kind != BIDIRECTIONAL and (picture.sets_state or not picture.is_coded)
         if not (is_heard or index in needed):
             continue
         if number != picture.packet:
-            number, data = next(((n, bytes(p)) for n, p in packets if n == picture.packet), (-1, b""))
+            number, data = next((pair for pair in numbered if pair[0] == picture.packet), (-1, b""))
         if len(data) != picture.packet_size:  # the seek did not lead back to the start
             raise UnsoundError
         packet = av.Packet(picture.stop - picture.start)  # made from bytes, it would lack FFmpeg's padding

@@ -10,8 +10,6 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import av
-
 from fibbench.video.seeking import UnsoundError
 
 INTRA, PREDICTED, BIDIRECTIONAL = 0, 1, 2
@@ -118,7 +116,7 @@ def _read_layer(bits: _Bits) -> tuple[int, bool]:
     return bits.read(16), reorders
 
 
-def pictures(extradata: bytes, packets: Iterable[av.Packet]) -> Iterator[Picture]:
+def pictures(extradata: bytes, packets: Iterable[bytes]) -> Iterator[Picture]:
     """In the order of decoding.
 
     A packed stream puts a B-picture into the packet of the picture before it. FFmpeg then stays one picture
@@ -126,10 +124,7 @@ def pictures(extradata: bytes, packets: Iterable[av.Packet]) -> Iterator[Picture
     """
     headers, held = _Headers(), None
     headers.read(extradata)
-    for number, packet in enumerate(packets):
-        data = bytes(packet)
-        if packet.is_corrupt or packet.is_discard:
-            raise UnsoundError
+    for number, data in enumerate(packets):
         if len(data) == 1 and not held:  # DivX's filler
             continue
         first = data.find(_PICTURE)
