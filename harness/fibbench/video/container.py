@@ -19,11 +19,6 @@ from fibbench.errors import VideoError
 _MAX_SIDE, _MAX_PIXELS = 8192, 8192 * 4320
 # FFmpeg would render a text file as a video, and follow a playlist to files whose content we do not hash.
 _NOT_VIDEOS = {"tty", "concat", "hls", "dash"}
-_OPENING = {
-    "protocol_whitelist": "file",
-    # FFmpeg decodes the first frames on trial, to learn whether they are reordered. VP9's never are.
-    "codec_whitelist": ",".join(name for name in av.codecs_available if "vp9" not in name),
-}
 
 
 def check_is_file(path: Path) -> None:
@@ -41,7 +36,9 @@ def check_is_file(path: Path) -> None:
 def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     check_is_file(path)
     try:
-        with av.open(f"file:{path}", container_options=_OPENING, metadata_errors="ignore") as container:
+        with av.open(
+            f"file:{path}", container_options={"protocol_whitelist": "file"}, metadata_errors="ignore"
+        ) as container:
             if container.format.name in _NOT_VIDEOS:
                 raise VideoError(path, "it is a text file or a playlist")
             yield container, _main_stream(path, container)
