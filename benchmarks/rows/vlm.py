@@ -27,7 +27,7 @@ part = "part"
 
 
 def measure(bench: Bench) -> list[Row]:
-    clips, frames = (1, 1) if bench.quick else (2, 4)
+    clips, frames = (1, 1) if bench.quick else (4, 8)
     task = _write_task(bench, clips)
     flags = "--model", "smolvlm", "--task", task, "--protocol", "generate", "--frames", frames
     bench.job("vlm_loop", _CHECKPOINT)  # untimed: downloads the weights

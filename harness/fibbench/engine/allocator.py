@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import platform
+import sys
 
 # The parameters' numbers in glibc's malloc.h.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
@@ -19,7 +20,7 @@ def reuse_freed_memory() -> None:
     set_by_user = "glibc.malloc." in os.environ.get("GLIBC_TUNABLES", "") or any(
         name in os.environ for name in _USERS_SETTINGS
     )
-    if set_by_user or platform.libc_ver()[0] != "glibc":
+    if set_by_user or sys.platform != "linux" or platform.libc_ver()[0] != "glibc":
         return
     mallopt = ctypes.CDLL(None).mallopt
     if any(mallopt(_MMAP_THRESHOLD, size) for size in _LARGEST_REUSED_BYTES):
