@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from fibbench.protocols.ranking import rank_samples
 if TYPE_CHECKING:
     from fibbench.protocols.head_training import Batches
 
-_RECIPE_VERSION = 1
 _READERS = 8
 
 
@@ -32,6 +31,9 @@ class HeadRecipe(Protocol):
     batch_size: int = 64
     learning_rate: float = 1e-3
     """The peak rate at a batch of 256; it is scaled to the batch size."""
+    recipe_version: ClassVar[int] = 1
+    """Part of a trained head's cache key. It rises when the same options would train another head."""
+    xavier_attention: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check_positive(epochs=self.epochs, batch_size=self.batch_size, learning_rate=self.learning_rate)
@@ -50,14 +52,16 @@ class HeadRecipe(Protocol):
         notes = job.check_trainable(samples)
         tokens, width = test[test.done[0]].shape
         heads = _attention_heads(job.model, width)
-        recipe = type(self).__name__, _RECIPE_VERSION, self, heads, job.seed
+        recipe = type(self).__name__, self.recipe_version, self, heads, job.seed
         key = digest(recipe, seen, job.labels(samples), len(job.classes))
         scores_key = digest(key, test.digest)
         if (scores := test.shelf.get(scores_key)) is None:
             from fibbench.protocols import head_training
 
             with job.engine.timing("probe"), test.shelf.workshop(key) as folder:
-                head = head_training.new_head(width, heads, len(job.classes), job.seed, job.model.device)
+                head = head_training.new_head(
+                    width, heads, len(job.classes), job.seed, job.model.device, self.xavier_attention
+                )
                 head_training.train(head, self, len(samples), batches, job.seed, folder)
                 steps = np.split(test.done, range(self.batch_size, len(test.done), self.batch_size))
                 head.requires_grad_(False)

@@ -19,7 +19,7 @@ from fibbench.task import Clip
 from fibbench.video.frames import Pixels, read_clip
 from fibbench.video.positions import random_positions
 
-_RAND_AUGMENT = "rand-m9-n2-mstd0.5-inc1"
+_RAND_AUGMENT = "rand-m9-n2-mstd0.5"
 _CROP_AREA, _CROP_ASPECT = (0.3, 1.0), (0.5, 2.0)
 _MIXUP_ALPHA, _CUTMIX_ALPHA = 0.8, 1.0
 

@@ -36,10 +36,12 @@ def learning_rate(recipe: HeadRecipe, step: int, steps: int) -> float:
     return scale * (_FINAL_RATE + (recipe.learning_rate - _FINAL_RATE) * cosine)
 
 
-def new_head(width: int, heads: int, classes: int, seed: int, device: str) -> PoolingHead:
+def new_head(
+    width: int, heads: int, classes: int, seed: int, device: str, xavier_attention: bool = False
+) -> PoolingHead:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return PoolingHead(width, heads, classes).to(device)
+        return PoolingHead(width, heads, classes, xavier_attention).to(device)
 
 
 def train(

@@ -7,7 +7,12 @@ from torch import Tensor, nn
 
 
 class PoolingHead(nn.Module):
-    def __init__(self, width: int, heads: int, classes: int) -> None:
+    """One learned query attends to all tokens; an MLP and a linear classifier follow.
+
+    With `xavier_attention`, the query, key and value projections start as in `nn.MultiheadAttention`.
+    """
+
+    def __init__(self, width: int, heads: int, classes: int, xavier_attention: bool = False) -> None:
         super().__init__()
         self.heads = heads
         self.query = nn.Parameter(torch.empty(width))
@@ -26,6 +31,13 @@ class PoolingHead(nn.Module):
                 nn.init.trunc_normal_(layer.weight, std=0.02)
                 nn.init.zeros_(layer.bias)
         self.classifier.weight.data.mul_(0.001)
+        if xavier_attention:
+            # torch draws the three as one matrix, whose shape sets the bound.
+            stacked = nn.init.xavier_uniform_(torch.empty(3 * width, width))
+            for layer, weight in zip(
+                (self.to_query, self.to_key, self.to_value), stacked.chunk(3), strict=True
+            ):
+                layer.weight.data.copy_(weight)
 
     def forward(self, tokens: Tensor) -> Tensor:
         query = self.norm(self.query)

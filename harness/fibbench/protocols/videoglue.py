@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -26,6 +26,9 @@ _CLIPS_A_CALL = 16
 
 @dataclass(frozen=True)
 class VideoGlue(HeadRecipe):
+    recipe_version: ClassVar[int] = 2
+    xavier_attention: ClassVar[bool] = True
+
     @staticmethod
     def lacks(model: Model) -> str | None:
         plain_frames = model.sampling and model.sampling.window == 1 and not model.inputs
