@@ -13,6 +13,7 @@ from fibbench.errors import DataNotFoundError, InputError
 from fibbench.registry import TASKS, Built
 from fibbench.settings import TaskSettings, data_root
 from fibbench.sources import read_splits
+from fibbench.sources.ids import spelled_as
 from fibbench.task import Kind, Part, Partition, Sample, Splits, TaskFacts
 from fibbench.terminal import first_few
 
@@ -69,9 +70,20 @@ class Dataset:
 
     @cached_property
     def splits(self) -> Splits | None:
+        """The splits, with each id in the letter case that the list gives it."""
         if self.splits_file:
-            return read_splits(self.splits_file)
-        return self.task.instance.splits(self.data) if hasattr(self.task.instance, "splits") else None
+            splits = read_splits(self.splits_file)
+        elif not hasattr(self.task.instance, "splits") or not (
+            splits := self.task.instance.splits(self.data)
+        ):
+            return None
+        known = _ids_of(self.listed.samples)
+        if self.task.name == _TASK_FILE_PLUGIN and not known.issuperset(splits.members["full"]):
+            with suppress(DataNotFoundError):  # A training id must not pass for a test id in another case.
+                known |= _ids_of(self.train.samples)
+        spelling = _respellings(splits.members["full"], known)
+        members = {name: tuple(spelling.get(key, key) for key in ids) for name, ids in splits.members.items()}
+        return replace(splits, members=members)
 
     @cached_property
     def test(self) -> Partition:
@@ -83,7 +95,7 @@ class Dataset:
         if self.splits is None:
             return listed
         full = self.splits.members["full"]
-        known = {key for sample in listed.samples for key in (sample.id, sample.video_id)}
+        known = _ids_of(listed.samples)
         absent = [key for key in full if key not in known]
         kept = members_of(listed.samples, full)
         if absent and self.task.name == _TASK_FILE_PLUGIN:
@@ -124,8 +136,22 @@ class Dataset:
         return self.kind == "fill-in" and len({sample.group for sample in samples}) < _FEWEST_FILMS
 
 
+def _ids_of(samples: Sequence[Sample]) -> set[str]:
+    return {key for sample in samples for key in (sample.id, sample.video_id)}
+
+
+def _respellings(ids: Sequence[str], known: set[str]) -> dict[str, str]:
+    """The known spelling of each id that has another letter case. Two ids never become one."""
+    if known.issuperset(ids):
+        return {}
+    meant = spelled_as(ids, known)
+    claims = Counter(meant.values())
+    return {given: spelling for given, spelling in meant.items() if claims[spelling] == 1}
+
+
 def members_of(samples: Sequence[Sample], ids: Sequence[str]) -> list[Sample]:
-    wanted = set(ids)
+    """The samples that these sample or video ids name, in any letter case that is unambiguous."""
+    wanted = {*ids, *_respellings(ids, _ids_of(samples)).values()}
     return [sample for sample in samples if sample.id in wanted or sample.video_id in wanted]
 
 

@@ -6,6 +6,7 @@ import ast
 import math
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -43,6 +44,22 @@ def read_path_list(path: Path) -> Iterator[tuple[str, str, str, int | None]]:
         match = _PATH_AND_INDEX.fullmatch(line)
         assert match is not None
         yield f"{path}, line {number}", *split_path(match[1]), int(match[2]) if match[2] else None
+
+
+def without_borrowed_files(names: Sequence[str], paths: Sequence[Path | None]) -> list[Path | None]:
+    """Where several listed names found one file, leaves it to those that spell it in its own letter case.
+
+    YouTube ids that differ only in case are different videos, and one of them may be missing.
+    """
+    stems = [unicodedata.normalize("NFC", video_stem(name)) for name in names]
+    finders = defaultdict(set)
+    for stem, path in zip(stems, paths, strict=True):
+        finders[path].add(stem)
+
+    def owns(stem: str, path: Path) -> bool:
+        return len(finders[path]) == 1 or unicodedata.normalize("NFC", video_stem(path.name)) in stem
+
+    return [path if path and owns(stem, path) else None for stem, path in zip(stems, paths, strict=True)]
 
 
 def class_name(text: str) -> str:

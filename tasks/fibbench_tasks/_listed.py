@@ -18,7 +18,14 @@ from fibbench.sources import (
     inform,
     read_table,
 )
-from fibbench_tasks._entries import Entry, check_spellings, class_name, is_info_table, read_info_table
+from fibbench_tasks._entries import (
+    Entry,
+    check_spellings,
+    class_name,
+    is_info_table,
+    read_info_table,
+    without_borrowed_files,
+)
 
 _UTD_CLASS_FILE = "classes.csv"
 
@@ -37,12 +44,12 @@ class Lists:
 
 @dataclass(frozen=True)
 class _Listing:
-    """One list as it was read. Only its entries, in any order, decide whether another agrees with it."""
+    """One list as it was read. Another agrees with it if it has the same entries, in any order and case."""
 
     entries: Sequence[Entry] = field(compare=False)
     classes: Sequence[str] = field(compare=False)
     class_texts: Mapping[str, str] = field(compare=False)
-    content: Counter[Entry]
+    content: Counter[Any]
 
 
 class ListedDataset:
@@ -103,7 +110,9 @@ class ListedDataset:
                 f"lower scores: {first_few(spare)}. Check that both are of one edition."
             )
         videos = index_folder(folder.locate(self.videos, "videos")) if self.videos else folder
-        paths = self.find_videos(videos, entries)
+        paths = without_borrowed_files(
+            [entry.file or entry.id for entry in entries], self.find_videos(videos, entries)
+        )
         samples = list(self._samples(entries, paths, part))
         return Partition(samples, listing.classes, listing.class_texts, lists.sizes, notes)
 
@@ -140,6 +149,13 @@ class ListedDataset:
             entries = self.read(path, part, list(texts))
         if not entries:
             raise InputError(f"{path} lists no {part} video. Check that it is the right file.")
+        spellings = {name.casefold(): name for name in texts}
+        entries = [
+            replace(entry, label=spellings[entry.label.casefold()])
+            if entry.label not in texts and entry.label.casefold() in spellings
+            else entry
+            for entry in entries
+        ]
         labels = {entry.label: entry.label_text for entry in entries if entry.label}
         check_spellings(dict.fromkeys(labels, str(path)))
         if texts and (unknown := [label for label in labels if label not in texts]):
@@ -154,9 +170,8 @@ class ListedDataset:
             )
         classes = list(texts) or sorted(labels, key=str.casefold)
         wording = {name: labels.get(name) or texts.get(name) or self.class_text(name) for name in classes}
-        return _Listing(
-            entries, classes, {name: text for name, text in wording.items() if text}, Counter(entries)
-        )
+        content = Counter((e.id.casefold(), e.label, e.captions, e.segment) for e in entries)
+        return _Listing(entries, classes, {name: text for name, text in wording.items() if text}, content)
 
     def _find_classes(self, folder: Folder, from_utd: bool) -> dict[str, str]:
         """The class file's names, in order, with any wording. It is needed only by lists of indices."""

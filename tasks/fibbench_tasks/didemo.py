@@ -46,7 +46,8 @@ class Didemo(OpenDataset):
 
         def find(entry: Entry) -> Path | None:
             def exact(path: Path) -> bool:
-                return entry.id in (path.name, path.name.rpartition(".")[0])
+                name = path.name.casefold()
+                return entry.id.casefold() in (name, name.rpartition(".")[0])
 
             found = videos.find_video(entry.id, prefer=self.prefer, where=exact)
             return found or videos.find_video(entry.file or entry.id, prefer=self.prefer)

@@ -29,11 +29,12 @@ class _InClassFolders(ListedDataset):
 
     def find_videos(self, videos: Folder, entries: Sequence[Entry]) -> list[Path | None]:
         """A file of the same name in another class's folder is another video."""
-        folders = {entry.folder for entry in entries}
+        folders = {entry.folder.casefold() for entry in entries}
 
         def find(entry: Entry) -> Path | None:
             def fits(path: Path) -> bool:
-                return path.parent.name == entry.folder or path.parent.name not in folders
+                folder = path.parent.name.casefold()
+                return folder == entry.folder.casefold() or folder not in folders
 
             return videos.find_video(entry.file, prefer=self.prefer, where=fits)
 

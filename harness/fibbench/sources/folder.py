@@ -97,19 +97,26 @@ class Folder:
     ) -> Path | None:
         """The file for the first of these names that has one, whatever its folder and video extension.
 
-        `where` rules files out. Of several, those whose path contains `prefer` (the task's `-T prefer`) win.
-        Any that remain must be copies of each other; only then is a file opened.
+        Where no name has a file, one that differs only in letter case will do, unless there are several
+        such spellings. `where` rules files out. Of several, those whose path contains `prefer` (the task's
+        `-T prefer`) win. Any that remain must be copies of each other; only then is a file opened.
         """
+        other_case = None
         for name in names:
-            paths = [Path(path) for path in self._videos.get(_video_key(name), ())]
-            if where:
-                paths = list(filter(where, paths))
-            if paths:
-                return paths[0] if len(paths) == 1 else self._choose(name, sorted(paths), prefer)
-        return None
+            key = _video_key(name)
+            spellings: dict[str, list[Path]] = defaultdict(list)
+            for path in filter(where, map(Path, self._videos.get(key.casefold(), ()))):
+                spellings[_video_key(path.name)].append(path)
+            if key in spellings:
+                return self._choose(name, spellings[key], prefer)
+            if len(spellings) == 1 and not other_case:
+                other_case = name, spellings.popitem()[1]
+        return self._choose(*other_case, prefer) if other_case else None
 
     def _choose(self, name: str, paths: list[Path], prefer: str) -> Path:
-        paths = self._preferred(paths, prefer)
+        if len(paths) == 1:
+            return paths[0]
+        paths = self._preferred(sorted(paths), prefer)
         # An empty file or a pipe is no rival to a real video, and opening a pipe would hang.
         first, *others = [path for path in paths if path.is_file() and path.stat().st_size] or paths[:1]
         for other in others:
@@ -173,7 +180,7 @@ class Folder:
                     if not name.startswith(".") and name != "__MACOSX":
                         folders.append(entry.path)
                 elif stem and extension in VIDEO_EXTENSIONS:
-                    self._videos[_video_key(name)].append(entry.path)
+                    self._videos[_video_key(name).casefold()].append(entry.path)
                 elif depth <= _DEEPEST_LIST and extension not in _IMAGE_EXTENSIONS:
                     self._others[name.lower()].append(entry.path)
         return folders

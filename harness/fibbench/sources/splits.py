@@ -12,6 +12,7 @@ from fibbench.errors import DataNotFoundError, InputError
 from fibbench.settings import data_root
 from fibbench.sources.downloads import download_archive
 from fibbench.sources.folder import index_folder
+from fibbench.sources.ids import spelled_as
 from fibbench.sources.text import read_json
 from fibbench.task import Splits
 from fibbench.terminal import first_few, warn
@@ -39,13 +40,16 @@ def read_splits(path: Path) -> Splits:
     members = {name: _ids(path, name, content[name]) for name in NAMES if name in content}
     if not members["full"]:
         raise InputError(f"{path}: 'full' is empty, so there is nothing to evaluate. {_SHAPE}")
-    full = set(members["full"])
     for name, ids in members.items():
-        if outside := [key for key in ids if key not in full]:
+        in_full = spelled_as(ids, members["full"])
+        if outside := [key for key in ids if key not in in_full]:
             raise InputError(
                 f"{path}: {name!r} has ids that 'full' lacks: {first_few(outside)}. "
                 "Add them to 'full' or take them out."
             )
+        members[name] = tuple(in_full[key] for key in ids)
+        if repeated := [key for key, count in Counter(members[name]).items() if count > 1]:
+            raise InputError(f"{path}: {name!r} repeats ids: {first_few(repeated)}. List each once.")
     return Splits(members, path.name, "fibbench" if made_here else "user")
 
 
@@ -68,10 +72,7 @@ def _ids(path: Path, name: str, values: Any) -> tuple[str, ...]:
             raise InputError(
                 f"{path}: item {position} of {name!r} is {repr(value)[:60]}, not an id. {_SHAPE}"
             )
-    ids = tuple(str(value).strip() for value in values)
-    if repeated := [key for key, count in Counter(ids).items() if count > 1]:
-        raise InputError(f"{path}: {name!r} repeats ids: {first_few(repeated)}. List each once.")
-    return ids
+    return tuple(str(value).strip() for value in values)
 
 
 def _shared_folder() -> Path:
