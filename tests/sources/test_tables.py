@@ -48,6 +48,15 @@ def test_a_stray_quote_in_a_tab_separated_file_swallows_no_row(tmp_path, texts):
     ]
 
 
+@given(st.lists(st.text('ab "\n', min_size=1).filter(str.strip), min_size=1), st.data())
+def test_a_stray_quote_changes_no_other_cell_of_a_tab_separated_file(tmp_path_factory, texts, data):
+    rows = [(str(n), '"{}"'.format(text.replace('"', '""')), text.strip()) for n, text in enumerate(texts)]
+    stray = data.draw(st.sampled_from(['"Go', '"Go" he says', 'a 5"', '"']))
+    rows.insert(data.draw(st.integers(0, len(rows))), ("stray", stray, stray))
+    content = "video_id\ttext\n" + "".join(f"{key}\t{cell}\n" for key, cell, _ in rows)
+    assert read(tmp_path_factory.mktemp("table"), content) == [(key, text) for key, _, text in rows]
+
+
 @given(
     st.lists(st.text('ab ,;|"\n\u2028é', min_size=1).filter(str.strip), min_size=1), st.sampled_from(",;\t|")
 )
@@ -68,6 +77,7 @@ def test_what_a_csv_writer_wrote_comes_back(tmp_path_factory, texts, separator):
         ("t.csv", "video_id,text,Text\n1,a,b", "two columns named 'text'"),
         ("t.csv", 'video_id,text\n1,"a\nb"\n2,well, no', "line 4: 3 cells"),
         ("t.csv", 'video_id,text\n1,a\n2,"open\n3,b', "line 3: a quoted cell"),
+        ("t.tsv", 'video_id\ttext\n1\t"a\nb"\n2\t"open\n3\tb\tc', "line 5: 3 cells"),
         ("t.csv", "video_id,text\n1", "line 2: 'text' is empty"),
         ("t.jsonl", '{"video_id": 1, "text": "a"}\n{', "line 2, is not valid JSON"),
         ("t.jsonl", '{"video_id": 1, "text": {"a": 1}}', "must be a text or a number"),

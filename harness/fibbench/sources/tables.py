@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -22,6 +22,9 @@ _LINES_SEARCHED_FOR_HEADER = 30
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 # "1,234" could be either number, so it is not among these.
 _DECIMAL_COMMA = re.compile(r"-?(\d+,(\d{1,2}|\d{4,})|0,\d+)")
+# A whole cell in quotes. One with both a tab and a line break is two rows that each have a stray quote.
+_QUOTED_TSV_CELL = re.compile(r' *"((?:[^"\n]++|"")*+|(?:[^"\t]++|"")*+)"(?=[\t\n]|\Z)')
+_PLAIN_TSV_CELL = re.compile(r"[^\t\n]*")
 
 
 @lru_cache(maxsize=4096)
@@ -174,7 +177,7 @@ def _from_text(path: Path, columns: Sequence[Column]) -> list[Row]:
     keys = list(map(_key, header))
     width = max((index + 1 for index, name in enumerate(header) if name.strip()), default=0)
     rows = []
-    for number, cells in _split(path, lines[start:], separator, start):
+    for number, cells in _split(path, lines[start:], separator, start + 1):
         if not "".join(cells).strip() or cells == header:
             continue
         if len(cells) > width and "".join(cells[width:]).strip():
@@ -190,7 +193,7 @@ def _from_text(path: Path, columns: Sequence[Column]) -> list[Row]:
 def _find_header(path: Path, lines: Sequence[str], columns: Sequence[Column]) -> tuple[int, str, list[str]]:
     """The number of the line that names most of the columns, with its separator and its cells."""
     readings = [
-        (number, separator, next(_reader([line[:100_000]], separator)))
+        (number, separator, _cells(line[:100_000], separator))
         for number, line in enumerate(lines[:_LINES_SEARCHED_FOR_HEADER], 1)
         if line.strip()
         for separator in _SEPARATORS
@@ -202,27 +205,44 @@ def _find_header(path: Path, lines: Sequence[str], columns: Sequence[Column]) ->
     )
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def _cells(line: str, separator: str) -> list[str]:
+    """Split one line that may be no part of the table, so that no quote in it is an error."""
+    if separator == "\t":
+        return next(_split_tsv(line, 1))[1]
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
 
 
-def _split(path: Path, lines: Sequence[str], separator: str, offset: int) -> list[tuple[int, list[str]]]:
-    """Each row's line number and cells."""
-    reader = _reader((f"{line}\n" for line in lines), separator, strict=True)
-    rows, number = [], offset + 1
+def _split(path: Path, lines: Sequence[str], separator: str, first: int) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row's line number, counted from `first`, and its cells."""
+    if separator == "\t":
+        yield from _split_tsv("\n".join(lines), first)
+        return
+    ended = (f"{line}\n" for line in lines)
+    reader, number = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True), first
     try:
         for cells in reader:
-            if separator == "\t" and any("\n" in cell and "\t" in cell for cell in cells):
-                raise csv.Error("a quotation runs into the next row")
-            rows.append((number, cells))
-            number = offset + reader.line_num + 1
+            yield number, cells
+            number = first + reader.line_num
     except csv.Error as error:
-        if (
-            separator == "\t"
-        ):  # Most tab-separated files have no quoting, so a sentence may open with a quote.
-            return list(enumerate((line.split("\t") for line in lines), offset + 1))
         raise InputError(
             f"{path}, line {number}: a quoted cell is not closed where it should be ({error}). "
             'Put double quotes around the whole cell, and write each quote inside it as "".'
         ) from error
-    return rows
+
+
+def _split_tsv(text: str, number: int) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row's line number and cells. A cell is unquoted only if all of it is properly quoted.
+
+    Spreadsheets quote tab-separated cells and most other writers do not, so a sentence may open with a
+    quote that nothing closes. The csv module cannot decide that cell by cell.
+    """
+    position, row_start, cells = 0, 0, []
+    while cell := _QUOTED_TSV_CELL.match(text, position) or _PLAIN_TSV_CELL.match(text, position):
+        cells.append(cell[1].replace('""', '"') if cell.lastindex else cell[0].lstrip(" "))
+        position = cell.end() + 1
+        if not text.startswith("\t", cell.end()):
+            yield number, cells
+            if position > len(text):
+                return
+            number += text.count("\n", row_start, position)
+            row_start, cells = position, []
