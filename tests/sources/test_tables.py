@@ -27,8 +27,16 @@ def read(tmp_path, content, name="t.csv"):
         ',video_id,text,note\n0,007,"NA, é"\n',
     ],
 )
-def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content, capsys):
     assert read(tmp_path, content) == [("007", "NA, é")]
+    assert not capsys.readouterr().err
+
+
+def test_rows_above_the_header_are_named(tmp_path, capsys):
+    assert read(tmp_path, "My videos,\na,first\nb,second\nvideo_id,text\nz,last\n") == [("z", "last")]
+    warning = capsys.readouterr().err
+    assert "2 of them may be rows: line 2 ('a,first'), line 3 ('b,second')" in warning
+    assert "header from line 4" in warning
 
 
 def test_json_and_parquet_numbers_become_plain_text(tmp_path):

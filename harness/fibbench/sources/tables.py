@@ -13,12 +13,13 @@ from typing import Any
 
 from fibbench.errors import InputError
 from fibbench.sources.text import check_file, parse_json, read_json, read_lines, read_text
-from fibbench.terminal import first_few
+from fibbench.terminal import first_few, warn
 
 Column = str | tuple[str, ...]
 
 _SEPARATORS = (",", "\t", ";", "|")
 _LINES_SEARCHED_FOR_HEADER = 30
+_LONGEST_HEADER = 100_000
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 # "1,234" could be either number, so it is not among these.
 _DECIMAL_COMMA = re.compile(r"-?(\d+,(\d{1,2}|\d{4,})|0,\d+)")
@@ -176,6 +177,7 @@ def _from_text(path: Path, columns: Sequence[Column]) -> list[Row]:
     _check_header(path, header, columns)
     keys = list(map(_key, header))
     width = max((index + 1 for index, name in enumerate(header) if name.strip()), default=0)
+    _warn_of_rows_above(path, lines[: start - 1], separator, width)
     rows = []
     for number, cells in _split(path, lines[start:], separator, start + 1):
         if not "".join(cells).strip() or cells == header:
@@ -193,7 +195,7 @@ def _from_text(path: Path, columns: Sequence[Column]) -> list[Row]:
 def _find_header(path: Path, lines: Sequence[str], columns: Sequence[Column]) -> tuple[int, str, list[str]]:
     """The number of the line that names most of the columns, with its separator and its cells."""
     readings = [
-        (number, separator, _cells(line[:100_000], separator))
+        (number, separator, _cells(line, separator))
         for number, line in enumerate(lines[:_LINES_SEARCHED_FOR_HEADER], 1)
         if line.strip()
         for separator in _SEPARATORS
@@ -205,8 +207,26 @@ def _find_header(path: Path, lines: Sequence[str], columns: Sequence[Column]) ->
     )
 
 
+def _warn_of_rows_above(path: Path, above: Sequence[str], separator: str, width: int) -> None:
+    """Warn of lines above the header that fill several cells, as rows do after a sheet is sorted whole.
+
+    A title with a comma in it looks the same, so this is no error.
+    """
+    like_rows = [
+        f"line {number} ({line[:60]!r})"
+        for number, line in enumerate(above, 1)
+        if sum(bool(cell.strip()) for cell in _cells(line, separator)) >= min(2, width)
+    ]
+    if like_rows:
+        warn(
+            f"{path}: lines above the header are not read, and {len(like_rows)} of them may be rows: "
+            f"{first_few(like_rows, 3)}. If they are, move the header from line {len(above) + 1} to the top."
+        )
+
+
 def _cells(line: str, separator: str) -> list[str]:
     """Split one line that may be no part of the table, so that no quote in it is an error."""
+    line = line[:_LONGEST_HEADER]
     if separator == "\t":
         return next(_split_tsv(line, 1))[1]
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
