@@ -213,6 +213,9 @@ class ListedDataset:
 class OpenDataset(ListedDataset):
     """A dataset that anyone may download."""
 
+    skips_failed_videos = False
+    """`fetch_videos` may end with some videos missing, so the next `fetch` calls it again."""
+
     def fetch_lists(self, data: Path) -> None:
         raise NotImplementedError
 
@@ -232,7 +235,8 @@ class OpenDataset(ListedDataset):
         begun.parent.mkdir(exist_ok=True)
         begun.touch()
         self.fetch_videos(data)
-        begun.unlink(missing_ok=True)
+        if not self.skips_failed_videos:
+            begun.unlink(missing_ok=True)
 
 
 class WithUtdSplits(ListedDataset):

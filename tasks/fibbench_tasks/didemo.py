@@ -31,6 +31,7 @@ class Didemo(OpenDataset):
     test = Lists(("test_data.json", "test_info.csv"), sizes=(1037,))
     train = Lists(("train_data.json", "train_info.csv"))
     paragraphs = True
+    skips_failed_videos = True
 
     def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
         sentences = defaultdict(list)

@@ -6,23 +6,18 @@ import zipfile
 import pytest
 
 from fibbench import InputError, RunError
-from fibbench.sources import download, download_archive, downloads
+from fibbench.sources import download, download_archive, transfer
 from support.layouts import write
-from support.servers import file_server, tar_of, zip_of
+from support.servers import file_server, files_in, tar_of, zip_of
 
 
 @pytest.fixture(params=["http"])
 def server(request, monkeypatch):
     if request.param == "drive":
-        monkeypatch.setattr(downloads, "_GOOGLE_DRIVE", "127.0.0.1")
+        monkeypatch.setattr(transfer, "_GOOGLE_DRIVE", "127.0.0.1")
+        monkeypatch.setattr("random.uniform", lambda *_: 0)  # gdown's pause between tries.
     with file_server() as server:
         yield server
-
-
-def files_in(folder):
-    return sorted(
-        p.relative_to(folder).as_posix() for p in folder.rglob("*") if not p.is_dir() and p.name != "lock"
-    )
 
 
 @pytest.mark.parametrize("server", ["http", "drive"], indirect=True)
@@ -42,6 +37,7 @@ def test_a_file_is_fetched_once(server, tmp_path):
 def test_a_failed_download_leaves_nothing(server, tmp_path, name):
     server.files |= {"broken": b"x" * 500_000, "page": b"<!DOCTYPE html><p>Sign in", "altered": b"other"}
     server.broken.add("broken")
+    server.validator_header = None
     with pytest.raises(RunError, match="checksum" if name == "altered" else "failed"):
         download(f"{server.url}/{name}", tmp_path / "f", sha256="0" * 64 if name == "altered" else None)
     assert files_in(tmp_path) == []

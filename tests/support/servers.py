@@ -1,26 +1,43 @@
 """A loopback web server, and archives for it to serve."""
 
+import hashlib
 import io
 import tarfile
 import threading
 import zipfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import patch
 from urllib.parse import unquote
+
+from fibbench.sources import transfer
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        name = unquote(self.path).lstrip("/")
-        self.server.requested.append(name)
-        body = self.server.files.get(name)
-        if body is None:
-            self.send_error(404)
+        server, name = self.server, unquote(self.path).lstrip("/")
+        server.requested.append(name)
+        fault = server.faults[name].pop(0) if server.faults.get(name) else None
+        body = server.files.get(name)
+        if body is None or isinstance(fault, int):
+            self.send_error(fault or 404)
             return
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(body)))
+        validator = hashlib.sha256(body).hexdigest()[:16]
+        unchanged = self.headers.get("If-Range", validator) == validator or not server.honours_if_range
+        start = 0
+        if "Range" in self.headers and server.honours_range and unchanged:
+            start = int(self.headers["Range"].removeprefix("bytes=").removesuffix("-"))
+        server.offsets.append(start)
+        self.send_response(206 if start else 200)
+        if start:
+            self.send_header("Content-Range", f"bytes {start}-{len(body) - 1}/{len(body)}")
+        if server.validator_header:
+            self.send_header(server.validator_header, validator)
+        self.send_header("Content-Length", str(len(body) - start))
         self.end_headers()
-        self.wfile.write(body[: len(body) // 2] if name in self.server.broken else body)
+        end = len(body) // 2 if name in server.broken else fault.stop if fault else None
+        with suppress(OSError):  # The client may hang up after the headers.
+            self.wfile.write(body[start:end])
 
     def log_message(self, *_):
         pass
@@ -28,9 +45,15 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def file_server():
-    """Serves `.files` (name to bytes) at `.url`. The transfer of a name in `.broken` stops half way."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.files, server.broken, server.requested = {}, set(), []
+    """Serves `.files` (name to bytes) at `.url`, and lets downloads retry without a pause.
+
+    A name in `.broken` never gets past half way. `.faults[name]` spoils the next requests, one each: with an
+    HTTP status, or with a slice at whose end the connection breaks. `.offsets` are where responses began.
+    """
+    no_pauses = patch.object(transfer, "_PAUSES_SECONDS", (0,) * len(transfer._PAUSES_SECONDS))
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server, no_pauses:
+        server.files, server.broken, server.faults, server.requested, server.offsets = {}, set(), {}, [], []
+        server.validator_header, server.honours_range, server.honours_if_range = "ETag", True, True
         server.url = f"http://127.0.0.1:{server.server_port}"
         thread = threading.Thread(target=server.serve_forever, args=[0.01])
         thread.start()
@@ -61,3 +84,10 @@ def tar_of(files, links=None, link_type=tarfile.SYMTYPE):
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
     return buffer.getvalue()
+
+
+def files_in(folder):
+    """The files that a download left, without its lock."""
+    return sorted(
+        p.relative_to(folder).as_posix() for p in folder.rglob("*") if not p.is_dir() and p.name != "lock"
+    )

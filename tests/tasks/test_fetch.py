@@ -30,7 +30,7 @@ def ucf(server, tmp_path, monkeypatch):
     origin = tmp_path / "origin"
     ids = layouts.ucf101(origin)
     server.files["lists"] = zip_of(contents(origin, "*.txt"))
-    server.files["videos"] = zip_of(contents(origin, "*.avi"))
+    server.files["videos"] = zip_of(contents(origin, "*.avi") | {"padding": bytes(2**18)})
     server.files["authors"] = zip_of(
         {"s/splits_ucf_testlist01.json": json.dumps({"full": ids, "debiased": ids[:2]})}
     )
@@ -61,7 +61,8 @@ def test_a_broken_transfer_is_made_good_by_the_next_fetch(cli, server, ucf):
     assert cli("data", "check", "ucf101", "--json").json["missing"] == 6
     server.broken.clear()
     assert cli("data", "fetch", "ucf101", "--json").json["missing"] == 0
-    assert server.requested == ["lists", "videos", "videos"]
+    assert server.requested.count("lists") == 1
+    assert server.offsets[-1] > 0
 
 
 def test_ucf101_is_held_to_its_checksum(cli, server, ucf):
@@ -87,7 +88,7 @@ def test_kinetics_resumes_between_archives_and_prefers_replacements(cli, server,
     assert [sample.clip.path.read_bytes() for sample in samples] == [b"mended", b"second"]
 
 
-def test_didemo_counts_a_video_that_the_server_lacks(cli, server):
+def test_didemo_counts_a_video_that_the_server_lacks_and_asks_again(cli, server):
     rows = json.dumps([{"video": f"u@N0_{n}_s.mov", "description": "text"} for n in (1, 2)]).encode()
     server.files |= dict.fromkeys(["lists/test_data.json", "lists/train_data.json"], rows)
     server.files |= {
@@ -95,6 +96,8 @@ def test_didemo_counts_a_video_that_the_server_lacks(cli, server):
         "videos/abc/def/abcdef01.mp4": b"x",
     }
     assert cli("data", "fetch", "didemo", "--json").json["missing_ids"] == ["u@N0_2_s.mov"]
+    server.files["videos/abc/def/abcdef02.mp4"] = b"back again"
+    assert cli("data", "fetch", "didemo", "--json").json["missing"] == 0
 
 
 @pytest.mark.parametrize(

@@ -2,72 +2,101 @@
 
 from __future__ import annotations
 
-import logging
+import hashlib
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from fibbench.errors import InputError, RunError
 from fibbench.sources.archives import merge_into, unpack
-from fibbench.terminal import inform, stderr
-
-_TIMEOUT_SECONDS = 60
-_GOOGLE_DRIVE = "drive.google.com"
+from fibbench.sources.disk import byte_progress
+from fibbench.terminal import inform
 
 
 def download(url: str, path: Path, *, sha256: str | None = None) -> Path:
-    """Download one file to `path`, unless it is there already."""
-    if path.exists():
-        return path
-    import pooch
-    import requests
-    from gdown.exceptions import DownloadError
-
-    inform(f"Downloading {url}")
-    pooch.get_logger().setLevel(logging.WARNING)
-    advice = f"Nothing was kept. Try again, or download it yourself and save it as {path}."
-    try:
-        pooch.retrieve(url, sha256 and f"sha256:{sha256}", path.name, path.parent, downloader=_transfer)
-    except (requests.RequestException, DownloadError) as error:
-        raise RunError(f"The download of {url} failed: {str(error).strip()}\n{advice}") from error
-    except ValueError as error:
-        raise RunError(f"{url} does not have the expected checksum ({sha256}).\n{advice}") from error
+    """Download one file to `path`, unless it is there already. A broken transfer is retried and resumed."""
+    if not path.exists():
+        with _locked_work_folder(path.parent) as work:
+            _download(url, path, sha256, work)
     return path
 
 
-def _transfer(url: str, output: str, _pooch: object) -> None:
-    import gdown
-    import pooch
+@contextmanager
+def _locked_work_folder(folder: Path) -> Iterator[Path]:
+    """The hidden folder for unfinished downloads, which one process uses at a time."""
+    from filelock import FileLock
 
-    if urlsplit(url).hostname == _GOOGLE_DRIVE:
-        with Path(output).open("wb") as sink:  # Given a path, gdown would leave its own partial file behind.
-            gdown.download(
-                url, sink, quiet=not stderr.is_terminal, use_cookies=False, timeout=_TIMEOUT_SECONDS
-            )
-    else:
-        http = pooch.HTTPDownloader(stderr.is_terminal, chunk_size=2**16, timeout=_TIMEOUT_SECONDS)
-        http(url, output, None)
-    with Path(output).open("rb") as file:
-        start = file.read(512).lstrip().lower()
+    work = folder / ".downloads"
+    work.mkdir(parents=True, exist_ok=True)
+    with FileLock(work / "lock"):
+        yield work
+
+
+def _download(url: str, path: Path, sha256: str | None, work: Path) -> None:
+    from fibbench.sources.transfer import Transfer, TransferError
+
+    if path.exists():
+        return
+    inform(f"Downloading {url}")
+    sha256 = sha256.lower() if sha256 else None
+    transfer = Transfer(url, sha256, work, path.name)
+    try:
+        transfer.run()
+        fault = _fault(transfer.partial, sha256)
+        if fault and transfer.resumed:
+            inform(f"The resumed download is wrong: {fault}. Starting it again.")
+            transfer.discard()
+            transfer.run()
+            fault = _fault(transfer.partial, sha256)
+        if fault:
+            transfer.discard()
+            raise TransferError(fault)
+    except TransferError as error:
+        kept = (
+            "What arrived is kept. Try again to go on from there"
+            if transfer.received
+            else "Nothing was kept. Try again"
+        )
+        raise RunError(
+            f"The download of {url} failed: {error}.\n{kept}, or download it yourself and save it as {path}."
+        ) from error
+    transfer.partial.replace(path)
+    transfer.discard()
+
+
+def _fault(file: Path, sha256: str | None) -> str | None:
+    """Why this is not the file that was asked for, if it is not."""
+    if sha256 and _sha256_of(file) == sha256:
+        return None
+    with file.open("rb") as opened:
+        start = opened.read(512).lstrip().lower()
     if not start or start.startswith((b"<!doctype html", b"<html")):
-        raise gdown.exceptions.DownloadError("the server sent a web page or nothing in place of the file.")
+        return "the server sent a web page or nothing in place of the file"
+    return f"the file does not have the expected checksum ({sha256})" if sha256 else None
+
+
+def _sha256_of(file: Path) -> str:
+    checksum, size = hashlib.sha256(), file.stat().st_size
+    with file.open("rb") as opened, byte_progress("Checking the SHA-256") as report:
+        while block := opened.read(2**20):
+            checksum.update(block)
+            report(opened.tell(), size)
+    return checksum.hexdigest()
 
 
 def download_archive(url: str, folder: Path, *, sha256: str | None = None, name: str | None = None) -> None:
     """Download a zip or tar archive and unpack it into `folder`, once. Files already there are kept."""
-    from filelock import FileLock
-
     name = name or PurePosixPath(unquote(urlsplit(url).path)).name
-    work = folder / ".downloads"
-    work.mkdir(parents=True, exist_ok=True)
-    archive, finished, staging = work / name, work / f"{name}.done", work / "unpacking"
-    with FileLock(work / "lock"):
+    with _locked_work_folder(folder) as work:
+        archive, finished, staging = work / name, work / f"{name}.done", work / "unpacking"
         if finished.exists() and all((folder / top).exists() for top in finished.read_text().splitlines()):
             return
-        for killed_transfer in work.glob("tmp????????"):
+        for killed_transfer in work.glob("tmp????????"):  # Release 0.1.0 left these.
             killed_transfer.unlink()
-        download(url, archive, sha256=sha256)
         shutil.rmtree(staging, ignore_errors=True)
+        _download(url, archive, sha256, work)
         try:
             unpack(archive, staging)
             tops = sorted(path.name for path in staging.iterdir())

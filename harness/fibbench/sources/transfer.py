@@ -1,0 +1,220 @@
+"""Moves one file's bytes over HTTP, with retries, and resumes where an earlier try stopped.
+
+pooch does not resume, and gdown resumes an earlier command's bytes without checking that the server's file is
+still the same. So this stands on requests, and leaves only Google Drive to gdown.
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from http import HTTPStatus
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import requests
+
+from fibbench.files import digest
+from fibbench.sources.disk import byte_progress
+from fibbench.terminal import inform
+
+_TIMEOUT_SECONDS = 60
+_PAUSES_SECONDS = (1, 2, 5, 15, 30)
+_RETRIES_BEFORE_FIRST_BYTE = 2
+_CHUNK_BYTES = 2**16
+_GOOGLE_DRIVE = "drive.google.com"
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+
+
+class TransferError(Exception):
+    """The file did not arrive. The message is the cause."""
+
+
+class _PassingError(TransferError):
+    """A failure that another try may not meet."""
+
+
+@dataclass(frozen=True)
+class _Version:
+    """Which file some bytes belong to. Bytes are only ever added to others of an equal version."""
+
+    url: str
+    sha256: str | None
+    validator: str | None
+    """The server's strong ETag, or else its Last-Modified."""
+    size: int | None
+
+
+class Transfer:
+    """Brings `url` into the file `partial`, which lies in the folder `work`."""
+
+    def __init__(self, url: str, sha256: str | None, work: Path, name: str) -> None:
+        self.url = url
+        self.sha256 = sha256
+        self.partial = work / f"{digest(name)}.part"
+        self.resumed = False
+        """Whether `partial` was put together from more than one response."""
+        self._name = name
+        self._version_file = self.partial.with_suffix(".json")
+
+    def run(self) -> None:
+        """Complete `partial`, or raise `TransferError` and keep only what can be resumed."""
+        try:
+            if urlsplit(self.url).hostname == _GOOGLE_DRIVE:
+                self._from_google_drive()
+            else:
+                self._with_retries()
+        except BaseException:
+            if not self._resumable_version():
+                self.discard()
+            raise
+
+    @property
+    def received(self) -> int:
+        return self.partial.stat().st_size if self.partial.exists() else 0
+
+    def discard(self) -> None:
+        self.partial.unlink(missing_ok=True)
+        self._version_file.unlink(missing_ok=True)
+        self.resumed = False
+
+    def _with_retries(self) -> None:
+        """A try that gets further than any before it renews the retries."""
+        failures, furthest = 0, self.received
+        while True:
+            try:
+                return self._try()
+            except _PassingError as error:
+                if self.received > furthest and self._resumable_version():
+                    failures, furthest = 0, self.received
+                if failures >= (len(_PAUSES_SECONDS) if self.received else _RETRIES_BEFORE_FIRST_BYTE):
+                    raise
+                inform(f"The download stopped: {error}. Trying again in {_PAUSES_SECONDS[failures]} s.")
+                time.sleep(_PAUSES_SECONDS[failures])
+                failures += 1
+
+    def _try(self) -> None:
+        try:
+            if (version := self._resumable_version()) and self._resume(version):
+                return
+            with self._get({}) as response:
+                self._start(response)
+        except requests.HTTPError as error:
+            status = error.response.status_code
+            failure = _PassingError if status in _PASSING_STATUSES else TransferError
+            raise failure(f"the server answered {status} {error.response.reason}") from error
+        except requests.exceptions.ChunkedEncodingError as error:
+            raise _PassingError("the connection broke") from error
+        except (requests.ConnectionError, requests.Timeout) as error:
+            raise _PassingError(f"the server cannot be reached ({_first_cause(error)})") from error
+        except requests.RequestException as error:
+            raise TransferError(str(error)) from error
+
+    def _resume(self, version: _Version) -> bool:
+        """Complete the file if the server allows it, and return whether it did."""
+        offset = self.received
+        if offset != version.size:
+            condition = {"If-Range": version.validator} if version.validator else {}
+            with self._get({"Range": f"bytes={offset}-", **condition}) as response:
+                if response.status_code not in (
+                    HTTPStatus.PARTIAL_CONTENT,
+                    HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE,
+                ):
+                    self._start(response)
+                    return True
+                if not _continues(response, version, offset):
+                    return False
+                self._append(response, version.size)
+        self.resumed = True
+        return True
+
+    def _start(self, response: requests.Response) -> None:
+        response.raise_for_status()
+        if response.status_code != HTTPStatus.OK:
+            raise TransferError(f"the server answered {response.status_code} {response.reason}")
+        length = response.headers.get("Content-Length", "")
+        size = int(length) if length.isdecimal() and not _is_encoded(response) else None
+        self.discard()
+        version = _Version(self.url, self.sha256, _validator(response), size)
+        self._version_file.write_text(json.dumps(asdict(version)))
+        self._append(response, size)
+
+    def _append(self, response: requests.Response, size: int | None) -> None:
+        with self.partial.open("ab") as file, byte_progress(f"Downloading {self._name}") as report:
+            report(file.tell(), size)
+            for chunk in response.iter_content(_CHUNK_BYTES):
+                file.write(chunk)
+                report(file.tell(), size)
+        if size is not None and self.received != size:
+            raise _PassingError(f"the server sent {self.received:,} of {size:,} bytes")
+
+    def _get(self, headers: dict[str, str]) -> requests.Response:
+        # A range counts bytes as they are sent, so they must not be compressed on the way.
+        headers = {"Accept-Encoding": "identity", **headers}
+        return requests.get(self.url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS)
+
+    def _resumable_version(self) -> _Version | None:
+        """The version of the bytes at hand, if a validator or a checksum would show that it has changed."""
+        with suppress(FileNotFoundError, ValueError, TypeError):
+            version = _Version(**json.loads(self._version_file.read_text()))
+            same_file = (version.url, version.sha256) == (self.url, self.sha256)
+            if (
+                same_file
+                and (version.validator or version.sha256)
+                and 0 < self.received <= (version.size or 0)
+            ):
+                return version
+        return None
+
+    def _from_google_drive(self) -> None:
+        import gdown
+
+        folder = self.partial.with_suffix(".drive")
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        try:
+            with byte_progress(f"Downloading {self._name}") as report:
+                gdown.download(
+                    self.url,
+                    str(folder / "file"),
+                    quiet=True,
+                    use_cookies=False,
+                    timeout=_TIMEOUT_SECONDS,
+                    retries=_RETRIES_BEFORE_FIRST_BYTE,
+                    progress=report,
+                )
+            (folder / "file").replace(self.partial)
+        except (requests.RequestException, gdown.exceptions.DownloadError) as error:
+            raise TransferError(str(error).strip().removesuffix(".")) from error
+        finally:
+            shutil.rmtree(folder)
+
+
+def _validator(response: requests.Response) -> str | None:
+    etag = response.headers.get("ETag")
+    return etag if etag and not etag.startswith("W/") else response.headers.get("Last-Modified")
+
+
+def _is_encoded(response: requests.Response) -> bool:
+    return response.headers.get("Content-Encoding", "identity").lower() != "identity"
+
+
+def _continues(response: requests.Response, version: _Version, offset: int) -> bool:
+    """Whether this is a further part of the same file. Some servers ignore If-Range."""
+    span, _, size = response.headers.get("Content-Range", "").partition("/")
+    return (
+        span.startswith(f"bytes {offset}-")
+        and size == str(version.size)
+        and _validator(response) == version.validator
+        and not _is_encoded(response)
+    )
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    """The error beneath the wrappers of requests and urllib3."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return error
