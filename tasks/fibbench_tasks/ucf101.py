@@ -11,6 +11,8 @@ from fibbench.sources import download_archive, read_lines
 from fibbench_tasks._entries import Entry, read_path_list
 from fibbench_tasks._listed import Lists, OpenDataset, WithUtdSplits
 
+# Both checksums are from tensorflow/datasets, tensorflow_datasets/url_checksums/ucf101.txt. UCF's server
+# sends no intermediate certificate, so its file can be downloaded only with its checksum.
 LISTS_URL = "https://www.crcv.ucf.edu/data/UCF101/UCF101TrainTestSplits-RecognitionTask.zip"
 LISTS_SHA256 = "5c0d1a53b8ed364a2ac830a73f405e51bece7d98ce1254fd19ed4a36b224bd27"
 VIDEOS_URL = "https://storage.googleapis.com/thumos14_files/UCF101_videos.zip"

@@ -1,4 +1,4 @@
-"""Downloads from servers that break, change their files, or keep to HTTP only in part."""
+"""Downloads from servers that break, change their files, or send an incomplete certificate chain."""
 
 import hashlib
 
@@ -6,7 +6,7 @@ import pytest
 
 from fibbench import RunError
 from fibbench.sources import download, transfer
-from support.servers import file_server, files_in
+from support.servers import file_server, files_in, https_file_server
 
 HALF = 2**19  # Bytes are written in whole chunks, so transfers break at a multiple of those.
 OLD, NEW = (hashlib.shake_128(seed).digest(2 * HALF) for seed in (b"old", b"new"))
@@ -83,3 +83,40 @@ def test_bytes_from_another_address_are_not_resumed(server, tmp_path):
     fail_half_way(server, tmp_path)
     server.files["g"] = OLD
     assert (download(f"{server.url}/g", tmp_path / "f").read_bytes(), server.offsets) == (OLD, [0])
+
+
+@pytest.fixture
+def unverifiable():
+    with https_file_server(whole_chain=False) as server:
+        server.files["f"] = OLD
+        yield server
+
+
+@pytest.mark.parametrize("pinned", [None, sha256(OLD).upper()])
+def test_a_whole_certificate_chain_gives_no_warning(tmp_path, capsys, pinned):
+    with https_file_server(whole_chain=True) as server:
+        server.files["f"] = OLD
+        assert get(server, tmp_path, sha256=pinned) == OLD
+    assert "certificate" not in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("error::urllib3.exceptions.InsecureRequestWarning")
+def test_a_pinned_checksum_makes_up_for_the_certificate_and_says_so_once(unverifiable, tmp_path, capsys):
+    unverifiable.faults["f"] = [slice(HALF)]
+    assert (get(unverifiable, tmp_path, sha256=sha256(OLD)), unverifiable.offsets) == (OLD, [0, HALF])
+    assert capsys.readouterr().err.count("certificate cannot be verified (unable to get local issuer") == 1
+
+
+def test_an_unverified_file_with_a_wrong_checksum_is_refused(unverifiable, tmp_path):
+    with pytest.raises(RunError, match="expected checksum"):
+        get(unverifiable, tmp_path, sha256=sha256(NEW))
+    assert files_in(tmp_path) == []
+
+
+@pytest.mark.parametrize("pinned", [None, ""])
+def test_without_a_checksum_nothing_is_asked_of_an_unverified_server(unverifiable, tmp_path, pinned):
+    fail_half_way(unverifiable, tmp_path, sha256=sha256(OLD))
+    unverifiable.requested.clear()
+    with pytest.raises(RunError, match=r"certificate cannot be verified .* no SHA-256 is pinned"):
+        get(unverifiable, tmp_path, sha256=pinned)
+    assert (unverifiable.requested, files_in(tmp_path)) == ([], [])

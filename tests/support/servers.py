@@ -2,6 +2,8 @@
 
 import hashlib
 import io
+import os
+import ssl
 import tarfile
 import threading
 import zipfile
@@ -9,6 +11,8 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest.mock import patch
 from urllib.parse import unquote
+
+import trustme
 
 from fibbench.sources import transfer
 
@@ -44,7 +48,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def file_server():
+def file_server(tls=None):
     """Serves `.files` (name to bytes) at `.url`, and lets downloads retry without a pause.
 
     A name in `.broken` never gets past half way. `.faults[name]` spoils the next requests, one each: with an
@@ -54,7 +58,9 @@ def file_server():
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server, no_pauses:
         server.files, server.broken, server.faults, server.requested, server.offsets = {}, set(), {}, [], []
         server.validator_header, server.honours_range, server.honours_if_range = "ETag", True, True
-        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         thread = threading.Thread(target=server.serve_forever, args=[0.01])
         thread.start()
         try:
@@ -62,6 +68,23 @@ def file_server():
         finally:
             server.shutdown()
             thread.join()
+
+
+@contextmanager
+def https_file_server(*, whole_chain):
+    """A `file_server` whose root is trusted. Without `whole_chain` it sends no intermediate certificate."""
+    root = trustme.CA()
+    issued = root.create_child_ca().issue_cert("127.0.0.1")
+    chain = issued.cert_chain_pems if whole_chain else issued.cert_chain_pems[:1]
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    with trustme.Blob(b"".join(pem.bytes() for pem in [issued.private_key_pem, *chain])).tempfile() as path:
+        tls.load_cert_chain(path)
+    with (
+        root.cert_pem.tempfile() as trusted,
+        patch.dict(os.environ, REQUESTS_CA_BUNDLE=trusted),
+        file_server(tls) as server,
+    ):
+        yield server
 
 
 def zip_of(files):

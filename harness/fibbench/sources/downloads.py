@@ -16,7 +16,10 @@ from fibbench.terminal import inform
 
 
 def download(url: str, path: Path, *, sha256: str | None = None) -> Path:
-    """Download one file to `path`, unless it is there already. A broken transfer is retried and resumed."""
+    """Download one file to `path`, unless it is there already. A broken transfer is retried and resumed.
+
+    A server whose certificate cannot be verified is accepted, with a warning, only when `sha256` is given.
+    """
     if not path.exists():
         with _locked_work_folder(path.parent) as work:
             _download(url, path, sha256, work)

@@ -8,18 +8,22 @@ from __future__ import annotations
 
 import json
 import shutil
+import ssl
 import time
+import warnings
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import requests
+import urllib3
 
 from fibbench.files import digest
 from fibbench.sources.disk import byte_progress
-from fibbench.terminal import inform
+from fibbench.terminal import inform, warn
 
 _TIMEOUT_SECONDS = 60
 _PAUSES_SECONDS = (1, 2, 5, 15, 30)
@@ -58,6 +62,7 @@ class Transfer:
         self.resumed = False
         """Whether `partial` was put together from more than one response."""
         self._name = name
+        self._checks_certificate = True
         self._version_file = self.partial.with_suffix(".json")
 
     def run(self) -> None:
@@ -154,7 +159,27 @@ class Transfer:
     def _get(self, headers: dict[str, str]) -> requests.Response:
         # A range counts bytes as they are sent, so they must not be compressed on the way.
         headers = {"Accept-Encoding": "identity", **headers}
-        return requests.get(self.url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS)
+        get = partial(requests.get, self.url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS)
+        if self._checks_certificate:
+            try:
+                return get()
+            except requests.exceptions.SSLError as error:
+                if not isinstance(cause := _first_cause(error), ssl.SSLCertVerificationError):
+                    raise
+                self._rely_on_checksum(cause)
+        with warnings.catch_warnings(action="ignore", category=urllib3.exceptions.InsecureRequestWarning):
+            return get(verify=False)
+
+    def _rely_on_checksum(self, error: ssl.SSLCertVerificationError) -> None:
+        """Give up the certificate check, which only a pinned SHA-256 can make up for."""
+        problem = f"the server's certificate cannot be verified ({error.verify_message})"
+        if not self.sha256:
+            raise TransferError(f"{problem}, and no SHA-256 is pinned that could vouch for the file")
+        warn(
+            f"{self._name}: {problem}. The download goes on without that check, "
+            "because the file is held to its pinned SHA-256."
+        )
+        self._checks_certificate = False
 
     def _resumable_version(self) -> _Version | None:
         """The version of the bytes at hand, if a validator or a checksum would show that it has changed."""
@@ -215,6 +240,6 @@ def _continues(response: requests.Response, version: _Version, offset: int) -> b
 
 def _first_cause(error: BaseException) -> BaseException:
     """The error beneath the wrappers of requests and urllib3."""
-    while cause := error.__cause__ or error.__context__:
+    while isinstance(cause := error.__cause__ or error.__context__, OSError | urllib3.exceptions.HTTPError):
         error = cause
     return error
