@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import stat
 import tarfile
@@ -87,5 +88,54 @@ def test_an_archive_that_is_cut_short_leaves_nothing(server, tmp_path, pack, sha
     whole = pack({str(n): hashlib.shake_128(bytes(n)).digest(300) for n in range(100)})
     server.files["a"] = whole[: int(share * len(whole))]
     with pytest.raises(InputError, match="not a whole"):
+        download_archive(f"{server.url}/a", tmp_path)
+    assert files_in(tmp_path) == []
+
+
+@pytest.mark.parametrize("wrap", [bytes, gzip.compress])
+@pytest.mark.parametrize("length", [512, 700, 1024, 1200, 1536, 2048, 2100])
+def test_a_tar_that_is_cut_at_or_inside_a_header_is_refused(server, tmp_path, wrap, length):
+    whole = tar_of(dict.fromkeys("ab", b"x" * 512), compression="")
+    server.files |= {"cut": wrap(whole[:length]), "whole": wrap(whole)}
+    with pytest.raises(InputError, match="not a whole"):
+        download_archive(f"{server.url}/cut", tmp_path)
+    assert files_in(tmp_path) == []
+    download_archive(f"{server.url}/whole", tmp_path)
+    assert files_in(tmp_path) == [".downloads/whole.done", "a", "b"]
+
+
+@pytest.mark.parametrize("compression", ["", "gz", "bz2", "xz"])
+def test_a_tar_that_is_damaged_in_the_middle_is_refused(server, tmp_path, compression):
+    files = {name: hashlib.shake_128(name.encode()).digest(512 * 150) for name in "abcd"}
+    damaged = bytearray(tar_of(files, compression=compression))
+    second_header = 512 * 151
+    damaged[second_header : second_header + 100] = b"?" * 100
+    server.files["a"] = bytes(damaged)
+    with pytest.raises(InputError, match="not a whole"):
+        download_archive(f"{server.url}/a", tmp_path)
+    assert files_in(tmp_path) == []
+
+
+def _zip_with(field, value):
+    """Sets a byte of the member's entry in the central directory."""
+    archive = bytearray(zip_of({"a": b"x"}))
+    archive[archive.index(b"PK\1\2") + {"version": 6, "flags": 8, "method": 10}[field]] = value
+    return bytes(archive)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (_zip_with("flags", 1), "encrypted"),
+        (_zip_with("method", 9), "Deflate64"),
+        (_zip_with("method", 98), "method 98"),
+        (_zip_with("version", 99), "cannot unpack"),
+        (bytes(10240), "holds no file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_archive_that_cannot_be_unpacked_names_the_cause_and_is_not_kept(server, tmp_path, content, cause):
+    server.files["a"] = content
+    with pytest.raises(InputError, match=f"nothing of it was kept: .*{cause}"):
         download_archive(f"{server.url}/a", tmp_path)
     assert files_in(tmp_path) == []

@@ -95,9 +95,9 @@ def zip_of(files):
     return buffer.getvalue()
 
 
-def tar_of(files, links=None, link_type=tarfile.SYMTYPE):
+def tar_of(files, links=None, link_type=tarfile.SYMTYPE, compression="gz"):
     buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+    with tarfile.open(fileobj=buffer, mode=f"w:{compression}") as archive:
         for name, target in (links or {}).items():
             member = tarfile.TarInfo(name)
             member.type, member.linkname = link_type, str(target)

@@ -2,26 +2,38 @@
 
 from __future__ import annotations
 
-import gzip
+import lzma
 import stat
 import tarfile
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
+from typing import Self
 
 from fibbench.errors import InputError
+from fibbench.sources.disk import byte_progress
+
+_ENCRYPTED = 0x1
+_READABLE_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+_DEFLATE64 = 9
+_BY_HAND = "Download it yourself, and unpack it into the dataset's folder with a program such as 7-Zip."
 
 
 def unpack(archive: Path, folder: Path) -> None:
-    """Unpack into a new folder. Raises `InputError` if the archive is damaged or reaches outside it."""
+    """Unpack into a new folder. Raises `InputError` if the archive cannot be read or reaches outside it."""
     folder.mkdir(parents=True)
     try:
-        if tarfile.is_tarfile(archive):
-            _unpack_tar(archive, folder)
-        else:
-            _unpack_zip(archive, folder)
-    except (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, EOFError, zlib.error) as error:
+        with byte_progress(f"Unpacking {archive.name}") as report:
+            (_unpack_tar if tarfile.is_tarfile(archive) else _unpack_zip)(archive, folder, report)
+    except NotImplementedError as error:
+        raise InputError(f"it uses a feature that Python cannot unpack ({error}). {_BY_HAND}") from error
+    except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # gzip and bzip2 report damage without an errno.
+            raise
         raise InputError(f"it is not a whole zip or tar archive ({error}). Try again.") from error
+    if not any(folder.iterdir()):
+        raise InputError("it holds no file. Try again.")
 
 
 def _check_member(name: str, plain: bool) -> None:
@@ -32,21 +44,50 @@ def _check_member(name: str, plain: bool) -> None:
         raise InputError(f"the path {name!r} leaves the folder.")
 
 
-def _unpack_tar(archive: Path, folder: Path) -> None:
-    with tarfile.open(archive) as tar:
+class _StrictTarInfo(tarfile.TarInfo):
+    """tarfile takes a cut or damaged header for the archive's end. Only a block of zeros is the end."""
+
+    @classmethod
+    def fromtarfile(cls, tar: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(tar)
+        except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
+            raise
+        except tarfile.HeaderError as error:
+            raise tarfile.ReadError(str(error)) from error
+
+
+def _unpack_tar(archive: Path, folder: Path, report: Callable[[int, int], None]) -> None:
+    size = archive.stat().st_size
+    with archive.open("rb") as file, tarfile.open(fileobj=file, tarinfo=_StrictTarInfo) as tar:
         for member in tar:
             _check_member(member.name, member.isfile() or member.isdir())
             tar.extract(member, folder, set_attrs=False, filter="data")
+            report(file.tell(), size)
         # gzip checks its checksum only at the very end, which tarfile does not reach.
         while tar.fileobj.read(2**20):
             pass
 
 
-def _unpack_zip(archive: Path, folder: Path) -> None:
+def _unpack_zip(archive: Path, folder: Path, report: Callable[[int, int], None]) -> None:
     with zipfile.ZipFile(archive) as zip_file:
-        for member in zip_file.infolist():
+        members = zip_file.infolist()
+        for member in members:
             _check_member(member.filename, not stat.S_ISLNK(member.external_attr >> 16))
-        zip_file.extractall(folder)
+            _check_readable(member)
+        done, size = 0, sum(member.file_size for member in members)
+        for member in members:
+            zip_file.extract(member, folder)
+            done += member.file_size
+            report(done, size)
+
+
+def _check_readable(member: zipfile.ZipInfo) -> None:
+    if member.flag_bits & _ENCRYPTED:
+        raise InputError(f"{member.filename!r} in it is encrypted, and needs a password. {_BY_HAND}")
+    if member.compress_type not in _READABLE_METHODS:
+        method = "Deflate64" if member.compress_type == _DEFLATE64 else f"method {member.compress_type}"
+        raise InputError(f"it is compressed with {method}, which fibbench cannot unpack. {_BY_HAND}")
 
 
 def merge_into(source: Path, folder: Path) -> None:
