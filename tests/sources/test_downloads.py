@@ -3,6 +3,7 @@ import hashlib
 import stat
 import tarfile
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
@@ -139,3 +140,35 @@ def test_an_archive_that_cannot_be_unpacked_names_the_cause_and_is_not_kept(serv
     with pytest.raises(InputError, match=f"nothing of it was kept: .*{cause}"):
         download_archive(f"{server.url}/a", tmp_path)
     assert files_in(tmp_path) == []
+
+
+def leave_free(monkeypatch, free):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(total=10**12, free=free))
+
+
+@pytest.mark.parametrize("server", ["http", "drive"], indirect=True)
+def test_a_file_that_does_not_fit_is_not_downloaded(server, tmp_path, monkeypatch):
+    server.files["f"] = b"x" * 2_000_000
+    leave_free(monkeypatch, 1_000_000)
+    with pytest.raises(RunError, match=r"Downloading f needs .* MB, .* has 1\.0 MB free"):
+        download(f"{server.url}/f", tmp_path / "f")
+    assert files_in(tmp_path) == []
+
+
+def test_an_archive_needs_room_for_its_content_before_it_is_downloaded(server, tmp_path, monkeypatch):
+    server.files["a"] = zip_of({"video": b"x" * 1_000_000})
+    leave_free(monkeypatch, 1_500_000)
+    with pytest.raises(RunError, match=r"Downloading and unpacking a needs 2\.0 MB"):
+        download_archive(f"{server.url}/a", tmp_path)
+    assert files_in(tmp_path) == []
+
+
+@pytest.mark.parametrize("pack", [tar_of, lambda files: zip_of(files, zipfile.ZIP_DEFLATED)])
+def test_an_archive_whose_content_does_not_fit_waits_for_space(server, tmp_path, monkeypatch, pack):
+    server.files["a"] = pack({"list": b"x" * 2_000_000})
+    leave_free(monkeypatch, 1_000_000)
+    with pytest.raises(RunError, match=r"Unpacking .*needs 2\.0 MB"):
+        download_archive(f"{server.url}/a", tmp_path)
+    leave_free(monkeypatch, 2_000_000)
+    download_archive(f"{server.url}/a", tmp_path)
+    assert (files_in(tmp_path), server.requested) == ([".downloads/a.done", "list"], ["a"])

@@ -87,9 +87,9 @@ def https_file_server(*, whole_chain):
         yield server
 
 
-def zip_of(files):
+def zip_of(files, compression=zipfile.ZIP_STORED):
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
+    with zipfile.ZipFile(buffer, "w", compression) as archive:
         for name, content in files.items():
             archive.writestr(name, content)
     return buffer.getvalue()

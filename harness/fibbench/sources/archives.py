@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Self
 
 from fibbench.errors import InputError
-from fibbench.sources.disk import byte_progress
+from fibbench.sources.disk import byte_progress, check_space
 
 _ENCRYPTED = 0x1
 _READABLE_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
@@ -59,9 +59,12 @@ class _StrictTarInfo(tarfile.TarInfo):
 
 def _unpack_tar(archive: Path, folder: Path, report: Callable[[int, int], None]) -> None:
     size = archive.stat().st_size
+    # A tar has no table of sizes, so its own size stands in until each member's is known.
+    check_space(folder, size, f"Unpacking {archive.name}")
     with archive.open("rb") as file, tarfile.open(fileobj=file, tarinfo=_StrictTarInfo) as tar:
         for member in tar:
             _check_member(member.name, member.isfile() or member.isdir())
+            check_space(folder, member.size, f"Unpacking {member.name} from {archive.name}")
             tar.extract(member, folder, set_attrs=False, filter="data")
             report(file.tell(), size)
         # gzip checks its checksum only at the very end, which tarfile does not reach.
@@ -76,6 +79,7 @@ def _unpack_zip(archive: Path, folder: Path, report: Callable[[int, int], None])
             _check_member(member.filename, not stat.S_ISLNK(member.external_attr >> 16))
             _check_readable(member)
         done, size = 0, sum(member.file_size for member in members)
+        check_space(folder, size, f"Unpacking {archive.name}")
         for member in members:
             zip_file.extract(member, folder)
             done += member.file_size

@@ -22,7 +22,7 @@ def download(url: str, path: Path, *, sha256: str | None = None) -> Path:
     """
     if not path.exists():
         with _locked_work_folder(path.parent) as work:
-            _download(url, path, sha256, work)
+            _download(url, path, sha256, work, is_archive=False)
     return path
 
 
@@ -37,14 +37,14 @@ def _locked_work_folder(folder: Path) -> Iterator[Path]:
         yield work
 
 
-def _download(url: str, path: Path, sha256: str | None, work: Path) -> None:
+def _download(url: str, path: Path, sha256: str | None, work: Path, *, is_archive: bool) -> None:
     from fibbench.sources.transfer import Transfer, TransferError
 
     if path.exists():
         return
     inform(f"Downloading {url}")
     sha256 = sha256.lower() if sha256 else None
-    transfer = Transfer(url, sha256, work, path.name)
+    transfer = Transfer(url, sha256, work, path.name, is_archive=is_archive)
     try:
         transfer.run()
         fault = _fault(transfer.partial, sha256)
@@ -99,7 +99,7 @@ def download_archive(url: str, folder: Path, *, sha256: str | None = None, name:
         for killed_transfer in work.glob("tmp????????"):  # Release 0.1.0 left these.
             killed_transfer.unlink()
         shutil.rmtree(staging, ignore_errors=True)
-        _download(url, archive, sha256, work)
+        _download(url, archive, sha256, work, is_archive=True)
         try:
             unpack(archive, staging)
             tops = sorted(path.name for path in staging.iterdir())

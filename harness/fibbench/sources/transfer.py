@@ -22,7 +22,7 @@ import requests
 import urllib3
 
 from fibbench.files import digest
-from fibbench.sources.disk import byte_progress
+from fibbench.sources.disk import byte_progress, check_space
 from fibbench.terminal import inform, warn
 
 _TIMEOUT_SECONDS = 60
@@ -55,13 +55,14 @@ class _Version:
 class Transfer:
     """Brings `url` into the file `partial`, which lies in the folder `work`."""
 
-    def __init__(self, url: str, sha256: str | None, work: Path, name: str) -> None:
+    def __init__(self, url: str, sha256: str | None, work: Path, name: str, *, is_archive: bool) -> None:
         self.url = url
         self.sha256 = sha256
         self.partial = work / f"{digest(name)}.part"
         self.resumed = False
         """Whether `partial` was put together from more than one response."""
         self._name = name
+        self._is_archive = is_archive
         self._checks_certificate = True
         self._version_file = self.partial.with_suffix(".json")
 
@@ -148,6 +149,8 @@ class Transfer:
         self._append(response, size)
 
     def _append(self, response: requests.Response, size: int | None) -> None:
+        if size:
+            self._check_space(size)
         with self.partial.open("ab") as file, byte_progress(f"Downloading {self._name}") as report:
             report(file.tell(), size)
             for chunk in response.iter_content(_CHUNK_BYTES):
@@ -155,6 +158,13 @@ class Transfer:
                 report(file.tell(), size)
         if size is not None and self.received != size:
             raise _PassingError(f"the server sent {self.received:,} of {size:,} bytes")
+
+    def _check_space(self, size: int) -> None:
+        """An archive needs room for its content too, which for videos is about its own size."""
+        needed, purpose = (
+            (2 * size, "Downloading and unpacking") if self._is_archive else (size, "Downloading")
+        )
+        check_space(self.partial.parent, needed - self.received, f"{purpose} {self._name}")
 
     def _get(self, headers: dict[str, str]) -> requests.Response:
         # A range counts bytes as they are sent, so they must not be compressed on the way.
@@ -202,6 +212,11 @@ class Transfer:
         folder.mkdir()
         try:
             with byte_progress(f"Downloading {self._name}") as report:
+
+                def progress(done: int, size: int | None) -> None:
+                    check_space(folder, (size or done) - done, f"Downloading {self._name}")
+                    report(done, size)
+
                 gdown.download(
                     self.url,
                     str(folder / "file"),
@@ -209,7 +224,7 @@ class Transfer:
                     use_cookies=False,
                     timeout=_TIMEOUT_SECONDS,
                     retries=_RETRIES_BEFORE_FIRST_BYTE,
-                    progress=report,
+                    progress=progress,
                 )
             (folder / "file").replace(self.partial)
         except (requests.RequestException, gdown.exceptions.DownloadError) as error:
