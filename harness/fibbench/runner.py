@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from fibbench.errors import DataNotFoundError, InputError
 from fibbench.files import digest
 from fibbench.planning import Plan, plan_run
 from fibbench.protocols import Job, Outcome, Ranked
+from fibbench.protocols.ranking import notes_on_ties
 from fibbench.provenance import describe_run
 from fibbench.recording import record_run
 from fibbench.records import Run, SampleRow
@@ -100,6 +102,8 @@ def _carry_out(plan: Plan, engine: Engine) -> Iterator[Run]:
         job, started = plan.job(engine, ablation), time.perf_counter()
         outcome = plan.protocol.instance.run(job)
         engine.seconds["total"] = time.perf_counter() - started
+        ties = notes_on_ties(outcome.ranked.values(), plan.dataset.kind)
+        outcome = replace(outcome, notes=[*outcome.notes, *ties])
         _warn_of_outcome(job, outcome)
         setup = describe_run(plan, job, outcome, [*_data_notes(plan), *outcome.notes])
         rows = _rows(plan, job, outcome)
@@ -142,7 +146,9 @@ def _rows(plan: Plan, job: Job, outcome: Outcome) -> list[SampleRow]:
                 video=sample.video,
                 train_count=plan.answer_counts[sample.target] if plan.answer_counts else None,
                 part_of_speech=tag,
-                **ranked._asdict(),
+                prediction=ranked.prediction,
+                rank=ranked.rank,
+                video_to_text_rank=ranked.video_to_text_rank,
             )
         )
     return rows

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 import fibbench
 from fibbench.protocols import logistic
 from fibbench.protocols.ranking import rank_target
-from support.toys import MeanColour, colour_task, encoded, ranks
+from support.toys import MeanColour, colour_task, encoded, ranks, write_list
 
 
 def unit_features(count, width, classes, seed=0):
@@ -64,9 +64,35 @@ def test_near_copies_within_a_group_do_not_weaken_the_penalty():
 @given(st.lists(st.sampled_from([-np.inf, 0.0, 1.0, 2.0]), min_size=1, max_size=9), st.integers(0, 8))
 def test_ties_share_their_mean_rank_and_are_not_a_right_answer(scores, target):
     target %= len(scores)
-    prediction, rank, _ = rank_target(np.array(scores), target, range(len(scores)))
-    assert rank == rankdata(-np.array(scores))[target]
+    prediction, rank, *_ = rank_target(np.array(scores), target, range(len(scores)))
+    assert rank == (None if scores[target] == -np.inf else rankdata(-np.array(scores))[target])
     assert (prediction == target) == (rank == 1)
+
+
+def test_a_class_that_the_probe_never_saw_is_a_miss_at_every_k(tmp_path):
+    colour_task(tmp_path)
+    write_list(
+        tmp_path, "train", [r for r in json.loads(Path("train.json").read_text()) if r["target"] != "red"]
+    )
+    run = fibbench.evaluate(MeanColour(), "support.toys:Listed", data=tmp_path, workers=0)
+    assert run.scores["full"]["top5"]["value"] == pytest.approx(200 / 3)
+
+
+@pytest.mark.parametrize(("scores", "warns"), [([0] * 10, True), (range(10), False)])
+def test_a_score_that_ties_decide_brings_a_warning(tmp_path, capsys, scores, warns):
+    class Constant:
+        def class_names(self):
+            return ["red", "green", "blue", *"abcdefg"]
+
+        def score_classes(self, clips):
+            return [list(scores)] * len(clips)
+
+    colour_task(tmp_path)
+    options = {"protocol_options": {"extra_classes": "compete"}, "data": tmp_path, "workers": 0}
+    run = fibbench.evaluate(Constant(), "support.toys:Listed", **options)
+    assert run.scores["full"]["top5"]["value"] == (100 if warns else 0)
+    for text in (capsys.readouterr().err, " ".join(run.setup.task.notes)):
+        assert ("the top 5 for 9 of 9 samples" in text) == warns
 
 
 def test_a_run_equals_an_independent_probe(tmp_path):

@@ -177,3 +177,15 @@ def test_a_gallery_of_50_000_is_scored_in_under_2_gb(monkeypatch, request):
     recall, count, peak = map(float, output.stdout.split())
     print(f"peak memory: {peak / 1e9:.2f} GB")
     assert (recall, count) == (100, 50_000) and peak < 2e9
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [(Pairs, {}), (Pairs, {"dual_softmax": True}), (Both, {"rerank": 20})]
+)
+def test_a_pair_that_the_model_rules_out_is_a_miss_at_every_k(gallery, kind, options):
+    model = kind()
+    model.score_pairs = lambda clips, texts: [
+        [-np.inf if t == "caption 5" else 1 for t in own] for own in texts
+    ]
+    rows = run_on(gallery[0], model, protocol_options=options).samples.to_pylist()
+    assert [(row["id"], row["prediction"]) for row in rows if row["rank"] is None] == [("q05", None)]

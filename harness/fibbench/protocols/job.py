@@ -18,6 +18,8 @@ class Ranked(NamedTuple):
     prediction: str | None
     rank: float | None
     video_to_text_rank: float | None = None
+    tied_with: int = 0
+    """The number of other answers that have the target's score."""
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fibbench.protocols.job import Ranked
-from fibbench.task import Sample
+from fibbench.scoring import METRICS
+from fibbench.task import Kind, Sample
+
+_NOTICEABLE_SHARE = 0.02
 
 
 def rank_of(scores: NDArray[Any], score: float) -> float:
@@ -18,18 +21,42 @@ def rank_of(scores: NDArray[Any], score: float) -> float:
 
 
 def rank_target(scores: NDArray[Any], target: int | None, names: Sequence[str]) -> Ranked:
-    """`target` is `None` when the right answer is not among the names."""
-    rank = None if target is None else rank_of(scores, scores[target])
+    """The best name, and the target's rank.
+
+    There is no rank if the target is not among the names (`None`), or is ruled out by minus infinity.
+    """
     best = np.flatnonzero(scores == scores.max())[:2]
     # A tie for first place is wrong, so the prediction is then the target's rival.
-    return Ranked(names[best[-1] if best[0] == target else best[0]], rank)
+    prediction = names[best[-1] if best[0] == target else best[0]] if scores.max() > -np.inf else None
+    if target is None or scores[target] == -np.inf:
+        return Ranked(prediction, None)
+    rivals = int(np.count_nonzero(scores == scores[target])) - 1
+    return Ranked(prediction, rank_of(scores, scores[target]), tied_with=rivals)
 
 
 def rank_samples(
     samples: Sequence[Sample], rows: Iterable[NDArray[Any]], names: Sequence[str]
 ) -> dict[str, Ranked]:
+    """Rank each sample's target in its row of scores, which has one column for each name."""
     index = {name: position for position, name in enumerate(names)}
     return {
         sample.id: rank_target(row, index.get(sample.target), names)
         for sample, row in zip(samples, rows, strict=True)
     }
+
+
+def notes_on_ties(ranked: Collection[Ranked], kind: Kind) -> list[str]:
+    """Name the metrics for which the rule on ties, and not the model, settles a noticeable share."""
+    spans = [(r.rank - r.tied_with / 2, r.rank + r.tied_with / 2) for r in ranked if r.rank and r.tied_with]
+    counts = {
+        k: sum(best <= k < worst for best, worst in spans) for k in sorted({m.k for m in METRICS[kind]})
+    }
+    decided = [
+        f"the top {k} for {n:,}" for k, n in counts.items() if n and n >= _NOTICEABLE_SHARE * len(ranked)
+    ]
+    if not decided:
+        return []
+    return [
+        f"Tied scores decide whether the answer is in {', and '.join(decided)} of {len(ranked):,} samples. "
+        "A tie for first place is wrong, and other ties get their mean rank."
+    ]

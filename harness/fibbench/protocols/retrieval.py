@@ -14,7 +14,7 @@ from fibbench.engine import Model, Request
 from fibbench.errors import InputError, RunError
 from fibbench.files import digest
 from fibbench.protocols.features import clip_ability, count_cut_short, pooled, text_requests, text_vectors
-from fibbench.protocols.job import Job, Outcome, Protocol, Ranked
+from fibbench.protocols.job import Job, Outcome, Protocol
 from fibbench.protocols.ranking import rank_of, rank_target
 from fibbench.protocols.similarity import Cosines, Similarity, Table, with_dual_softmax
 from fibbench.protocols.zero_shot import embeds_both, lacks_texts
@@ -67,8 +67,8 @@ class Retrieval(Protocol):
         with job.engine.timing("ranking"):
             reverse = {name: _best_rank(row, own[name]) for name, row in zip(names, backward, strict=True)}
             ranked = {
-                query.id: Ranked(
-                    *rank_target(row, column[query.video_id], names)[:2], reverse[query.video_id]
+                query.id: rank_target(row, column[query.video_id], names)._replace(
+                    video_to_text_rank=reverse[query.video_id]
                 )
                 for query, row in zip(queries, forward, strict=True)
             }
@@ -107,8 +107,9 @@ class Retrieval(Protocol):
     ) -> Iterator[NDArray[np.float64]]:
         for index, row in enumerate(rows):
             shortlist = self._shortlist(row)
-            places = np.unique([pair_score(index, other) for other in shortlist], return_inverse=True)[1]
-            row[shortlist] = row.max() + 1 + places
+            scores = np.array([pair_score(index, other) for other in shortlist])
+            places = np.unique(scores, return_inverse=True)[1]
+            row[shortlist] = np.where(scores == -np.inf, -np.inf, row.max() + 1 + places)
             yield row
 
 
@@ -160,7 +161,9 @@ def _pair_scores(
     ]
 
 
-def _best_rank(scores: NDArray[Any], own: Sequence[int]) -> float:
+def _best_rank(scores: NDArray[Any], own: Sequence[int]) -> float | None:
     """The rank of a video's best caption. Its other captions are not rivals."""
     best = scores[own].max()
+    if best == -np.inf:
+        return None
     return rank_of(scores, best) - (np.count_nonzero(scores[own] == best) - 1) / 2

@@ -56,4 +56,7 @@ def with_dual_softmax(similarity: Similarity, scale: float) -> Iterator[NDArray[
     totals: Any = -np.inf
     for row in similarity.rows():
         totals = np.logaddexp(totals, scale * row)
-    return (row * np.exp(scale * row - totals) for row in similarity.rows())
+    for row in similarity.rows():
+        with np.errstate(invalid="ignore"):  # what is ruled out stays so
+            weighted = np.where(row == -np.inf, -np.inf, row * np.exp(scale * row - totals))
+        yield weighted
