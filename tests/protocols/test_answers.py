@@ -148,3 +148,17 @@ def test_a_question_model_classifies_with_the_class_names(tmp_path, protocol, to
     colour_task(tmp_path)
     run = fibbench.evaluate(Looker(), Listed(), data=tmp_path, protocol=protocol, workers=0)
     assert run.scores["full"]["top1"]["value"] == pytest.approx(top1, abs=0.01)
+
+
+@pytest.mark.parametrize("answer", ["ice cream", "u.s.", "3.5", "+"])
+def test_an_exact_reply_is_right_though_training_never_had_it(tmp_path, answer):
+    class Exact:
+        frames = 0
+
+        def generate(self, queries):
+            return [Reply(f"{answer.upper()}\n") for query in queries for _ in query.questions]
+
+    write_list(tmp_path, "train", [{"id": "0", "target": "door", "text": "_____"}])
+    write_list(tmp_path, "test", [{"id": "1", "target": answer, "text": QUESTION}])
+    run = fibbench.evaluate(Exact(), Listed("fill-in"), data=tmp_path, workers=0)
+    assert run.scores["full"]["accuracy"]["value"] == 100

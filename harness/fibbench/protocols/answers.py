@@ -127,6 +127,8 @@ class Choose(Generate):
 def _read(job: Job, sample: Sample, reply: str, classes_by_key: dict[str, str]) -> str | None:
     if job.facts.kind == "classification":
         return classes_by_key.get(name_key(first_line(reply)))
+    if words_of(first_line(reply)) == words_of(sample.target) != [] or reply.strip().lower() == sample.target:
+        return sample.target
     word = read_word(reply, sample.text)
     if word is None or len(word) > _LONGEST_WORD:
         return None
