@@ -224,6 +224,8 @@ def test_the_page_is_the_same_bytes_anywhere_and_its_links_lead_to_records(cli, 
         ("run.json", "setup.task.standard_size", True),
         ("bias.json", "grid.objects.sequence.dataset.top1.value", 1.0),
         ("bias.json", "share_kept", 99.0),
+        ("bias.json", "setup.descriptions", "the authors' descriptions"),
+        ("bias.json", "setup.seed", 7),
     ],
 )
 def test_check_fails_on_an_edit_even_after_the_page_is_rebuilt(cli, name, path, value):
@@ -241,7 +243,7 @@ def test_check_fails_on_an_edit_even_after_the_page_is_rebuilt(cli, name, path, 
     done = cli("leaderboard", "--check")
     assert done.code == 1
     assert str(file) in done.err
-    assert ("its settings" if parents == ["setup", "task"] else path) in done.err
+    assert ("its settings" if parents[:1] == ["setup"] else path) in done.err
 
 
 def test_check_allows_another_machines_rounding_and_line_ends(cli):

@@ -123,14 +123,18 @@ def load_bias(path: str | os.PathLike[str]) -> Bias:
     return Bias(folder, *read_document(folder / BIAS_FILE, BiasRecord, BIAS_SCHEMA))
 
 
+def bias_id(setup: Mapping[str, Any], samples: pa.Table) -> str:
+    """Hash the setup as stored, without what the measurement found, and the table's columns."""
+    findings = ("details", "train_coverage", "timings", "command", "versions")
+    settings = {key: value for key, value in setup.items() if key not in findings}
+    settings["task"] = {key: value for key, value in setup["task"].items() if key != "notes"}
+    return digest(without_unset(settings), samples.column_names)[:12]
+
+
 def write_bias(
     results: Path, setup: BiasSetup, found: Mapping[str, Any], samples: pa.Table, extras: Mapping[str, bytes]
 ) -> Bias:
-    findings: dict[str, Any] = dict.fromkeys(
-        ("details", "train_coverage", "timings", "command", "versions"), True
-    )
-    settings = without_unset(setup.model_dump(mode="json", exclude=findings | {"task": {"notes"}}))
-    record_id, parquet = digest(settings, samples.column_names)[:12], to_parquet(samples)
+    record_id, parquet = bias_id(setup.model_dump(mode="json"), samples), to_parquet(samples)
     name = f"bias_{safe_name(setup.embedder)}_{record_id}"
     folder = results.expanduser().absolute() / safe_name(setup.task.name) / name
     document = {

@@ -11,7 +11,7 @@ from fibbench.errors import InputError
 from fibbench.recording import score_table, words_csv
 from fibbench.recording_bias import score_grid
 from fibbench.records import Run
-from fibbench.records.bias import BIAS_FILE, Bias, bias_heading
+from fibbench.records.bias import BIAS_FILE, Bias, bias_heading, bias_id
 from fibbench.records.run import RUN_FILE, WORDS_FILE, samples_of, settings_edited
 from fibbench.records.schema import heading
 from fibbench.report.stored import load_record, record_folders
@@ -48,9 +48,12 @@ def _run_problems(run: Run) -> Iterator[str]:
 
 
 def _bias_problems(bias: Bias) -> Iterator[str]:
+    table, file = bias.samples, bias.run_dir / BIAS_FILE
+    if bias.record.id != bias_id(bias.document["setup"], table):
+        yield f"{file} was edited: its settings are not those that its id stands for."
+        return
     stored = {key: value for key, value in bias.summary.items() if key not in ("run_dir", "id")}
-    expected = bias_heading(bias.setup) | score_grid(bias.setup, bias.samples)
-    return _edits(bias.run_dir / BIAS_FILE, stored, expected)
+    yield from _edits(file, stored, bias_heading(bias.setup) | score_grid(bias.setup, table))
 
 
 def holds(file: Path, text: str) -> bool:
