@@ -66,6 +66,11 @@ class Preprocess:
     """Of half an odd margin around the crop: transformers rounds down, torchvision to the nearest even."""
 
     def __post_init__(self) -> None:
+        # Image processors give lists and NumPy values, which can be neither hashed nor stored.
+        for name in ("resize", "crop", "mean", "std"):
+            value = getattr(self, name)
+            value = value.tolist() if hasattr(value, "tolist") else value
+            object.__setattr__(self, name, tuple(value) if isinstance(value, list) else value)
         if self.crop is None and isinstance(self.resize, int):
             raise ValueError("resizing the short side needs a crop, so that all clips get one size")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, get_args
 
 Kind = Literal["classification", "retrieval", "fill-in"]
 Part = Literal["train", "validation", "test"]
@@ -78,6 +78,10 @@ class TaskFacts:
     """The `Sampling` rule of the `videoglue` protocol on this dataset."""
     generated: bool = False
     """`load` writes the data itself, by default into the cache."""
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(Kind):
+            raise ValueError(f"a task's kind is one of {', '.join(get_args(Kind))}, not {self.kind!r}")
 
 
 class Task(Protocol):

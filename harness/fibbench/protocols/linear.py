@@ -54,7 +54,7 @@ class Linear(Protocol):
         if details["c_from"] == "default":
             notes.append(f"The training set has too few groups to choose C on, so C is {DEFAULT_STRENGTH:g}.")
         if not classifier.converged:
-            notes.append("The linear probe stopped at its limit of steps, before it had converged.")
+            notes.append("The linear probe stopped before it had converged.")
         return Outcome(
             rank_samples([job.test[index] for index in test.done], scores, job.classes), details, notes
         )

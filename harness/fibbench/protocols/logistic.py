@@ -19,7 +19,7 @@ STRENGTHS = (0.1, 1.0, 10.0, 100.0, 1_000.0, 10_000.0, 100_000.0)
 DEFAULT_STRENGTH = 100.0
 _FOLDS, _ENOUGH_HELD_OUT = 5, 2_000
 _BLOCK_ROWS = 8_192
-_MOST_STEPS = 1_000
+_MOST_STEPS, _FLAT_GRADIENT = 1_000, 1e-5
 # Above this many multiplications a step, float32 halves the time, and its precision is what we stop at.
 _LARGE = 5e9
 
@@ -82,9 +82,9 @@ class Problem:
         )
         self._solution = result.x.reshape(-1, classes) * scale
         weights = self._axes @ self._solution[:-1]
-        return Classifier(
-            weights, self._solution[-1] - self._mean @ weights, self._classes, result.nit < _MOST_STEPS
-        )
+        # A line search can also fail at the optimum, where rounding hides any further gain.
+        converged = result.success or np.abs(result.jac).max() < _FLAT_GRADIENT
+        return Classifier(weights, self._solution[-1] - self._mean @ weights, self._classes, bool(converged))
 
     def _block(self, features: NDArray[Any], labels: NDArray[Any]) -> tuple[Any, Any, Any]:
         rotated = np.ones((len(features), len(self._spreads)), self._dtype)
