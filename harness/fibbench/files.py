@@ -7,7 +7,7 @@ import hashlib
 import json
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,8 @@ def replacing(path: Path) -> Iterator[Path]:
             error.filename = str(path)
         raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # on a read-only disk this fails too, and would hide the first error
+            partial.unlink()
 
 
 def digest(*values: Any) -> str:
@@ -42,5 +43,25 @@ def digest_file(path: Path) -> str:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
+def digest_array(array: Any) -> str:
+    """Hash the type, shape and values of a NumPy array or a torch tensor."""
+    import numpy as np
+
+    if hasattr(array, "detach"):
+        import torch
+
+        tensor = array.detach().cpu()
+        tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+        # NumPy has no bfloat16.
+        content = tensor.contiguous().view(-1).view(torch.uint8).numpy()
+    else:
+        content = np.ascontiguousarray(array)
+    if content.dtype.hasobject:
+        return digest(content.tolist())
+    return digest(str(array.dtype), tuple(array.shape), xxhash.xxh3_128_hexdigest(content.tobytes()))
+
+
 def _as_json(value: Any) -> Any:
-    return vars(value) if dataclasses.is_dataclass(value) else repr(value)
+    if dataclasses.is_dataclass(value):
+        return vars(value)
+    return digest_array(value) if getattr(value, "ndim", 0) else repr(value)

@@ -7,10 +7,13 @@ import inspect
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 from fibbench.errors import InputError
+from fibbench.files import digest
+from fibbench.redaction import publishable as publishable
+from fibbench.redaction import remember_secrets, without_secrets
 
 _BY_KEYWORD = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
@@ -26,9 +29,12 @@ def parse_pairs(flag: str, pairs: Sequence[str] | None) -> dict[str, str]:
         key, equals, value = pair.partition("=")
         key = key.strip().replace("-", "_")
         if not (key and equals):
-            raise InputError(f"{flag} takes key=value, not {pair!r}.")
+            raise InputError(f"{flag} takes key=value, not {without_secrets(pair)!r}.")
+        remember_secrets({key: value})
         if options.setdefault(key, value) != value:
-            raise InputError(f"{flag} {key} is given twice, as {options[key]!r} and as {value!r}.")
+            raise InputError(
+                without_secrets(f"{flag} {key} is given twice, as {options[key]!r} and as {value!r}.")
+            )
     return options
 
 
@@ -40,6 +46,7 @@ def accepted_options(factory: Any) -> dict[str, inspect.Parameter]:
 def resolve_options(factory: Any, given: Mapping[str, Any], *, flag: str, owner: str) -> dict[str, Any]:
     """Check and convert `given`, and fill in the defaults, so that equal settings look equal."""
     accepted = accepted_options(factory)
+    remember_secrets(given)
     for key in given.keys() - accepted.keys():
         listing = f"It accepts: {', '.join(accepted)}." if accepted else "It takes no options."
         raise InputError(f"{owner} has no option {key!r}.{did_you_mean(key, accepted)} {listing}")
@@ -49,7 +56,8 @@ def resolve_options(factory: Any, given: Mapping[str, Any], *, flag: str, owner:
             try:
                 resolved[key] = _convert(given[key], _type_of(parameter, factory))
             except ValueError as error:
-                raise InputError(f"{flag} {key}={given[key]} does not suit {owner}: {error}.") from error
+                problem = f"{flag} {key}={given[key]} does not suit {owner}: {error}."
+                raise InputError(without_secrets(problem)) from None
         elif parameter.default is parameter.empty:
             raise InputError(f"{owner} needs {flag} {key}=VALUE.")
         else:
@@ -59,21 +67,14 @@ def resolve_options(factory: Any, given: Mapping[str, Any], *, flag: str, owner:
 
 def changed_options(factory: Any, resolved: Mapping[str, Any]) -> dict[str, Any]:
     accepted = accepted_options(factory)
-    return {key: value for key, value in resolved.items() if value != accepted[key].default}
+    return {key: value for key, value in resolved.items() if not _equal(value, accepted[key].default)}
 
 
-def publishable(value: Any) -> Any:
-    """The value as JSON, with a placeholder for the folder of any absolute path."""
-    if getattr(value, "ndim", None) == 0:  # a NumPy or torch scalar
-        value = value.item()
-    if isinstance(value, Mapping):
-        return {str(key): publishable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [publishable(item) for item in value]
-    if isinstance(value, str | PurePath):
-        path = Path(value)
-        return f"<local>/{path.name}" if path.is_absolute() or str(value).startswith("~/") else str(value)
-    return value if isinstance(value, bool | int | float | None) else repr(value)
+def _equal(first: Any, second: Any) -> bool:
+    try:
+        return bool(first == second)
+    except (ValueError, RuntimeError):  # arrays and tensors compare element by element
+        return digest(first) == digest(second)
 
 
 def _type_of(parameter: inspect.Parameter, factory: Any) -> Any:

@@ -13,11 +13,11 @@ from typing import Any
 
 from fibbench.engine import Model
 from fibbench.files import digest
-from fibbench.options import publishable
 from fibbench.planning import Plan
 from fibbench.protocols import Job, Outcome
 from fibbench.recording import describe_task
 from fibbench.records import Coverage, InputModel, ModelSetup, ProtocolSetup, Setup
+from fibbench.redaction import publishable
 from fibbench.task import Sample
 
 _LIBRARIES = (

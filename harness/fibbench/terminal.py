@@ -21,6 +21,8 @@ from rich.progress import (
 )
 from rich.text import Text
 
+from fibbench.redaction import without_secrets
+
 stderr = Console(stderr=True, highlight=False, markup=False, emoji=False)
 stdout = Console(highlight=False, markup=False, emoji=False)
 
@@ -29,8 +31,8 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Text that a terminal shows as it is: neither markup nor escape sequences take effect."""
-    return Text(_CONTROL_CHARACTERS.sub("\ufffd", text), style=style)
+    """Text to show, less any secrets. Neither markup nor escape sequences in it take effect."""
+    return Text(_CONTROL_CHARACTERS.sub("\ufffd", without_secrets(text)), style=style)
 
 
 def inform(message: str) -> None:

@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from fibbench.files import digest
 from fibbench.model import ModelFacts, Preprocess, Sampling
-from fibbench.options import publishable
+from fibbench.redaction import publishable, publishable_text
 from fibbench.task import Kind
 
-_FOLDERS = re.compile(r"""(?<![^\s='"(])~?/(?:[^\s/'"]+/)+""")
-
-
-def _without_folders(text: str) -> str:
-    return _FOLDERS.sub("<local>/", text)
-
-
-Text = Annotated[str, AfterValidator(_without_folders)]
+Text = Annotated[str, AfterValidator(publishable_text)]
 Options = Annotated[dict[str, Any], AfterValidator(publishable)]
 
 
