@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from fibbench import Sample
 from fibbench.bias.descriptions import names_of, read_frames, survey
 from support import REPOSITORY
+from support.pointers import LFS_POINTER
 
 TEST, TRAIN = "annotations_ucf_testlist01.json", "annotations_ucf_trainlist01.json"
 FIRST = "v_Archery_g01_c01"
@@ -151,3 +152,10 @@ def test_accents_match_however_they_are_stored(tmp_path):
 def test_the_frozen_descriptions_are_read():
     path = REPOSITORY / "tests/frozen/descriptions-1/annotations_walls_test.json"
     assert next(read_frames(path, {"test-red": "test-red"}, "objects"))[1][0] == "wall, red paint"
+
+
+@pytest.mark.parametrize("kind", ["annotations", "provenance"])
+def test_a_git_lfs_pointer_is_named(on, data, small, kind):
+    (data / f"{kind}_ucf_testlist01.json").write_text(LFS_POINTER)
+    result = on("bias")
+    assert result.code == 2 and f"{kind}_ucf_testlist01.json is a Git LFS pointer" in result.err

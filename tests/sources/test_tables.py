@@ -1,6 +1,9 @@
 import csv
+import gzip
 import json
+import pickle
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -8,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fibbench import InputError
-from fibbench.sources import Row, read_table
+from fibbench.sources import Row, read_json, read_lines, read_table
+from support.pointers import LFS_POINTER
 
 
 def read(tmp_path, content, name="t.csv"):
@@ -91,11 +95,27 @@ def test_what_a_csv_writer_wrote_comes_back(tmp_path_factory, texts, separator):
         ("t.jsonl", '{"video_id": 1, "text": {"a": 1}}', "must be a text or a number"),
         ("t.parquet", "video_id,text", "cannot be read as Parquet"),
         ("t.xlsx", "PK", "Save it as CSV"),
+        ("t.pkl", pickle.dumps([1]), "it is a Python pickle"),
+        ("t.csv.gz", gzip.compress(b"video_id,text", mtime=0), "it is a gzip archive"),
+        pytest.param("t.csv", "video_id,text\n1," + "x" * 140_000, "line 2: a cell has over", id="long cell"),
+        pytest.param("t.csv", 'video_id,text\n1,"' + "2,b\n" * 40_000, "line 2: a quoted", id="long quote"),
+        pytest.param("t.json", "[" * 100_000, "nested too deeply", id="deep"),
+        *[(f"t.{suffix}", LFS_POINTER, "Git LFS pointer") for suffix in ("csv", "json", "jsonl", "parquet")],
     ],
 )
 def test_a_bad_table_is_named_with_its_cause(tmp_path, name, content, message):
     with pytest.raises(InputError, match=f"{name}.*{message}"):
         read(tmp_path, content, name)
+
+
+@pytest.mark.parametrize("reader", [read_lines, read_json])
+def test_lists_and_json_name_a_git_lfs_pointer_and_a_numpy_file(tmp_path, reader):
+    (tmp_path / "list.txt").write_text(LFS_POINTER)
+    np.save(tmp_path / "scores.npy", np.zeros(3))
+    np.savez(tmp_path / "scores.npz", np.zeros(3))
+    for name, cause in {"list.txt": "git lfs pull", "scores.npy": "NumPy", "scores.npz": "zip"}.items():
+        with pytest.raises(InputError, match=cause):
+            reader(tmp_path / name)
 
 
 def test_a_decimal_comma_is_read_unless_it_is_ambiguous():

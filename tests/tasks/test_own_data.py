@@ -11,6 +11,7 @@ from fibbench_tasks.own.partition import partition_groups
 from fibbench_tasks.own.spec import Spec
 from support import REPOSITORY
 from support.layouts import COLOURS, video, write
+from support.pointers import LFS_POINTER
 from support.servers import zip_of
 
 RUN = ("run", "--model", "support.layouts:NamesColours", "--workers", 0, "--json", "--task")
@@ -152,6 +153,7 @@ def test_every_class_with_two_groups_is_on_both_sides_whatever_the_order(tmp_pat
     [
         ("version = 2", "", "Upgrade fibbench"),
         ("table = t.csv", "", "not valid TOML"),
+        pytest.param("folders = " + "[" * 5000 + "]" * 5000, "", "nested too deeply", id="deep"),
         ('tabel = "t.csv"', "", "Did you mean 'table'"),
         ('table = "t.csv"', "", r"add a \[columns\] section"),
         (LABELLED + "seed = 1", "", r"Move it above \[columns\]"),
@@ -234,3 +236,11 @@ def test_a_saved_hugging_face_dataset_with_videos_in_an_archive(tmp_path, datase
 def test_an_unknown_hugging_face_dataset_is_a_clear_error(tmp_path, datasets):
     with pytest.raises(InputError, match="nobody/nothing cannot be loaded"):
         open_task(tmp_path, 'huggingface = "nobody/nothing"\n[columns]\nlabel = "label"')()
+
+
+@pytest.mark.parametrize("name", ["test.parquet", "test.csv", "test.jsonl"])
+def test_a_hugging_face_clone_without_git_lfs_is_named(tmp_path, datasets, name):
+    with pytest.raises(InputError, match=f"{name} is a Git LFS pointer"):
+        open_task(
+            tmp_path, 'huggingface = "repo"\n[columns]\nlabel = "label"', {f"repo/{name}": LFS_POINTER}
+        )()

@@ -10,6 +10,7 @@ from pydantic import Field
 from fibbench.model import Sampling
 from fibbench.records.folders import read_document
 from fibbench.records.setup import Frozen, InputModel, Options, Text
+from fibbench.sources.text import refuse_lfs_pointer
 from fibbench.task import Part
 
 PROVENANCE_SCHEMA: Final = 1
@@ -91,7 +92,10 @@ def replies_path(descriptions: Path) -> Path:
 def read_provenance(descriptions: Path) -> Provenance | None:
     """`None` for descriptions that another program made."""
     path = provenance_path(descriptions)
-    return read_document(path, Provenance, PROVENANCE_SCHEMA)[0] if path.is_file() else None
+    if not path.is_file():
+        return None
+    refuse_lfs_pointer(path)
+    return read_document(path, Provenance, PROVENANCE_SCHEMA)[0]
 
 
 def _same(one: Writer, other: Writer) -> bool:

@@ -18,6 +18,7 @@ from fibbench.errors import InputError
 from fibbench.files import digest
 from fibbench.model import MAX_FRAMES
 from fibbench.sources import index_folder, video_stem
+from fibbench.sources.text import refuse_lfs_pointer
 from fibbench.task import Part, Sample
 from fibbench.terminal import first_few
 
@@ -101,6 +102,7 @@ def read_frames(path: Path, wanted: Names, concept: str) -> Iterator[tuple[str, 
 
 
 def _entries(path: Path, wanted: Names) -> Iterator[tuple[str, Any]]:
+    refuse_lfs_pointer(path)
     with path.open("rb") as file:
         file.seek(len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0)
         try:

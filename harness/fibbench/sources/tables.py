@@ -244,6 +244,12 @@ def _split(path: Path, lines: Sequence[str], separator: str, first: int) -> Iter
             yield number, cells
             number = first + reader.line_num
     except csv.Error as error:
+        # A cell that grows too long over many lines is a quote that was never closed.
+        if "field limit" in str(error) and len(lines[reader.line_num - 1]) > csv.field_size_limit():
+            raise InputError(
+                f"{path}, line {number}: a cell has over {csv.field_size_limit():,} characters, the limit in "
+                "CSV. Shorten it, or save the table as JSON Lines or Parquet."
+            ) from error
         raise InputError(
             f"{path}, line {number}: a quoted cell is not closed where it should be ({error}). "
             'Put double quotes around the whole cell, and write each quote inside it as "".'

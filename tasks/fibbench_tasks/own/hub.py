@@ -9,15 +9,34 @@ from typing import Any
 import xxhash
 
 from fibbench import InputError
-from fibbench.sources import Row, replacing, video_stem
+from fibbench.sources import Row, read_table, replacing, video_stem
 from fibbench_tasks.own.items import PARTS, Item, VideoFinder, row_items
 from fibbench_tasks.own.spec import Columns, Spec
 
 # Places that only the datasets library can open: on the hub, or inside an archive.
 _INDIRECT = ("hf://", "zip://")
+_TABLE_SUFFIXES = (".arrow", ".csv", ".jsonl", ".parquet", ".tsv")
+_LARGEST_LFS_POINTER = 200
 
 
 def hub_items(spec: Spec, base: Path, find: VideoFinder, store: Path) -> list[Item]:
+    assert spec.huggingface
+    try:
+        return _items(spec, base, find, store)
+    except InputError:
+        _check_tiny_tables(base / Path(spec.huggingface).expanduser())
+        raise
+
+
+def _check_tiny_tables(folder: Path) -> None:
+    """Let `read_table` refuse any Git LFS pointer, which `datasets` takes for a damaged table."""
+    for path in sorted(folder.rglob("*")):
+        is_table = path.suffix in _TABLE_SUFFIXES and path.is_file()
+        if is_table and 0 < path.stat().st_size <= _LARGEST_LFS_POINTER:
+            read_table(path, [])
+
+
+def _items(spec: Spec, base: Path, find: VideoFinder, store: Path) -> list[Item]:
     assert spec.huggingface and spec.columns
     items: list[Item] = []
     splits = _load(spec.huggingface, spec, base)

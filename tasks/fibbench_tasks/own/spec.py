@@ -103,7 +103,9 @@ class Spec(_Section):
 def read_spec(path: Path) -> Spec:
     try:
         content = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply to be read. Check that it is a task file.") from error
+    except ValueError as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. "
             'Texts go in straight quotes, and paths take forward slashes: "a/b".'
