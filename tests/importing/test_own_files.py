@@ -1,6 +1,9 @@
 import json
 import shutil
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -114,6 +117,13 @@ def test_a_file_that_would_be_misread_is_refused(fill_in, tmp_path, name, old, n
 def test_a_column_of_empty_predictions_is_refused(classify):
     result = classify([{"id": key, "person": "p", "prediction": ""} for key in CLIPS])
     assert result.code == 2 and "No row" in result.err
+
+
+def test_a_table_far_too_large_for_its_task_is_refused_from_its_footer(fill_in, tmp_path):
+    file, ones = tmp_path / "large.parquet", np.ones(500_001, np.int8)
+    pq.write_table(pa.table({"id": ones, "rank": ones}), file)
+    file.write_bytes(b"PAR1" + bytes(20) + file.read_bytes()[24:])  # reading any row would now fail
+    assert (result := fill_in(file)).code == 2 and "over 500,000 rows" in result.err
 
 
 def test_a_newer_format_is_refused(fill_in, tmp_path):

@@ -118,6 +118,17 @@ def test_lists_and_json_name_a_git_lfs_pointer_and_a_numpy_file(tmp_path, reader
             reader(tmp_path / name)
 
 
+@pytest.mark.parametrize(
+    ("name", "content"), [("t.csv", 'n\n1\n2\n3\n"open'), ("t.jsonl", '{"n": 1}\n' * 3 + "{")]
+)
+def test_a_table_is_not_read_past_its_limit(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match="over 2 rows"):
+        read_table(tmp_path / name, ["n"], most_rows=2)
+    (tmp_path / name).write_text(content.rpartition("\n")[0])
+    assert len(read_table(tmp_path / name, ["n"], most_rows=3)) == 3
+
+
 def test_a_decimal_comma_is_read_unless_it_is_ambiguous():
     assert [Row.of({"x": text}, "t", 1).number("x") for text in ("12,5", "0,125", "1.5")] == [
         12.5,

@@ -43,7 +43,7 @@ class ImportSettings:
 def import_predictions(settings: ImportSettings) -> Run:
     dataset = open_dataset(settings.task, settings.cache)
     samples = dataset.test.samples
-    predictions = read_predictions(settings.file)
+    predictions = read_predictions(settings.file, len(samples))
     _check_kind(predictions, dataset)
     matched = match(
         predictions, dataset, allow_missing=settings.allow_missing, keep_first=settings.keep_first

@@ -44,7 +44,7 @@ def rate(path: Path, rows: Sequence[SampleRow], resampled: str) -> dict[str, Any
     A question stays in when the model's own answer is unrated. Otherwise a file that rates the true answers
     would choose the questions that the model got right.
     """
-    ratings = _read(path)
+    ratings = _read(path, rows)
     asked = dict.fromkeys(key for key, _ in ratings.given)
     rated = [row for row in rows if row.status == "ok" and row.id in asked]
     if not rated:
@@ -77,8 +77,8 @@ def rate(path: Path, rows: Sequence[SampleRow], resampled: str) -> dict[str, Any
     }
 
 
-def _read(path: Path) -> _Ratings:
-    rows = read_rows(path, [ID_COLUMNS, "prediction", "rating"])
+def _read(path: Path, samples: Sequence[SampleRow]) -> _Ratings:
+    rows = read_rows(path, [ID_COLUMNS, "prediction", "rating"], len(samples))
     numbers = _numbers(rows)
     labels = [f"{n:g}" for n in numbers] if numbers else [" ".join(r["rating"].lower().split()) for r in rows]
     if len(set(labels)) > _LONGEST_SCALE or max(map(len, labels)) > _LONGEST_RATING:

@@ -15,10 +15,12 @@ from fibbench.sources import Row, read_table
 VERSION = 1
 ID_COLUMNS = ("id", "video_id")
 _OUTCOME_COLUMNS = ("prediction", "prediction_1", "rank", "acc_top1")
+# Room for many people's answers, and for a whole benchmark's file when the task is a sample of it.
+_ROWS_A_SAMPLE, _ROWS_FOR_ANY_TASK = 100, 500_000
 
 
-def read_predictions(path: Path) -> Predictions:
-    rows = read_rows(path, [ID_COLUMNS, _OUTCOME_COLUMNS])
+def read_predictions(path: Path, sample_count: int) -> Predictions:
+    rows = read_rows(path, [ID_COLUMNS, _OUTCOME_COLUMNS], sample_count)
 
     def has(column: str) -> bool:
         return any(column in row for row in rows)
@@ -47,8 +49,9 @@ def read_predictions(path: Path) -> Predictions:
     return _ranks(path, entries) if has("rank") else _lists(path, entries)
 
 
-def read_rows(path: Path, columns: Sequence[str | tuple[str, ...]]) -> list[Row]:
-    rows = read_table(path, columns)
+def read_rows(path: Path, columns: Sequence[str | tuple[str, ...]], sample_count: int) -> list[Row]:
+    """Read a table about a task that has `sample_count` samples."""
+    rows = read_table(path, columns, most_rows=max(_ROWS_FOR_ANY_TASK, _ROWS_A_SAMPLE * sample_count))
     if not rows:
         raise InputError(f"{path} has no rows. Check that it is the right file.")
     for row in rows:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ Column = str | tuple[str, ...]
 _SEPARATORS = (",", "\t", ";", "|")
 _LINES_SEARCHED_FOR_HEADER = 30
 _LONGEST_HEADER = 100_000
+_MOST_ROWS = 20_000_000
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 # "1,234" could be either number, so it is not among these.
 _DECIMAL_COMMA = re.compile(r"-?(\d+,(\d{1,2}|\d{4,})|0,\d+)")
@@ -94,20 +96,32 @@ class Row:
         return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def read_table(path: Path, columns: Sequence[Column]) -> list[Row]:
+def read_table(path: Path, columns: Sequence[Column], *, most_rows: int = _MOST_ROWS) -> list[Row]:
     """Read a table that has these columns; a tuple stands for any one of its names.
 
     The extension tells Parquet and JSON (a list of objects, or one a line) from separated text. There
     the header is the first line that names the columns, which settles the separator. Empty rows are skipped.
+    A table of over `most_rows` rows is refused before the rest of it is read.
     """
     suffix = path.suffix.lower()
     if suffix in _SPREADSHEETS:
         raise InputError(f"{path} is a spreadsheet. Save it as CSV (UTF-8) and name that file.")
     if suffix in (".parquet", ".pq"):
-        return _from_objects(path, "row", enumerate(_read_parquet(path), 1), columns)
-    if suffix in (".json", ".jsonl", ".ndjson"):
-        return _from_json(path, columns)
-    return _from_text(path, columns)
+        found = _from_objects(path, "row", enumerate(_read_parquet(path, columns, most_rows), 1), columns)
+    elif suffix in (".json", ".jsonl", ".ndjson"):
+        found = _from_json(path, columns)
+    else:
+        found = _from_text(path, columns)
+    rows = list(islice(found, most_rows + 1))
+    _check_size(path, len(rows), most_rows)
+    return rows
+
+
+def _check_size(path: Path, rows: int, most_rows: int) -> None:
+    if rows > most_rows:
+        raise InputError(
+            f"{path} has over {most_rows:,} rows, the limit for this task. Check that it is the right file."
+        )
 
 
 def _absent(columns: Sequence[Column], header: Iterable[str]) -> list[str]:
@@ -130,18 +144,23 @@ def _check_header(path: Path, header: Sequence[str], columns: Sequence[Column]) 
                 raise InputError(f"{path} has two columns named {name!r}. Rename or delete one.")
 
 
-def _read_parquet(path: Path) -> list[dict[str, Any]]:
+def _read_parquet(path: Path, columns: Sequence[Column], most_rows: int) -> list[dict[str, Any]]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     check_file(path)
     try:
-        return pq.ParquetFile(path).read().to_pylist()
+        with pq.ParquetFile(path) as file:
+            # A few kilobytes can hold millions of rows, so the footer is checked first.
+            if rows := file.metadata.num_rows:
+                _check_header(path, file.schema_arrow.names, columns)
+            _check_size(path, rows, most_rows)
+            return file.read().to_pylist()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} cannot be read as Parquet: {error} Get a new copy.") from error
 
 
-def _from_json(path: Path, columns: Sequence[Column]) -> list[Row]:
+def _from_json(path: Path, columns: Sequence[Column]) -> Iterator[Row]:
     """A list of objects, or one object a line: pandas and datasets write both under either extension."""
     lines = read_lines(path)
     first = lines[0][1] if lines else ""
@@ -155,8 +174,8 @@ def _from_json(path: Path, columns: Sequence[Column]) -> list[Row]:
 
 def _from_objects(
     path: Path, unit: str, objects: Iterable[tuple[int, Any]], columns: Sequence[Column]
-) -> list[Row]:
-    rows, names = [], {}
+) -> Iterator[Row]:
+    names = {}
     for number, item in objects:
         if not isinstance(item, dict):
             raise InputError(f"{path}, {unit} {number}: a row must be an object, not {str(item)[:60]!r}.")
@@ -165,20 +184,18 @@ def _from_objects(
             _check_header(path, list(item), columns)
         if any(value not in (None, "") for value in cells.values()):
             names.update({_key(name): name for name in item})
-            rows.append(Row(cells, path, unit, number))
-    if rows:
+            yield Row(cells, path, unit, number)
+    if names:
         _check_header(path, list(names.values()), columns)
-    return rows
 
 
-def _from_text(path: Path, columns: Sequence[Column]) -> list[Row]:
+def _from_text(path: Path, columns: Sequence[Column]) -> Iterator[Row]:
     lines = read_text(path).split("\n")
     start, separator, header = _find_header(path, lines, columns)
     _check_header(path, header, columns)
     keys = list(map(_key, header))
     width = max((index + 1 for index, name in enumerate(header) if name.strip()), default=0)
     _warn_of_rows_above(path, lines[: start - 1], separator, width)
-    rows = []
     for number, cells in _split(path, lines[start:], separator, start + 1):
         if not "".join(cells).strip() or cells == header:
             continue
@@ -188,8 +205,7 @@ def _from_text(path: Path, columns: Sequence[Column]) -> list[Row]:
                 f"Put double quotes around any text that contains {separator!r}."
             )
         cells += [""] * (width - len(cells))
-        rows.append(Row(dict(zip(keys, cells, strict=False)), path, "line", number))
-    return rows
+        yield Row(dict(zip(keys, cells, strict=False)), path, "line", number)
 
 
 def _find_header(path: Path, lines: Sequence[str], columns: Sequence[Column]) -> tuple[int, str, list[str]]:
