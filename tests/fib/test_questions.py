@@ -91,6 +91,17 @@ def test_words_are_cut_at_their_own_position_and_counted_in_training_only(cli, t
     assert [s.target for s in every] == ["man", "holding", "cat", "man", "feeds", "cat"]
 
 
+@pytest.mark.parametrize("name", ["eval", "Evaluation", "TESTING"])
+def test_a_part_has_the_names_that_a_task_file_accepts(cli, tmp_path, name):
+    captions = table(tmp_path, "video,caption,part", "a,a dog,training", "b,a dog,dev", f"c,a dog,{name}")
+    parts = made(cli, captions, "--min-count", 1)
+    assert {part: sample.id for part, (sample,) in parts.items()} == {
+        "train": "a",
+        "validation": "b",
+        "test": "c",
+    }
+
+
 def test_an_undivided_table_is_divided_by_video_and_by_seed(cli, tmp_path):
     captions = table(
         tmp_path, "video,caption", *(f"v{n},a {w} runs" for n in range(20) for w in ("dog", "boy"))

@@ -93,6 +93,7 @@ def describe(
     """Describe each video's frames in words, for `bias` and `debias`."""
     from fibbench.bias import describe as job
     from fibbench.bias.describe_prompts import STEPS
+    from fibbench.sources import Row
 
     settings = job.DescribeSettings(
         TaskSettings(task, parse_pairs("-T", task_options), data, splits),
@@ -104,7 +105,7 @@ def describe(
         paper=bool(_among("--preset", [preset] if preset else [], ["paper"])),
         frames=frames,
         concepts=_among("--concept", concepts, list(STEPS)),
-        parts=_among("--part", parts, get_args(Part)),
+        parts=_among("--part", [Row.part_named(name) or name for name in _names(parts)], get_args(Part)),
         limit=limit,
         allow_missing=allow_missing,
         overwrite=overwrite,
@@ -121,8 +122,12 @@ def describe(
             _show(path, provenance)
 
 
+def _names(given: Sequence[str] | None) -> list[str]:
+    return [name.strip().lower() for value in given or () for name in value.split(",")]
+
+
 def _among(flag: str, given: Sequence[str] | None, known: Sequence[str]) -> list[Any]:
-    names = [name.strip().lower() for value in given or () for name in value.split(",")]
+    names = _names(given)
     for name in names:
         if name not in known:
             raise InputError(f"{flag} takes {', '.join(known)}, not {name!r}.{did_you_mean(name, known)}")

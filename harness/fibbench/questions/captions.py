@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,11 +16,6 @@ from fibbench.terminal import inform, warn
 
 VIDEO_COLUMNS = ("video", "video_id", "clip", "clip_id", "file", "file_name", "path")
 CAPTION_COLUMNS = ("caption", "captions", "sentence", "text", "description")
-_PARTS: Mapping[str, Part] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "validate", "valid", "val", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,11 +48,7 @@ def _first(row: Row, columns: Sequence[str]) -> str:
 
 def _part(row: Row) -> Part:
     column = _first(row, ("part", "split"))
-    if column not in row:
-        return "train"
-    if row[column].lower() not in _PARTS:
-        raise InputError(f"{row.where}: {row[column][:40]!r} is no part. Write train, validation or test.")
-    return _PARTS[row[column].lower()]
+    return row.part(column) if column in row else "train"
 
 
 def _segment(row: Row) -> tuple[float, float] | None:

@@ -14,6 +14,7 @@ from typing import Any
 
 from fibbench.errors import InputError
 from fibbench.sources.text import check_file, parse_json, read_json, read_lines, read_text
+from fibbench.task import Part
 from fibbench.terminal import first_few, warn
 
 Column = str | tuple[str, ...]
@@ -23,6 +24,11 @@ _LINES_SEARCHED_FOR_HEADER = 30
 _LONGEST_HEADER = 100_000
 _MOST_ROWS = 20_000_000
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
+_PARTS: Mapping[str, Part] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "validate", "valid", "val", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
+}
 # "1,234" could be either number, so it is not among these.
 _DECIMAL_COMMA = re.compile(r"-?(\d+,(\d{1,2}|\d{4,})|0,\d+)")
 # A whole cell in quotes. One with both a tab and a line break is two rows that each have a stray quote.
@@ -85,6 +91,17 @@ class Row:
         if not math.isfinite(number):
             raise InputError(f"{self.where}: {column!r} is {text[:80]!r}. Write a plain number, as in 12.5.")
         return number
+
+    def part(self, column: str) -> Part:
+        """The part of a dataset that the cell names. Any other text is an `InputError`."""
+        if part := self.part_named(self[column]):
+            return part
+        raise InputError(f"{self.where}: {self[column][:40]!r} is no part. Write train, validation or test.")
+
+    @staticmethod
+    def part_named(name: str) -> Part | None:
+        """The part that a name such as `Val` or `eval` means, be it a cell's, a folder's or a split's."""
+        return _PARTS.get(name.lower())
 
     def _text(self, value: Any, column: str) -> str:
         if isinstance(value, str):

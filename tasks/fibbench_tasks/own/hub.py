@@ -10,7 +10,7 @@ import xxhash
 
 from fibbench import InputError
 from fibbench.sources import Row, read_table, replacing, video_stem
-from fibbench_tasks.own.items import PARTS, Item, VideoFinder, row_items
+from fibbench_tasks.own.items import Item, VideoFinder, row_items
 from fibbench_tasks.own.spec import Columns, Spec
 
 # Places that only the datasets library can open: on the hub, or inside an archive.
@@ -41,7 +41,7 @@ def _items(spec: Spec, base: Path, find: VideoFinder, store: Path) -> list[Item]
     items: list[Item] = []
     splits = _load(spec.huggingface, spec, base)
     for split, dataset in splits.items():
-        part = PARTS.get(split.lower())
+        part = Row.part_named(split)
         if part is None and len(splits) > 1 and not spec.columns.part:
             raise InputError(
                 f"{spec.huggingface} has a split {split!r}, which is none of train, validation and test. "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -12,12 +12,6 @@ from fibbench import DataNotFoundError, InputError, Part
 from fibbench.sources import Folder, Row, index_folder, read_table
 from fibbench_tasks._entries import as_segment, class_name
 from fibbench_tasks.own.spec import Columns
-
-PARTS: Mapping[str, Part] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "validate", "valid", "val", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
-}
 
 _GAP = re.compile(r"_{3,}")
 _LIST_AS_TEXT = re.compile(r"""\[\s*['"].*['"]\s*\]""", re.DOTALL)
@@ -76,11 +70,7 @@ class VideoFinder:
 def row_items(row: Row, columns: Columns, video: str, path: Path | None, part: Part | None) -> Iterator[Item]:
     """One item, or one for each caption where the cell holds a list."""
     if columns.part:
-        part = PARTS.get(row[columns.part].lower())
-        if part is None:
-            raise InputError(
-                f"{row.where}: {row[columns.part][:40]!r} is no part. Write train, validation or test."
-            )
+        part = row.part(columns.part)
     segment = None
     if columns.start and columns.end and (row.get(columns.start) or row.get(columns.end)):
         segment = as_segment((row.number(columns.start), row.number(columns.end)), row.where)
@@ -124,15 +114,15 @@ def folder_items(root: Path) -> list[Item]:
             f"{root} holds no video. Make one folder for each class, with its videos inside."
         )
     tops = {name.parts[0] for name in names.values() if len(name.parts) > 1}
-    parted = any(top.lower() in ("test", "testing") for top in tops) or all(
-        top.lower() in PARTS for top in tops
-    )
+    parts = {top: Row.part_named(top) for top in tops}
+    # One folder called "eval" or "val" among others may be a class.
+    parted = any(top.lower() in ("test", "testing") for top in tops) or all(parts.values())
     items = []
     for path, name in names.items():
         folders = name.parent.parts
-        if len(folders) < 1 + parted or (parted and folders[0].lower() not in PARTS):
+        if len(folders) < 1 + parted or (parted and not parts[folders[0]]):
             layout = "<train or test>/<class>/<video>" if parted and tops else "<class>/<video>"
             raise InputError(f"{path} is not in a class folder. Move it, so that all videos lie as {layout}.")
-        part = PARTS[folders[0].lower()] if parted else None
+        part = parts[folders[0]] if parted else None
         items.append(Item(str(path), name.as_posix(), path, class_name(folders[parted]), part=part))
     return items
