@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import av
@@ -15,16 +15,21 @@ from av.stream import Discard, Disposition
 from numpy.typing import NDArray
 
 from fibbench.errors import VideoError
+from fibbench.video.resources import MACHINE_LIMITS, check_spare_memory
 
 _MAX_SIDE, _MAX_PIXELS = 8192, 8192 * 4320
 # FFmpeg would render a text file as a video, and follow a playlist to files whose content we do not hash.
 _NOT_VIDEOS = {"tty", "concat", "hls", "dash"}
+# More than any one step of decoding allocates, and the most that FFmpeg ever asks for at once.
+_SPARE_BYTES, _SPARE_BYTES_A_PIXEL, _LARGEST_ALLOCATION = 32 << 20, 24, 2 << 30
 
 
 def check_is_file(path: Path) -> None:
     try:
         status = path.stat()
     except OSError as error:
+        if error.errno in MACHINE_LIMITS:
+            raise
         raise VideoError(path, str(error.strerror).lower()) from error
     if not stat.S_ISREG(status.st_mode):
         raise VideoError(path, "it is not a regular file")
@@ -34,16 +39,39 @@ def check_is_file(path: Path) -> None:
 
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    """Open a file and its main stream. FFmpeg's errors inside the block become `VideoError`.
+
+    A decoder that cannot allocate may report damage, drop frames or say nothing. So neither frames nor errors
+    are believed unless memory is to spare at the end; without it this raises `MemoryError`.
+    """
     check_is_file(path)
-    try:
-        with av.open(
-            f"file:{path}", container_options={"protocol_whitelist": "file"}, metadata_errors="ignore"
-        ) as container:
+    with ExitStack() as opened:
+        stream = None
+        try:
+            options = {"protocol_whitelist": "file"}
+            container = av.open(f"file:{path}", container_options=options, metadata_errors="ignore")
+            opened.enter_context(container)
             if container.format.name in _NOT_VIDEOS:
                 raise VideoError(path, "it is a text file or a playlist")
-            yield container, _main_stream(path, container)
-    except av.FFmpegError as error:
-        raise VideoError(path, f"it is damaged or not a video ({error.strerror})") from error
+            stream = _main_stream(path, container)
+            yield container, stream
+        except av.error.MemoryError as error:
+            check_spare_memory(path, _LARGEST_ALLOCATION)
+            raise VideoError(path, "it is damaged: its header gives an impossible size") from error
+        except av.FFmpegError as error:
+            if error.errno in MACHINE_LIMITS:
+                raise
+            check_spare_memory(path, _spare_bytes(stream))
+            raise VideoError(path, f"it is damaged or not a video ({error.strerror})") from error
+        except VideoError:
+            check_spare_memory(path, _spare_bytes(stream))
+            raise
+        check_spare_memory(path, _spare_bytes(stream))
+
+
+def _spare_bytes(stream: av.VideoStream | None) -> int:
+    pixels = min(stream.width * stream.height, _MAX_PIXELS) if stream else 0
+    return _SPARE_BYTES + _SPARE_BYTES_A_PIXEL * pixels
 
 
 def _main_stream(path: Path, container: InputContainer) -> av.VideoStream:

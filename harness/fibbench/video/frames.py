@@ -33,7 +33,7 @@ def read_frames(
 
     Of the N frames that decode, in display order, they are those at `floor((i + 0.5) * N / count)`, so a
     short clip repeats frames. `segment` keeps the frames with start <= time < end, in seconds from the first.
-    Raises `VideoError` when there is no frame to return.
+    Raises `VideoError` when there is no frame to return, and `MemoryError` when memory runs out.
     """
     try:
         sampling = Sampling(count)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -20,15 +21,32 @@ from typing import Any, Self
 
 from fibbench.errors import RunError, VideoError
 from fibbench.task import Clip
-from fibbench.video.worker import attempt
+from fibbench.video.resources import has_memory_limit
+from fibbench.video.worker import STARTED, attempt, out_of_memory
 
 _MOST_DEFAULT_WORKERS = 16
 _PIPE_BYTES = 1 << 20
+_CRASHES = {getattr(signal, name, None) for name in ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE", "SIGILL")}
 
 
 def default_workers() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, _MOST_DEFAULT_WORKERS)
+
+
+def _cause_of_death(clip: Clip, status: int, started: bool) -> RunError | VideoError:
+    """Blame the file only for a crash while it was read, and if no limit on memory can explain that."""
+    number = -status if status < 0 else status - 128
+    if number == signal.SIGKILL:
+        return out_of_memory(clip, "was killed, most likely because the system ran out of memory,")
+    if not started:
+        limit = " Its memory is limited (ulimit), perhaps too tightly." if has_memory_limit() else ""
+        return RunError(f"A decoder process ended as it started (exit status {status}).{limit}")
+    if number not in _CRASHES:
+        return RunError(f"The decoder was ended (exit status {status}) while it read {clip.path}.")
+    if has_memory_limit():
+        return out_of_memory(clip, "crashed, as it can when it runs out of memory under a limit (ulimit),")
+    return VideoError(clip.path, f"it crashed the decoder (exit status {status})")
 
 
 class _Worker:
@@ -39,24 +57,38 @@ class _Worker:
         self._retired = False
 
     def call(self, timeout: float, function: Callable[..., Any], clip: Clip, *arguments: Any) -> Any:
-        # A process can die for reasons of its own, so a file is blamed only for the second death.
+        """Run `attempt` in the process. A file that hangs or crashes it gives a `VideoError`."""
+        request, failures = pickle.dumps((function, clip, *arguments)), []
+        # A process can die for reasons of its own, so it gets a second try.
         for _ in range(2):
             process = self._process = self._process or self._start()
             assert process.stdin and process.stdout
-            deadline = threading.Timer(timeout, process.kill)
+            started, deadline = False, threading.Timer(timeout, process.kill)
             deadline.start()
             try:
-                process.stdin.write(pickle.dumps((function, clip, *arguments)))
+                process.stdin.write(request)
                 process.stdin.flush()
-                return pickle.load(process.stdout)
+                started = pickle.load(process.stdout) == STARTED
+                answer = pickle.load(process.stdout)
             except (EOFError, OSError, pickle.UnpicklingError):
-                late = process.wait() is not None and deadline.finished.wait(0.2)
+                status = process.wait()
                 self.stop()
-                if late:
+                if deadline.finished.wait(0.2):
                     return VideoError(clip.path, f"it was not read within {timeout:g} s (--decode-timeout)")
+                failures.append(_cause_of_death(clip, status, started))
+                continue
+            except MemoryError as error:
+                self.stop()
+                raise out_of_memory(clip) from error
             finally:
                 deadline.cancel()
-        return VideoError(clip.path, f"it crashed the decoder (exit status {process.returncode})")
+            if isinstance(answer, RunError):
+                raise answer
+            return answer
+        for failure in reversed(failures):
+            if isinstance(failure, RunError):
+                raise failure
+        return failures[-1]
 
     def retire(self) -> None:
         self._retired = True
@@ -106,6 +138,7 @@ class DecoderPool:
     ) -> Iterator[Any]:
         """Yield `function(clip, ...)` for each call in order, or a `VideoError` in its place.
 
+        A failure that is not the file's fault, such as a lack of memory, is raised as a `RunError`.
         `function` is a module-level function. Work starts at once, and stays `ahead` calls in front.
         """
         if not self._workers:

@@ -53,6 +53,8 @@ def _frames(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Vi
     for packet in chain(_packets(container, stream), [None]):
         try:
             yield from decode(packet)
+        except av.error.MemoryError as error:
+            raise MemoryError(f"too little memory is left to decode {container.name}") from error
         except av.FFmpegError:  # like FFmpeg, go on after a packet that does not decode
             continue
 

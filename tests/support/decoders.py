@@ -1,0 +1,17 @@
+"""Stand-ins for the function that a decoder process runs."""
+
+import errno
+import os
+import signal
+
+from support.toys import note
+
+
+def fail(clip):
+    """Fails in the way that the clip's name says."""
+    note(name := clip.path.name)
+    if name.startswith("SIG"):
+        os.kill(os.getpid(), getattr(signal, name))
+    if name.startswith("E"):
+        raise OSError(getattr(errno, name), os.strerror(getattr(errno, name)))
+    raise {"memory": MemoryError, "bug": KeyError}[name]
