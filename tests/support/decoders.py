@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+import time
 
 from support.toys import note
 
@@ -15,3 +16,10 @@ def fail(clip):
     if name.startswith("E"):
         raise OSError(getattr(errno, name), os.strerror(getattr(errno, name)))
     raise {"memory": MemoryError, "bug": KeyError}[name]
+
+
+def wait_for_file(clip):
+    note(f"waiting {os.getpid()}")
+    while not clip.path.exists():
+        time.sleep(0.01)
+    return "read"

@@ -1,7 +1,10 @@
 """What goes wrong on the machine is never blamed on a video."""
 
+import os
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +14,7 @@ from fibbench import Clip, RunError, VideoError, read_frames
 from fibbench.video import frames
 from fibbench.video.pool import DecoderPool
 from support import REPOSITORY, decoders, plain_frames, write_video
-from support.toys import colour_task
+from support.toys import colour_task, events, wait_until
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and /proc")
 
@@ -117,3 +120,29 @@ def test_allow_missing_does_not_hide_it(cli, tmp_path, monkeypatch, error, cause
     task = colour_task(tmp_path / "data", train=2, test=1)
     result = cli("run", "--model", "support.toys:MeanColour", *task, "--workers", 0, "--allow-missing")
     assert result.code == 1 and cause in result.err and not Path("results").exists()
+
+
+def test_time_spent_suspended_does_not_count_against_a_video():
+    script = """
+from pathlib import Path
+from fibbench import Clip
+from fibbench.video.pool import DecoderPool
+from support.decoders import wait_for_file
+with DecoderPool(1, 1.5) as pool:
+    print(*pool.map(wait_for_file, [(Clip(Path("late")),)]))
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as driver:
+        wait_until(lambda: events("waiting"))
+        job = driver.pid, int(events("waiting")[0].split()[1])
+        for signal_number, pause in ((signal.SIGSTOP, 2), (signal.SIGCONT, 0.1)):
+            for process in job:
+                os.kill(process, signal_number)
+            time.sleep(pause)
+        Path("late").touch()
+        assert driver.communicate()[0] == "read\n"
+
+
+def test_a_video_that_takes_too_long_is_still_unreadable():
+    with DecoderPool(1, 0.2) as pool:
+        (late,) = pool.map(decoders.wait_for_file, [(Clip(Path("never")),)])
+    assert "not read within 0.2 s" in late.reason and len(events("waiting")) == 1

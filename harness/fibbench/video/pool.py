@@ -26,12 +26,41 @@ from fibbench.video.worker import STARTED, attempt, out_of_memory
 
 _MOST_DEFAULT_WORKERS = 16
 _PIPE_BYTES = 1 << 20
+_START_SECONDS, _TICK_SECONDS = 600, 0.05
 _CRASHES = {getattr(signal, name, None) for name in ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE", "SIGILL")}
 
 
 def default_workers() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, _MOST_DEFAULT_WORKERS)
+
+
+class _Deadline:
+    """Kills a process after `seconds` of running time.
+
+    Time is counted in ticks, not read from a clock, so a suspended job loses one tick however long it sleeps.
+    """
+
+    def __init__(self, seconds: float, process: subprocess.Popen[bytes]) -> None:
+        self.has_passed = False
+        self._ticks = 0
+        self.restart(seconds)
+        self._cancelled = threading.Event()
+        threading.Thread(target=self._count, args=[process], daemon=True).start()
+
+    def restart(self, seconds: float) -> None:
+        self._ticks_allowed = self._ticks + seconds / _TICK_SECONDS
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def _count(self, process: subprocess.Popen[bytes]) -> None:
+        while self._ticks < self._ticks_allowed:
+            if self._cancelled.wait(_TICK_SECONDS):
+                return
+            self._ticks += 1
+        self.has_passed = True
+        process.kill()
 
 
 def _cause_of_death(clip: Clip, status: int, started: bool) -> RunError | VideoError:
@@ -63,17 +92,19 @@ class _Worker:
         for _ in range(2):
             process = self._process = self._process or self._start()
             assert process.stdin and process.stdout
-            started, deadline = False, threading.Timer(timeout, process.kill)
-            deadline.start()
+            started, deadline = False, _Deadline(_START_SECONDS, process)
             try:
                 process.stdin.write(request)
                 process.stdin.flush()
                 started = pickle.load(process.stdout) == STARTED
+                deadline.restart(timeout)
                 answer = pickle.load(process.stdout)
             except (EOFError, OSError, pickle.UnpicklingError):
                 status = process.wait()
                 self.stop()
-                if deadline.finished.wait(0.2):
+                if deadline.has_passed and not started:
+                    raise RunError(f"A decoder did not start within {_START_SECONDS} s.") from None
+                if deadline.has_passed:
                     return VideoError(clip.path, f"it was not read within {timeout:g} s (--decode-timeout)")
                 failures.append(_cause_of_death(clip, status, started))
                 continue
