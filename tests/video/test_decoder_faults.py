@@ -146,3 +146,22 @@ def test_a_video_that_takes_too_long_is_still_unreadable():
     with DecoderPool(1, 0.2) as pool:
         (late,) = pool.map(decoders.wait_for_file, [(Clip(Path("never")),)])
     assert "not read within 0.2 s" in late.reason and len(events("waiting")) == 1
+
+
+@linux_only
+def test_decoders_start_when_linux_refuses_a_wide_pipe(monkeypatch):
+    """As it does to a user who is not root, past `fs.pipe-user-pages-soft`."""
+    import fcntl
+
+    real, refused = fcntl.fcntl, []
+
+    def refuse(file, command, *arguments):
+        if command != fcntl.F_SETPIPE_SZ:
+            return real(file, command, *arguments)
+        refused.append(file)
+        raise PermissionError
+
+    monkeypatch.setattr(fcntl, "fcntl", refuse)
+    with DecoderPool(1, 60) as pool:
+        assert list(pool.map(decoders.wait_for_file, [(Clip(Path()),)])) == ["read"]
+    assert refused

@@ -135,14 +135,23 @@ class _Worker:
     def _start(self) -> subprocess.Popen[bytes]:
         if self._retired:
             raise RunError("The decoders have been shut down.")
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "fibbench.video.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
-            pipesize=_PIPE_BYTES,
-            start_new_session=True,  # Ctrl-C is for the driver, which then ends its decoders
-        )
+        try:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "fibbench.video.worker"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,  # Ctrl-C is for the driver, which then ends its decoders
+            )
+        except OSError as error:
+            raise RunError(f"A decoder cannot be started: {error.strerror}. Try fewer --workers.") from error
+        if sys.platform == "linux" and process.stdout:
+            import fcntl
+
+            # A wide pipe moves frames faster. Linux refuses one past the user's quota of pipe memory.
+            with suppress(OSError):
+                fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        return process
 
 
 class DecoderPool:
