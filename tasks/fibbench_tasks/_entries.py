@@ -100,12 +100,17 @@ def check_fields(item: Any, fields: dict[str, Any], where: str) -> None:
             )
 
 
+def opening(path: Path) -> str:
+    """The start of a list, in lower case. It tells the list's form, which its name does not."""
+    if not path.is_file():
+        return ""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(2000).lstrip().lower()
+
+
 def is_info_table(path: Path) -> bool:
     """Whether this is one of the UTD authors' `<split>_info.csv` files, perhaps under another name."""
-    if path.name.lower().endswith("_info.csv"):
-        return True
-    with path.open("rb") as file:
-        return b"full_path" in file.readline(1000)
+    return path.name.lower().endswith("_info.csv") or "full_path" in opening(path)
 
 
 def read_info_table(path: Path, *, captioned: bool, as_paragraph: bool) -> list[Entry]:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -40,6 +42,8 @@ class Lists:
     """The sizes of its published editions."""
     cut_down: tuple[str, ...] = ()
     """Lists of what someone's copy happened to hold. They are read only where none of `names` is found."""
+    partial: Mapping[str, str] = field(default_factory=dict)
+    """Lists that are published with a part left out, each with its warning. Any longer list wins over them."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class _Listing:
     classes: Sequence[str] = field(compare=False)
     class_texts: Mapping[str, str] = field(compare=False)
     content: Counter[Any]
+    notes: Sequence[str] = field(default=(), compare=False)
 
 
 class ListedDataset:
@@ -100,7 +105,7 @@ class ListedDataset:
             )
         folder, lists = index_folder(data), self.test if part == "test" else self.train
         listing = self._find_listing(folder, lists, part)
-        entries, notes = list(dict.fromkeys(listing.entries)), []
+        entries, notes = list(dict.fromkeys(listing.entries)), list(listing.notes)
         if repeats := len(listing.entries) - len(entries):
             notes.append(f"{repeats:,} rows of the {part} list repeat an earlier row, and count once.")
         labels = {entry.label for entry in entries}
@@ -132,15 +137,23 @@ class ListedDataset:
                 seen[entry.id] += 1
 
     def _find_listing(self, folder: Folder, lists: Lists, part: Part) -> _Listing:
-        return folder.read_list(
-            lists.names if folder.find_files(*lists.names) else lists.names + lists.cut_down,
-            lambda path: self._read_listing(folder, path, part),
-            option=f"{part}_list",
-            chosen=self.chosen[part],
-        )
+        read = cache(lambda path: self._read_listing(folder, path, part))
+
+        def find(names: tuple[str, ...], otherwise: tuple[str, ...] = ()) -> _Listing:
+            names = names if folder.find_files(*names) else names + otherwise
+            return folder.read_list(names, read, option=f"{part}_list", chosen=self.chosen[part])
+
+        every_name = (*lists.names, *lists.partial)
+        found = tuple(name for name in lists.partial if folder.find_files(name))
+        if self.chosen[part] or not found or len((partial := find(found)).entries) in lists.sizes:
+            return find(every_name, lists.cut_down)
+        with suppress(DataNotFoundError):
+            if len((other := find(lists.names, lists.cut_down)).entries) >= len(partial.entries):
+                return other
+        return replace(find(every_name), notes=[*partial.notes, *(lists.partial[name] for name in found)])
 
     def _read_listing(self, folder: Folder, path: Path, part: Part) -> _Listing:
-        from_utd = path.is_file() and is_info_table(path)
+        from_utd = is_info_table(path)
         captioned = self.facts.kind == "retrieval"
         texts = {} if captioned else self._find_classes(folder, from_utd)
         if from_utd:

@@ -5,17 +5,19 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
-from fibbench.sources import Folder, download, download_archive, read_lines, read_table
-from fibbench_tasks._entries import Entry, class_name, read_path_list
+from fibbench.sources import Folder, download, download_archive, index_folder, read_lines, read_table
+from fibbench_tasks._entries import Entry, class_name, opening, read_path_list
 from fibbench_tasks._listed import Lists, OpenDataset, WithUtdSplits
 
 CVDF_URL = "https://s3.amazonaws.com/kinetics"
 
 # A YouTube id may itself hold underscores and digits, so a name is taken apart from the right.
 _TIMES = re.compile(r"_\d{6}_\d{6}$")
+_TABLE_HEADER = re.compile(r"youtube[\W_]*id")
 _REPLACEMENTS = "replacement_for_corrupted_k400"
 
 
@@ -25,7 +27,7 @@ def _facts(number: int, size: str) -> TaskFacts:
         f"k{number}",
         f"Kinetics-{number}, validation: {size} clips of {number} actions.",
         "`fibbench data fetch` downloads the validation list and videos. The training set, for protocols "
-        "that train, is at https://github.com/cvdfoundation/kinetics-dataset: add train.csv and its videos "
+        "that train, is at https://github.com/cvdfoundation/kinetics-dataset: add its list and its videos "
         "(<youtube id>_<start>_<end>.mp4) to the same folder.",
     )
 
@@ -40,14 +42,34 @@ def _train_lists(number: int) -> Lists:
     return Lists(names, cut_down=("train.txt", f"kinetics{number}_train_list_videos.txt"))
 
 
+def _with_incomplete_csv(lists: Lists, word: str) -> Lists:
+    """CVDF's read-me marks its val.csv and train.csv of Kinetics-600 as incomplete."""
+    name = f"{word}.csv"
+    warning = f"{name} may be the list that CVDF marks incomplete. CVDF's whole list is {word}.txt."
+    return replace(lists, names=tuple(n for n in lists.names if n != name), partial={name: warning})
+
+
 class _Kinetics(OpenDataset):
     edition: str
     """CVDF's name for it."""
 
     def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
-        if path.suffix.lower() == ".txt":
-            lines = read_path_list(path)
-            return [Entry(stem, self.class_at(index, classes, where)) for where, _, stem, index in lines]
+        if _TABLE_HEADER.search(opening(path)) or path.suffix.lower() in (".parquet", ".pq", ".xlsx"):
+            return self._read_table(path)
+        return self._read_paths(path, classes)
+
+    def _read_paths(self, path: Path, classes: Sequence[str]) -> list[Entry]:
+        entries = []
+        for where, _, stem, index in read_path_list(path):
+            if re.search(r"[\s,;]", stem):
+                raise InputError(
+                    f"{where}: expected <file> <class index>, <class>/<file>, or a table whose header is "
+                    "label,youtube_id,time_start,time_end. Check that it is the right file."
+                )
+            entries.append(Entry(stem, self.class_at(index, classes, where)))
+        return entries
+
+    def _read_table(self, path: Path) -> list[Entry]:
         entries = []
         for row in read_table(path, ["label", "youtube_id", "time_start", "time_end"]):
             if row["youtube_id"].startswith(("#", "=")):
@@ -101,11 +123,15 @@ class K400(_Kinetics):
 
 class K600(_Kinetics):
     facts = _facts(600, "28,267")
-    test = _test_lists(600, 28267, 30000)
-    train = _train_lists(600)
+    test = _with_incomplete_csv(_test_lists(600, 28267, 30000), "val")
+    train = _with_incomplete_csv(_train_lists(600), "train")
     class_files = ("label_map_k600.txt",)
     most_classes = 600
     edition = "600"
+
+    def fetch_lists(self, data: Path) -> None:
+        if not index_folder(data).find_files(*self.test.cut_down):
+            download(f"{CVDF_URL}/600/annotations/val.txt", data / "annotations" / "val.txt")
 
 
 class K700(_Kinetics):

@@ -20,6 +20,9 @@ _LINE = re.compile(
 )
 _SEPARATOR = re.compile(r"[,;\t]")
 _CLIP_NUMBER = re.compile(r"_\d+(\.0)?$")
+_UTD_SUBSET = {
+    "train_subset_info.csv": "The training list is the UTD authors' subset, not the whole training set."
+}
 
 
 class _InClassFolders(ListedDataset):
@@ -50,7 +53,7 @@ class Mit(_InClassFolders):
         "validation/<class>/<file>.mp4, and trainingSet.csv and training/ for protocols that train.",
     )
     test = Lists(("validationSet.csv", "val_split.txt", "val_info.csv"), sizes=(30500,))
-    train = Lists(("trainingSet.csv", "train_split.txt", "train_info.csv"))
+    train = Lists(("trainingSet.csv", "train_split.txt", "train_info.csv"), partial=_UTD_SUBSET)
     class_files = ("moments_categories.txt", "category_momentsv2.txt")
     most_classes = 339
 
@@ -104,7 +107,7 @@ class Smit(_InClassFolders):
         "https://drive.google.com/drive/folders/1Ks597ykP3of-lsIcIsrL0SHHt7Ke64Wt",
     )
     test = Lists(("test_info.csv",))
-    train = Lists(("train_info.csv",))
+    train = Lists(("train_info.csv",), partial=_UTD_SUBSET)
 
 
 class MitUtd(WithUtdSplits, Mit, key="MiT_val"):

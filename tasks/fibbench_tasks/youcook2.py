@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fibbench import Part, TaskFacts
 from fibbench.sources import download_archive, read_json, read_table
-from fibbench_tasks._entries import Entry, as_segment, check_fields
+from fibbench_tasks._entries import Entry, as_segment, check_fields, opening
 from fibbench_tasks._listed import Lists, OpenDataset, WithUtdSplits
 
 LISTS_URL = "http://youcook2.eecs.umich.edu/static/YouCookII/youcookii_annotations_trainval.tar.gz"
@@ -29,7 +29,7 @@ class YouCook2(OpenDataset):
     train = Lists((_ANNOTATIONS, "train_info.csv"), sizes=(10337,))
 
     def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
-        if path.suffix.lower() != ".json":
+        if not opening(path).startswith("{"):
             return _read_mil_nce(path)
         content = read_json(path)
         check_fields(content, {"database": dict}, str(path))

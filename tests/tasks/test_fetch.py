@@ -88,6 +88,21 @@ def test_kinetics_resumes_between_archives_and_prefers_replacements(cli, server,
     assert [sample.clip.path.read_bytes() for sample in samples] == [b"mended", b"second"]
 
 
+@pytest.mark.parametrize("has_incomplete_list", [False, True])
+def test_k600_gets_the_whole_list(cli, server, tmp_path, has_incomplete_list):
+    incomplete = "label,youtube_id,time_start,time_end\nx,a,0,10\n"
+    server.files |= {
+        "cvdf/600/annotations/val.csv": incomplete.encode(),
+        "cvdf/600/annotations/val.txt": f"{incomplete}x,b,0,10\n".encode(),
+        "cvdf/600/val/k600_val_path.txt": f"{server.url}/x (y's).tar.gz\n".encode(),
+        "x (y's).tar.gz": tar_of({f"./{key}_000000_000010.mp4": b"video" for key in "ab"}),
+    }
+    if has_incomplete_list:
+        layouts.write(tmp_path, {"datasets/k600/annotations/val.csv": incomplete})
+    result = cli("data", "fetch", "k600", "--json").json
+    assert (result["samples"], result["missing"]) == (2, 0)
+
+
 def test_didemo_counts_a_video_that_the_server_lacks_and_asks_again(cli, server):
     rows = json.dumps([{"video": f"u@N0_{n}_s.mov", "description": "text"} for n in (1, 2)]).encode()
     server.files |= dict.fromkeys(["lists/test_data.json", "lists/train_data.json"], rows)
