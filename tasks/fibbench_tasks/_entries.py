@@ -30,6 +30,8 @@ class Entry:
     """The video's name, where the list gives one apart from the id."""
     folder: str = field(default="", compare=False)
     label_text: str = field(default="", compare=False)
+    index: int | None = field(default=None, compare=False)
+    """The class index that the list gives, to be checked against the label."""
 
 
 def split_path(text: str) -> tuple[str, str]:

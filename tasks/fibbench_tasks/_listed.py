@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -18,13 +19,20 @@ from fibbench.sources import (
     first_few,
     index_folder,
     inform,
-    read_table,
+)
+from fibbench_tasks._classes import (
+    ClassFile,
+    contradicted_indices,
+    misfiled_videos,
+    read_class_lines,
+    read_utd_classes,
+    with_labels_spelled_as,
 )
 from fibbench_tasks._entries import (
     Entry,
     check_spellings,
-    class_name,
     is_info_table,
+    opening,
     read_info_table,
     without_borrowed_files,
 )
@@ -43,7 +51,7 @@ class Lists:
     cut_down: tuple[str, ...] = ()
     """Lists of what someone's copy happened to hold. They are read only where none of `names` is found."""
     partial: Mapping[str, str] = field(default_factory=dict)
-    """Lists that are published with a part left out, each with its warning. Any longer list wins over them."""
+    """Lists published with a part left out, each with its warning. Any longer list wins over them."""
 
 
 @dataclass(frozen=True)
@@ -81,12 +89,12 @@ class ListedDataset:
         self.videos = videos
         self.prefer = prefer
 
-    def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
-        """Read a list in one of the dataset's own forms. `classes` is empty where no class file is found."""
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
+        """Read a list in one of the dataset's own forms. `classes` are the class file's, by index, if any."""
         raise InputError(f"{path} is not in the form of the UTD authors' *_info.csv, the only one known.")
 
-    def read_classes(self, path: Path) -> list[str]:
-        raise InputError(f"{path} is no class file of {self.facts.dataset}. Leave out -T class_list.")
+    def read_classes(self, path: Path) -> ClassFile:
+        return ClassFile.of(read_class_lines(path))
 
     def class_text(self, name: str) -> str:
         """The wording for prompts; empty where cutting the name into words will do."""
@@ -118,6 +126,11 @@ class ListedDataset:
         paths = without_borrowed_files(
             [entry.file or entry.id for entry in entries], self.find_videos(videos, entries)
         )
+        if misfiled := misfiled_videos(entries, paths, listing.classes):
+            notes.append(
+                f"{len(misfiled):,} {part} videos lie in the folder of another class than the list gives "
+                f"them: {first_few(misfiled)}. The list is followed; check it and its class file."
+            )
         samples = list(self._samples(entries, paths, part))
         return Partition(samples, listing.classes, listing.class_texts, lists.sizes, notes)
 
@@ -155,20 +168,15 @@ class ListedDataset:
     def _read_listing(self, folder: Folder, path: Path, part: Part) -> _Listing:
         from_utd = is_info_table(path)
         captioned = self.facts.kind == "retrieval"
-        texts = {} if captioned else self._find_classes(folder, from_utd)
+        class_file = ClassFile() if captioned else self._find_classes(folder, from_utd)
+        texts = dict(class_file.texts)
         if from_utd:
             entries = read_info_table(path, captioned=captioned, as_paragraph=self.paragraphs)
         else:
-            entries = self.read(path, part, list(texts))
+            entries = self.read(path, part, class_file.by_index)
         if not entries:
             raise InputError(f"{path} lists no {part} video. Check that it is the right file.")
-        spellings = {name.casefold(): name for name in texts}
-        entries = [
-            replace(entry, label=spellings[entry.label.casefold()])
-            if entry.label not in texts and entry.label.casefold() in spellings
-            else entry
-            for entry in entries
-        ]
+        entries = with_labels_spelled_as(entries, texts)
         labels = {entry.label: entry.label_text for entry in entries if entry.label}
         check_spellings(dict.fromkeys(labels, str(path)))
         if texts and (unknown := [label for label in labels if label not in texts]):
@@ -184,30 +192,38 @@ class ListedDataset:
         classes = list(texts) or sorted(labels, key=str.casefold)
         wording = {name: labels.get(name) or texts.get(name) or self.class_text(name) for name in classes}
         content = Counter((e.id.casefold(), e.label, e.captions, e.segment) for e in entries)
-        return _Listing(entries, classes, {name: text for name, text in wording.items() if text}, content)
+        notes = []
+        if contradicted := contradicted_indices(entries, class_file.by_index):
+            notes.append(
+                f"{len(contradicted):,} class indices in {path.name} contradict their class folders, as "
+                f"{contradicted[0].index} for {contradicted[0].label} does. The folders give the classes."
+            )
+        return _Listing(
+            entries, classes, {name: text for name, text in wording.items() if text}, content, notes
+        )
 
-    def _find_classes(self, folder: Folder, from_utd: bool) -> dict[str, str]:
-        """The class file's names, in order, with any wording. It is needed only by lists of indices."""
+    def _find_classes(self, folder: Folder, from_utd: bool) -> ClassFile:
+        """The class file, or an empty one. It is needed only by lists of indices."""
         names = (_UTD_CLASS_FILE,) if from_utd else self.class_files
         if not (self.class_list or folder.find_files(*names)):
-            return {}
-        return dict(folder.read_list(names, self._read_classes, option="class_list", chosen=self.class_list))
+            return ClassFile()
+        return folder.read_list(names, self._read_classes, option="class_list", chosen=self.class_list)
 
-    def _read_classes(self, path: Path) -> list[tuple[str, str]]:
-        if path.name.lower() == _UTD_CLASS_FILE:
-            classes = [(row["class_name"], row.get("class_text")) for row in read_table(path, ["class_name"])]
-        else:
-            classes = [(name, "") for name in self.read_classes(path)]
-        if not classes:
+    def _read_classes(self, path: Path) -> ClassFile:
+        utd_column = r"class[\W_]*" + ("name" if path.name.lower() == _UTD_CLASS_FILE else "text")
+        class_file = (
+            read_utd_classes(path) if re.search(utd_column, opening(path)) else self.read_classes(path)
+        )
+        if not class_file.texts:
             raise InputError(f"{path} names no class. Delete it, or get a new copy.")
-        if len(classes) > self.most_classes:
+        if (count := len(class_file.texts)) > self.most_classes:
             raise InputError(
-                f"{path} has {len(classes)} classes; {self.facts.dataset} has at most {self.most_classes}. "
+                f"{path} has {count} classes; {self.facts.dataset} has at most {self.most_classes}. "
                 "Delete any title or header in it, or choose another with -T class_list=FILE."
             )
-        return [(class_name(name), text) for name, text in classes]
+        return class_file
 
-    def class_at(self, index: int | None, classes: Sequence[str], where: str, first: int = 0) -> str:
+    def class_at(self, index: int | None, classes: Mapping[int, str], where: str) -> str:
         """The class that a list's index stands for."""
         if index is None:
             raise InputError(f"{where}: no class is given. A line reads <class>/<file>, or <file> <index>.")
@@ -216,11 +232,11 @@ class ListedDataset:
                 f"{where}: the class is a number, and no {' or '.join(self.class_files)} is found. "
                 "Put it beside the list, or name it with -T class_list=FILE."
             )
-        if not 0 <= index - first < len(classes):
+        if index not in classes:
             raise InputError(
                 f"{where}: the class file has no class {index}. Check that both are of one edition."
             )
-        return classes[index - first]
+        return classes[index]
 
 
 class OpenDataset(ListedDataset):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
@@ -25,7 +25,7 @@ class ActivityNet(ListedDataset):
     train = Lists(("train.json", "train_info.csv"))
     paragraphs = True
 
-    def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
         """Sentences stay in the file's order, as in published results, even where they are out of time."""
         videos = read_json(path)
         if not isinstance(videos, dict):

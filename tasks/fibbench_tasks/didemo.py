@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fibbench import Part, RunError, TaskFacts
@@ -33,7 +33,7 @@ class Didemo(OpenDataset):
     paragraphs = True
     skips_failed_videos = True
 
-    def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
         sentences = defaultdict(list)
         for row in read_table(path, ["video", "description"]):
             sentences[row["video"]].append(row.get("description"))

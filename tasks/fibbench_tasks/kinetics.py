@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
 from fibbench.sources import Folder, download, download_archive, index_folder, read_lines, read_table
+from fibbench_tasks._classes import classes_of_folders, contradicted_indices
 from fibbench_tasks._entries import Entry, class_name, opening, read_path_list
 from fibbench_tasks._listed import Lists, OpenDataset, WithUtdSplits
 
@@ -53,21 +54,44 @@ class _Kinetics(OpenDataset):
     edition: str
     """CVDF's name for it."""
 
-    def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
         if _TABLE_HEADER.search(opening(path)) or path.suffix.lower() in (".parquet", ".pq", ".xlsx"):
             return self._read_table(path)
         return self._read_paths(path, classes)
 
-    def _read_paths(self, path: Path, classes: Sequence[str]) -> list[Entry]:
+    def _read_paths(self, path: Path, classes: Mapping[int, str]) -> list[Entry]:
+        """The class is the folder's where that is named after one, and else the index's."""
+        lines = list(read_path_list(path))
+        folders = {folder for _, folder, _, _ in lines}
+        labels = classes_of_folders(folders, classes.values() or self._classes_named_by(folders))
         entries = []
-        for where, _, stem, index in read_path_list(path):
-            if re.search(r"[\s,;]", stem):
+        for where, folder, stem, index in lines:
+            if re.search(r"[,;\t]|\.\w+ ", stem):
                 raise InputError(
                     f"{where}: expected <file> <class index>, <class>/<file>, or a table whose header is "
                     "label,youtube_id,time_start,time_end. Check that it is the right file."
                 )
-            entries.append(Entry(stem, self.class_at(index, classes, where)))
+            if folder and index is None and folder not in labels:
+                raise InputError(
+                    f"{where}: no class index is given, and {folder!r} is no known class. Put the right "
+                    f"{self.class_files[0]} beside the list, or name it with -T class_list=FILE."
+                )
+            entries.append(
+                Entry(stem, labels.get(folder) or self.class_at(index, classes, where), index=index)
+            )
+        if (others := folders - labels.keys()) and (contradicted := contradicted_indices(entries, classes)):
+            raise InputError(
+                f"{path}: the indices contradict the class folders, as {contradicted[0].index} for "
+                f"{contradicted[0].label} does, so the classes in the folder {min(others)!r} are not known. "
+                "Name the class file that the list was made with, as -T class_list=FILE."
+            )
         return entries
+
+    def _classes_named_by(self, folders: set[str]) -> list[str]:
+        """Folders are taken for classes if there is one for each. No class has a digit in its name."""
+        if len(folders) != self.most_classes or any(re.search(r"\d", name) for name in folders):
+            return []
+        return [name.replace("_", " ") for name in folders]
 
     def _read_table(self, path: Path) -> list[Entry]:
         entries = []
@@ -79,9 +103,6 @@ class _Kinetics(OpenDataset):
             start, end = int(row.number("time_start")), int(row.number("time_end"))
             entries.append(Entry(f"{row['youtube_id']}_{start:06d}_{end:06d}", class_name(row["label"])))
         return entries
-
-    def read_classes(self, path: Path) -> list[str]:
-        return [line for _, line in read_lines(path)]
 
     def class_text(self, name: str) -> str:
         return name

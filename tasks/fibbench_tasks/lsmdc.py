@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
@@ -31,7 +31,7 @@ class Lsmdc(ListedDataset):
     )
     train = Lists(("LSMDC16_annos_training.csv", "train_info.csv"))
 
-    def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
         """Tab-separated, with no header and no quoting. The clips are already cut, so the times go unused."""
         entries = []
         for number, line in read_lines(path):

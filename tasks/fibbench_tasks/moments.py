@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from fibbench import InputError, Part, Partition, TaskFacts
 from fibbench.sources import Folder, read_lines
+from fibbench_tasks._classes import ClassFile
 from fibbench_tasks._entries import Entry, class_name, split_path
 from fibbench_tasks._listed import ListedDataset, Lists, WithUtdSplits
 
@@ -18,7 +19,6 @@ _LINE = re.compile(
     r'"?(?P<path>.+?\.[A-Za-z]\w{1,3})"?'
     r'(?:\s*[,;\t][\s"]*(?P<label>[A-Za-z][^,;\t"]*)"?(?:[,;\t].*)?|[\s,;]+(?P<index>\d+))?'
 )
-_SEPARATOR = re.compile(r"[,;\t]")
 _CLIP_NUMBER = re.compile(r"_\d+(\.0)?$")
 _UTD_SUBSET = {
     "train_subset_info.csv": "The training list is the UTD authors' subset, not the whole training set."
@@ -57,7 +57,7 @@ class Mit(_InClassFolders):
     class_files = ("moments_categories.txt", "category_momentsv2.txt")
     most_classes = 339
 
-    def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
         """The class is the label, or else the folder: the class files differ in order, so no index is."""
         entries, indices = [], dict[str, str | None]()
         for number, line in read_lines(path):
@@ -75,11 +75,14 @@ class Mit(_InClassFolders):
                     f"{path}, line {number}: the folder {folder!r} has two class indices, so it is no class. "
                     "Use a list whose paths are <class>/<file>.mp4."
                 )
-            entries.append(Entry(stem, label, file=stem, folder=folder))
+            index = int(match["index"]) if match["index"] else None
+            entries.append(Entry(stem, label, file=stem, folder=folder, index=index))
         return entries
 
-    def read_classes(self, path: Path) -> list[str]:
-        return sorted(name for _, line in read_lines(path) if (name := _SEPARATOR.split(line)[0].strip('" ')))
+    def read_classes(self, path: Path) -> ClassFile:
+        """Sorted by name, so that the class files of one edition agree."""
+        class_file = super().read_classes(path)
+        return replace(class_file, texts=sorted(class_file.texts))
 
     def class_text(self, name: str) -> str:
         return name.replace("+", " ")

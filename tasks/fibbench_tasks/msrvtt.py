@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from fibbench import DataNotFoundError, InputError, Part, TaskFacts
@@ -28,7 +28,7 @@ class Msrvtt(OpenDataset):
     test = Lists(("MSRVTT_JSFUSION_test.csv", "msrvtt_ret_test1k.json", "test_info.csv"), sizes=(1000,))
     train = Lists(("MSRVTT_train.9k.csv", "msrvtt_ret_train9k.json", "train_info.csv"))
 
-    def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
         captions: dict[str, list[str]] = defaultdict(list)
         # `vid_key` (msr<N>) is no file's name.
         columns = [("video_id", "video"), ("sentence", "caption")]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
 from fibbench.sources import read_json, read_table
-from fibbench_tasks._entries import Entry
+from fibbench_tasks._classes import ClassFile
+from fibbench_tasks._entries import Entry, class_name, opening
 from fibbench_tasks._listed import ListedDataset, Lists, WithUtdSplits
 
 
@@ -30,18 +31,22 @@ class Ssv2(ListedDataset):
     class_files = ("labels.json", "something-something-v2-labels.json")
     most_classes = 174
 
-    def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
         # `label` is the filled-in caption. The class is the template without its brackets.
         return [
             Entry(row["id"], row["template"].replace("[", "").replace("]", ""))
             for row in read_table(path, ["id", "template"])
         ]
 
-    def read_classes(self, path: Path) -> list[str]:
+    def read_classes(self, path: Path) -> ClassFile:
+        if not opening(path).startswith(("{", "[")):
+            return super().read_classes(path)
         indices = read_json(path)
         if not (isinstance(indices, dict) and all(str(index).isdecimal() for index in indices.values())):
             raise InputError(f"{path} does not map class names to indices. Check that it is the right file.")
-        return sorted(indices, key=lambda name: int(indices[name]))
+        return ClassFile(
+            [(class_name(name), "") for name in sorted(indices, key=lambda name: int(indices[name]))]
+        )
 
     def class_text(self, name: str) -> str:
         return name[0].lower() + name[1:]

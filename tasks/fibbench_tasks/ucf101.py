@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
-from fibbench.sources import download_archive, read_lines
+from fibbench.sources import download_archive
+from fibbench_tasks._classes import ClassFile, read_class_lines
 from fibbench_tasks._entries import Entry, read_path_list
 from fibbench_tasks._listed import Lists, OpenDataset, WithUtdSplits
 
@@ -19,7 +20,6 @@ VIDEOS_URL = "https://storage.googleapis.com/thumos14_files/UCF101_videos.zip"
 VIDEOS_SHA256 = "dabf56f573cd19c79e096563529fec8126a2a34e18e10c72eb621dd687532b0d"
 
 _CLIP = re.compile(r"(v_([A-Za-z]+)_g\d+)_c\d+")
-_CLASS_LINE = re.compile(r"(\d+)[\s,;]+(\S+)")
 
 
 class Ucf101(OpenDataset):
@@ -37,7 +37,7 @@ class Ucf101(OpenDataset):
     class_files = ("classInd.txt",)
     most_classes = 101
 
-    def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
         entries = []
         for where, folder, stem, index in read_path_list(path):
             if not stem.lower().startswith("v_") or " " in stem:
@@ -45,24 +45,17 @@ class Ucf101(OpenDataset):
                     f"{where}: expected <Class>/v_<Class>_g01_c01.avi. Correct or delete the line."
                 )
             # The folder, not the file's name: HandstandPushups holds files named v_HandStandPushups.
-            label = folder or self.class_at(index, classes, where, first=1)
+            label = folder or self.class_at(index, classes, where)
             if (match := _CLIP.fullmatch(stem)) and match[2].casefold() != label.casefold():
                 raise InputError(
                     f"{where}: the class of {stem} would be {label}. "
-                    "A line reads <Class>/<file>, or <file> <index> with indices from 1."
+                    "A line reads <Class>/<file>, or <file> <index> with the indices of classInd.txt."
                 )
-            entries.append(Entry(stem, label))
+            entries.append(Entry(stem, label, index=index))
         return entries
 
-    def read_classes(self, path: Path) -> list[str]:
-        numbered = []
-        for number, line in read_lines(path):
-            if not (match := _CLASS_LINE.fullmatch(line)):
-                raise InputError(
-                    f"{path}, line {number}: expected <index> <Class>. Correct or delete the line."
-                )
-            numbered.append((int(match[1]), match[2]))
-        return [name for _, name in sorted(numbered)]
+    def read_classes(self, path: Path) -> ClassFile:
+        return ClassFile.of(read_class_lines(path, first_index=1))
 
     def group(self, entry: Entry) -> str:
         """The clips of one class and group number were cut from one video."""

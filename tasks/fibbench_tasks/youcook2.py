@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from fibbench import Part, TaskFacts
@@ -28,7 +28,7 @@ class YouCook2(OpenDataset):
     test = Lists((_ANNOTATIONS, "val_info.csv"), sizes=(3492,), cut_down=("validation_youcook.csv",))
     train = Lists((_ANNOTATIONS, "train_info.csv"), sizes=(10337,))
 
-    def read(self, path: Path, part: Part, classes: Sequence[str]) -> list[Entry]:
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
         if not opening(path).startswith("{"):
             return _read_mil_nce(path)
         content = read_json(path)

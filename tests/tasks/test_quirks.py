@@ -273,7 +273,10 @@ def test_mit_reads_a_list_and_a_class_file_that_were_saved_again(tmp_path, line)
         ),
         (
             "k400",
-            {"val.txt": "a.mp4 1", "label_map_k400.txt": "label\n" + "\n".join(f"c{n}" for n in range(400))},
+            {
+                "val.txt": "a.mp4 1",
+                "label_map_k400.txt": "Kinetics\n" + "\n".join(f"c{n}" for n in range(400)),
+            },
             "401 classes; k400 has at most 400",
         ),
         ("lsmdc", {"LSMDC16_challenge_1000_publictect.csv": "id\ta\tb\tc\td\ttext"}, "'id' is no clip id"),

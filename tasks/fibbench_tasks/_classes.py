@@ -1,0 +1,132 @@
+"""Class files, and what a list's indices and folders say of a video's class."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from fibbench import InputError
+from fibbench.sources import first_few, read_lines, read_table
+from fibbench_tasks._entries import Entry, class_name
+
+_SEPARATORS = "\t,;|"
+_INDEX_THEN_NAME = re.compile(r"(\d+)[:.]?\s+(.+)")
+_NAME_THEN_INDEX = re.compile(r"(.+?):?\s+(\d+)")
+_HEADER_WORD = re.compile(r"(class|label|category|action)?(id|idx|index|name)?")
+
+
+@dataclass(frozen=True)
+class ClassFile:
+    """Two class files agree when they give the same classes in the same order."""
+
+    texts: Sequence[tuple[str, str]] = ()
+    """Each class's name, and its wording if the file has one."""
+    by_index: Mapping[int, str] = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def of(cls, by_index: Mapping[int, str]) -> ClassFile:
+        return cls([(by_index[index], "") for index in sorted(by_index)], by_index)
+
+
+def read_utd_classes(path: Path) -> ClassFile:
+    """Read the UTD authors' `classes.csv`, whose rows are in the order of the classes."""
+    rows = read_table(path, ["class_name"])
+    texts = [(class_name(row["class_name"]), row.get("class_text")) for row in rows]
+    column = next((name for name in ("id", "index") if rows and name in rows[0]), None)
+    indices = [int(row.number(column)) for row in rows] if column else range(len(rows))
+    return ClassFile(texts, {index: name for index, (name, _) in zip(indices, texts, strict=True)})
+
+
+def read_class_lines(path: Path, *, first_index: int = 0) -> dict[int, str]:
+    """Read one class a line, by index: a name alone, or with its index before or after it.
+
+    A header and what stands above it are skipped. Names alone are numbered from `first_index`.
+    """
+    rows = [(number, cells) for number, line in read_lines(path) if (cells := _cells(line))]
+    headers = [place for place, (_, cells) in enumerate(rows[:5], 1) if _is_header(cells)]
+    rows = rows[max(headers, default=0) :]
+    if all(len(cells) == 1 for _, cells in rows):
+        rows = [(number, [str(index), *cells]) for index, (number, cells) in enumerate(rows, first_index)]
+    by_index: dict[int, str] = {}
+    for number, cells in rows:
+        indices = {int(cell) for cell in cells if cell.isdecimal()}
+        names = [class_name(cell) for cell in cells if not cell.isdecimal()]
+        if len(indices) != 1 or len(names) != 1:
+            raise InputError(
+                f"{path}, line {number}: expected one class and one index. Either every line has an "
+                "index, or none has. Correct or delete the line."
+            )
+        if (index := indices.pop()) in by_index:
+            raise InputError(
+                f"{path}, line {number}: the index {index} occurs twice. Give each class its own."
+            )
+        by_index[index] = names[0]
+    if repeated := [name for name, count in Counter(by_index.values()).items() if count > 1]:
+        raise InputError(f"{path} repeats classes: {first_few(repeated)}. List each once.")
+    return by_index
+
+
+def _cells(line: str) -> list[str]:
+    separator = next((character for character in _SEPARATORS if character in line), ",")
+    cells = next(csv.reader([line[:1000]], delimiter=separator, skipinitialspace=True))
+    cells = [cell.strip() for cell in cells if cell.strip()]
+    match = len(cells) == 1 and (_INDEX_THEN_NAME.fullmatch(cells[0]) or _NAME_THEN_INDEX.fullmatch(cells[0]))
+    return list(match.groups()) if match else cells
+
+
+def _is_header(cells: Sequence[str]) -> bool:
+    return all(_HEADER_WORD.fullmatch(_letters(word)) for cell in cells for word in cell.split())
+
+
+def _letters(name: str) -> str:
+    """A class as a folder may spell it: tools drop or replace its spaces, apostrophes and brackets."""
+    return re.sub(r"[\W_]+", "", class_name(name)).casefold()
+
+
+def classes_of_folders(folders: Iterable[str], classes: Iterable[str]) -> dict[str, str]:
+    """The class that each folder is named after. Other folders are left out."""
+    spelled = {name: name for name in classes}
+    by_letters = {_letters(name): name for name in spelled}
+    return {
+        folder: name
+        for folder in set(folders)
+        if (name := spelled.get(folder) or by_letters.get(_letters(folder)))
+    }
+
+
+def with_labels_spelled_as(entries: Sequence[Entry], classes: Collection[str]) -> list[Entry]:
+    """The entries, with each label in the letter case that the class file gives it."""
+    spellings = {name.casefold(): name for name in classes}
+    return [
+        entry
+        if entry.label in classes or entry.label.casefold() not in spellings
+        else replace(entry, label=spellings[entry.label.casefold()])
+        for entry in entries
+    ]
+
+
+def contradicted_indices(entries: Sequence[Entry], by_index: Mapping[int, str]) -> list[Entry]:
+    """The entries whose index is not that of their class. Without a class file, first mentions decide."""
+    indexed = [(entry.index, entry) for entry in entries if entry.index is not None]
+    if not by_index:
+        first_indices = {entry.label: index for index, entry in reversed(indexed)}
+        by_index = {index: label for label, index in first_indices.items()}
+    return [entry for index, entry in indexed if by_index.get(index) != entry.label]
+
+
+def misfiled_videos(
+    entries: Sequence[Entry], paths: Sequence[Path | None], classes: Iterable[str]
+) -> list[str]:
+    """The ids of the videos that lie in the folder of a class that the list does not give them."""
+    filed = classes_of_folders((path.parent.name for path in paths if path), classes)
+    found = [
+        (entry, path)
+        for entry, path in zip(entries, paths, strict=True)
+        if path and path.parent.name in filed
+    ]
+    rightly = {path for entry, path in found if filed[path.parent.name] == entry.label}
+    return [entry.id for entry, path in found if path not in rightly]
