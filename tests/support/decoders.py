@@ -5,6 +5,7 @@ import os
 import signal
 import time
 
+from fibbench.video.frames import read_clip
 from support.toys import note
 
 
@@ -23,3 +24,9 @@ def wait_for_file(clip):
     while not clip.path.exists():
         time.sleep(0.01)
     return "read"
+
+
+def first_frame_repeated(clip, count):
+    frames = read_clip(clip, lambda _: [0] * count)
+    note(f"decoded {frames.nbytes}")
+    return frames

@@ -20,6 +20,7 @@ from fibbench.video.completeness import is_cut_short
 from fibbench.video.container import Painter, check_is_file, open_video
 from fibbench.video.mpeg4 import read_mpeg4
 from fibbench.video.positions import sampled_positions
+from fibbench.video.resources import OverAllowanceError, allowance
 from fibbench.video.seeking import UnsoundError, read_by_seeking
 from fibbench.video.sequential import read_in_sequence
 
@@ -83,16 +84,18 @@ class _Stack:
     def __init__(self, choose: Callable[[int], list[int]]) -> None:
         self._choose = choose
         self._frames: Pixels = np.empty(0, np.uint8)
-        self._room = self._count = 0
+        self._wanted = self._room = self._count = 0
 
     def choose(self, total: int) -> list[int]:
         """Each attempt at a file begins with this."""
         positions = self._choose(total)
-        self._room, self._count = len(set(positions)), 0
+        self._wanted, self._room, self._count = len(positions), len(set(positions)), 0
         return positions
 
     def add(self, frame: Pixels) -> int:
         if not self._count:
+            if (nbytes := self._wanted * frame.nbytes) > allowance.get():
+                raise OverAllowanceError(nbytes)
             self._frames = np.empty((self._room, *frame.shape), np.uint8)
         self._frames[self._count] = frame
         self._count += 1

@@ -12,7 +12,6 @@ import signal
 import subprocess
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -21,7 +20,8 @@ from typing import Any, Self
 
 from fibbench.errors import RunError, VideoError
 from fibbench.task import Clip
-from fibbench.video.resources import has_memory_limit
+from fibbench.video.read_ahead import ReadAhead
+from fibbench.video.resources import OverAllowanceError, has_memory_limit
 from fibbench.video.worker import STARTED, attempt, out_of_memory
 
 _MOST_DEFAULT_WORKERS = 16
@@ -85,9 +85,11 @@ class _Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._retired = False
 
-    def call(self, timeout: float, function: Callable[..., Any], clip: Clip, *arguments: Any) -> Any:
+    def call(
+        self, timeout: float, allowance: int, function: Callable[..., Any], clip: Clip, *arguments: Any
+    ) -> Any:
         """Run `attempt` in the process. A file that hangs or crashes it gives a `VideoError`."""
-        request, failures = pickle.dumps((function, clip, *arguments)), []
+        request, failures = pickle.dumps((allowance, function, clip, *arguments)), []
         # A process can die for reasons of its own, so it gets a second try.
         for _ in range(2):
             process = self._process = self._process or self._start()
@@ -113,7 +115,7 @@ class _Worker:
                 raise out_of_memory(clip) from error
             finally:
                 deadline.cancel()
-            if isinstance(answer, RunError):
+            if isinstance(answer, RunError | OverAllowanceError):
                 raise answer
             return answer
         for failure in reversed(failures):
@@ -169,7 +171,7 @@ class DecoderPool:
     def __exit__(self, *_: object) -> None:
         for worker in self._workers:
             worker.retire()
-        self._threads.shutdown(cancel_futures=True)
+        self._threads.shutdown()  # calls that still wait fail at once, as their workers are retired
         for worker in self._workers:
             worker.stop()
 
@@ -179,20 +181,16 @@ class DecoderPool:
         """Yield `function(clip, ...)` for each call in order, or a `VideoError` in its place.
 
         A failure that is not the file's fault, such as a lack of memory, is raised as a `RunError`.
-        `function` is a module-level function. Work starts at once, and stays `ahead` calls in front.
+        `function` is a module-level function. Work starts at once, and stays `ahead` calls in front, as far
+        as their frames fit into 1 GiB.
         """
         if not self._workers:
             return (attempt(function, *call) for call in calls)
-        futures = (self._threads.submit(self._call, function, *call) for call in calls)
-        window = range(ahead + 2 * len(self._workers))
-        return self._in_order(deque(future for _, future in zip(window, futures, strict=False)), futures)
 
-    @staticmethod
-    def _in_order(started: deque[Future[Any]], later: Iterator[Future[Any]]) -> Iterator[Any]:
-        while started:
-            if (future := next(later, None)) is not None:
-                started.append(future)
-            yield started.popleft().result()
+        def start(allowance: int, *call: Any) -> Future[Any]:
+            return self._threads.submit(self._call, allowance, function, *call)
+
+        return ReadAhead(start, calls, ahead + 2 * len(self._workers), len(self._workers))
 
     def _call(self, *call: Any) -> Any:
         worker = self._idle.get()

@@ -3,10 +3,22 @@
 from __future__ import annotations
 
 import errno
+import math
 import mmap
+from contextvars import ContextVar
 from pathlib import Path
 
 MACHINE_LIMITS = {errno.ENOMEM, errno.EMFILE, errno.ENFILE}
+allowance: ContextVar[float] = ContextVar("allowance", default=math.inf)
+"""The bytes of frames that the running call may return. `read_ahead` explains it."""
+
+
+class OverAllowanceError(Exception):
+    """The clip's frames would take `nbytes`, which is more than the call's allowance."""
+
+    def __init__(self, nbytes: int) -> None:
+        super().__init__(nbytes)
+        self.nbytes = nbytes
 
 
 def check_spare_memory(path: Path, nbytes: int) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from fibbench.errors import RunError, VideoError
 from fibbench.task import Clip
-from fibbench.video.resources import MACHINE_LIMITS
+from fibbench.video.resources import MACHINE_LIMITS, OverAllowanceError, allowance
 
 STARTED = "started"
 """Sent before each answer, once the call's modules are imported and only the file is left to read."""
@@ -25,6 +25,8 @@ def attempt(function: Callable[..., Any], clip: Clip, *arguments: Any) -> Any:
         return function(clip, *arguments)
     except VideoError as error:
         return error
+    except OverAllowanceError:
+        raise
     except MemoryError as error:
         raise out_of_memory(clip) from error
     except OSError as error:
@@ -66,11 +68,12 @@ def main() -> None:
 
     try:
         while True:
-            call = pickle.load(sys.stdin.buffer)
+            nbytes, *call = pickle.load(sys.stdin.buffer)
+            allowance.set(nbytes)
             send(STARTED)
             try:
                 send(attempt(*call))
-            except RunError as error:
+            except (RunError, OverAllowanceError) as error:
                 send(error)
     except (EOFError, BrokenPipeError):
         os._exit(0)
