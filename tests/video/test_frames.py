@@ -201,3 +201,10 @@ def test_orientation_matches_ffmpeg(tmp_path, degrees, mirrored):
         stream.set_display_rotation(degrees, hflip=mirrored)
         output.mux(stream.encode(av.VideoFrame.from_ndarray(picture[0], format="rgb24")) + stream.encode())
     assert np.array_equal(read_frames("a.mov", 1) > 127, ffmpeg_frames("a.mov") > 127)
+
+
+def test_a_git_lfs_pointer_is_named(tmp_path):
+    path = tmp_path / "a.mp4"
+    path.write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 123456\n")
+    with pytest.raises(VideoError, match=r"Git LFS pointer.*git lfs pull"):
+        read_frames(path, 1)

@@ -20,6 +20,7 @@ from fibbench.video.resources import MACHINE_LIMITS, check_spare_memory
 _MAX_SIDE, _MAX_PIXELS = 8192, 8192 * 4320
 # FFmpeg would render a text file as a video, and follow a playlist to files whose content we do not hash.
 _NOT_VIDEOS = {"tty", "concat", "hls", "dash"}
+_LFS_POINTER, _LARGEST_LFS_POINTER = b"version https://git-lfs.github.com/spec/", 1024
 # More than any one step of decoding allocates, and the most that FFmpeg ever asks for at once.
 _SPARE_BYTES, _SPARE_BYTES_A_PIXEL, _LARGEST_ALLOCATION = 32 << 20, 24, 2 << 30
 
@@ -27,6 +28,8 @@ _SPARE_BYTES, _SPARE_BYTES_A_PIXEL, _LARGEST_ALLOCATION = 32 << 20, 24, 2 << 30
 def check_is_file(path: Path) -> None:
     try:
         status = path.stat()
+        is_small = stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_LFS_POINTER
+        content = path.read_bytes() if is_small else b""
     except OSError as error:
         if error.errno in MACHINE_LIMITS:
             raise
@@ -35,6 +38,8 @@ def check_is_file(path: Path) -> None:
         raise VideoError(path, "it is not a regular file")
     if status.st_size == 0:
         raise VideoError(path, "the file is empty")
+    if content.startswith(_LFS_POINTER):
+        raise VideoError(path, "it is a Git LFS pointer, not the video; run `git lfs pull` in its repository")
 
 
 @contextmanager
