@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 from fibbench.dataset import Dataset
 from fibbench.errors import DataNotFoundError, InputError, RunError, VideoError
-from fibbench.model import Sampling
 from fibbench.task import Partition, Sample
 from fibbench.terminal import first_few, progress_bar
 
@@ -25,8 +24,12 @@ class PartCheck:
     missing: int
     missing_ids: list[str]
     unreadable: int | None = None
-    """`None` unless the videos were decoded."""
+    """`None` unless the videos were decoded, like the counts below it."""
     unreadable_reasons: dict[str, str] = field(default_factory=dict)
+    hdr_videos: int | None = None
+    hdr_video_ids: list[str] = field(default_factory=list)
+    non_square_pixel_videos: int | None = None
+    non_square_pixel_video_ids: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -90,8 +93,7 @@ def check(
     )
     for counts, partition in ((result.test, test), (result.train, train)):
         if decode and counts and partition:
-            counts.unreadable_reasons = _unreadable(partition.samples, workers, timeout)
-            counts.unreadable = len(counts.unreadable_reasons)
+            _count_decoded(counts, partition.samples, workers, timeout)
     return result
 
 
@@ -120,18 +122,28 @@ def _count(dataset: Dataset, partition: Partition) -> PartCheck:
     )
 
 
-def _unreadable(samples: Sequence[Sample], workers: int | None, timeout: float) -> dict[str, str]:
-    """Why each sample whose video does not decode fails."""
-    from fibbench.engine.executor import decode
+def _count_decoded(counts: PartCheck, samples: Sequence[Sample], workers: int | None, timeout: float) -> None:
+    """Decode every clip, and fill in the counts that need it."""
     from fibbench.video.pool import DecoderPool
+    from fibbench.video.traits import decode_and_inspect
 
     clips = list(dict.fromkeys(sample.clip for sample in samples if sample.clip))
-    reasons = {}
+    reasons, traits = {}, {}
     with DecoderPool(workers, timeout) as pool, progress_bar() as update:
         update("Decoding", 0, len(clips))
-        outcomes = pool.map(decode, ((clip, Sampling(1), None) for clip in clips))
+        outcomes = pool.map(decode_and_inspect, ((clip,) for clip in clips))
         for done, (clip, outcome) in enumerate(zip(clips, outcomes, strict=True), 1):
             if isinstance(outcome, VideoError):
                 reasons[clip] = outcome.reason
+            else:
+                traits[clip] = outcome
             update("Decoding", done, len(clips))
-    return {sample.id: reasons[sample.clip] for sample in samples if sample.clip in reasons}
+    counts.unreadable_reasons = {s.id: reasons[s.clip] for s in samples if s.clip in reasons}
+    counts.unreadable = len(counts.unreadable_reasons)
+    videos = {sample.video_id: traits[sample.clip] for sample in samples if sample.clip in traits}
+    counts.hdr_video_ids = [name for name, video in videos.items() if video.is_hdr]
+    counts.hdr_videos = len(counts.hdr_video_ids)
+    counts.non_square_pixel_video_ids = [
+        name for name, video in videos.items() if video.has_non_square_pixels
+    ]
+    counts.non_square_pixel_videos = len(counts.non_square_pixel_video_ids)

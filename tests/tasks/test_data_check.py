@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -36,6 +37,33 @@ def test_decode_finds_what_names_cannot(cli, data):
     result = check(cli, data, "--decode", "--workers", 1, "--decode-timeout", 10, "--json").json
     assert (result["missing"], list(result["unreadable_reasons"])) == (0, ["v_Red_g00_c01", "v_Red_g01_c01"])
     assert (result["unreadable"], result["train"]["unreadable"]) == (2, 1)
+
+
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs the ffmpeg program")
+def test_decode_counts_hdr_videos_and_non_square_pixels(cli, tmp_path):
+    videos = {
+        "hlg.mov": "-color_trc arib-std-b67 -pix_fmt yuv420p10le",
+        "pq.ts": "-color_trc smpte2084 -c:v libx264",
+        "wide.mp4": "-vf setsar=2",
+        "narrow-by-container.mkv": "-aspect 1:2 -c:v ffv1",
+        "nearly-square.mp4": "-vf setsar=1280/1281:max=2000 -color_trc bt709",
+        "unstated.avi": "-vf setsar=0",
+    }
+    (tmp_path / "videos/a").mkdir(parents=True)
+    (tmp_path / "videos/b").mkdir()
+    for number, (name, options) in enumerate(videos.items()):
+        source = ["-f", "lavfi", "-i", "testsrc2=s=32x32:d=0.3:r=10"]
+        target = f"videos/{'ab'[number % 2]}/{name}"
+        subprocess.run(["ffmpeg", "-nostdin", "-v", "error", *source, *options.split(), target], check=True)
+    write(tmp_path, {"task.toml": 'folders = "videos"\ntest_share = 1\n'})
+    command = "data", "check", "task.toml", "--workers", 0
+    result = cli(*command, "--decode", "--json").json
+    assert (result["unreadable"], result["hdr_videos"], result["non_square_pixel_videos"]) == (0, 2, 2)
+    assert sorted(result["hdr_video_ids"]) == ["hlg", "pq"]
+    assert sorted(result["non_square_pixel_video_ids"]) == ["narrow-by-container", "wide"]
+    shown = cli(*command, "--decode").out
+    assert "2 of 6 videos in HDR" in shown and "2 of 6 videos with non-square pixels" in shown
+    assert cli(*command, "--json").json["hdr_videos"] is None and "HDR" not in cli(*command).out
 
 
 def test_absent_splits_are_said_and_the_list_is_still_counted(cli, data):

@@ -145,3 +145,9 @@ def _show_part(name: str, part: PartCheck) -> None:
     if part.unreadable:
         reasons = [f"{key} ({reason})" for key, reason in part.unreadable_reasons.items()]
         _print(f"{'':8}unreadable: {first_few(reasons)}")
+    for ids, what in (
+        (part.hdr_video_ids, "in HDR, which models see washed out"),
+        (part.non_square_pixel_video_ids, "with non-square pixels, which models see squeezed"),
+    ):
+        if ids:
+            _print(f"{'':8}{len(ids):,} of {part.videos:,} videos {what}: {first_few(ids)}")
