@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from fibbench import Sample
 from fibbench.bias.descriptions import names_of, read_frames, survey
 from support import REPOSITORY
+from support.layouts import write
 from support.pointers import LFS_POINTER
 
 TEST, TRAIN = "annotations_ucf_testlist01.json", "annotations_ucf_trainlist01.json"
@@ -159,3 +160,24 @@ def test_a_git_lfs_pointer_is_named(on, data, small, kind):
     (data / f"{kind}_ucf_testlist01.json").write_text(LFS_POINTER)
     result = on("bias")
     assert result.code == 2 and f"{kind}_ucf_testlist01.json is a Git LFS pointer" in result.err
+
+
+def test_ids_match_in_another_letter_case_unless_the_file_has_both(measure, data):
+    expected = measure().json
+    edit(data / TEST, lambda entries: entries | {FIRST.upper(): {"objects": ["another video"]}})
+    edit(data / TRAIN, lambda entries: {video.lower() + ".avi": entry for video, entry in entries.items()})
+    assert measure().json["id"] == expected["id"]
+    edit(
+        data / TEST,
+        lambda entries: {video.lower() if video == FIRST else video: e for video, e in entries.items()},
+    )
+    assert (result := measure()).code == 2 and FIRST in result.err
+
+
+def test_a_test_video_never_takes_the_description_of_a_training_video_in_another_case(on, data):
+    table = "video,label,part\nab,x,test\nc,y,test\nd,x,test\nAB,x,train\ne,y,train\n"
+    entries = {video: {"objects": ["ball"]} for video in ("AB", "c", "d", "e")}
+    spec = 'table = "t.csv"\n[columns]\nlabel = "label"\npart = "part"'
+    write(data, {"t.toml": spec, "t.csv": table, "all.json": entries})
+    result = on("bias", task=data / "t.toml", descriptions=data / "all.json")
+    assert result.code == 2 and "1 of 3 test videos are missing" in result.err

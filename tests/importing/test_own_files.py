@@ -83,6 +83,26 @@ def test_retrieval_takes_lists_of_videos(cli, tmp_path):
     assert values(summary) == {"r1": 12.5, "r5": 62.5}
 
 
+def test_ids_match_in_another_letter_case(classify, fill_in, tmp_path):
+    rows = [{"id": key.replace("YoYo", "Yoyo") + ".AVI", "prediction": "YoYo"} for key in CLIPS]
+    assert values(classify(rows).json)["top1"] == 12.5
+    expected = fill_in(FROZEN / "answers.csv", "--ratings", FROZEN / "ratings.csv", "--json").json["ratings"]
+    (tmp_path / "typed.csv").write_text((FROZEN / "ratings.csv").read_text().replace("_A_", "_a_", 1))
+    assert fill_in(FROZEN / "answers.csv", "--ratings", "typed.csv", "--json").json["ratings"] == expected
+
+
+def test_ids_that_differ_only_in_case_stay_apart(cli, tmp_path):
+    data = write_captions(tmp_path / "msrvtt", ["ab", "AB", "cd", "ef"])
+
+    def score(pairs):
+        file = write_csv(tmp_path / "m.csv", [{"id": key, "prediction": video} for key, video in pairs])
+        return cli("score", file, "--task", "msrvtt", "--data", data, "--name", "m", "--json")
+
+    assert values(score([("ab", "AB"), ("AB", "AB"), ("CD", "Cd.mp4"), ("ef", "ef")]).json) == {"r1": 75}
+    unclear = score([(key, "ef") for key in ("Ab", "AB", "CD", "cd", "ef")])
+    assert unclear.code == 2 and "not in the task's list: 2 (Ab, CD)" in unclear.err
+
+
 def test_the_frozen_files(fill_in):
     summary = fill_in(FROZEN / "answers.csv", "--ratings", FROZEN / "ratings.csv", "--json").json
     assert values(summary) == {"accuracy": 50, "top5": 75, "mean_tpr": 50}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +15,15 @@ from numpy.typing import NDArray
 
 from fibbench import subsets
 from fibbench.bias.description_files import CONCEPT_KEYS, descriptions_name
-from fibbench.bias.descriptions import Survey, find_descriptions, names_of, read_frames, survey
+from fibbench.bias.descriptions import (
+    Names,
+    Survey,
+    find_descriptions,
+    in_other_case,
+    names_of,
+    read_frames,
+    survey,
+)
 from fibbench.bias.origins import unlike_origins
 from fibbench.bias.settings import DEFAULT_DESCRIPTIONS, BiasSettings
 from fibbench.dataset import Dataset
@@ -43,6 +52,8 @@ class Described:
     concepts: Sequence[str]
     most_frames: int
     digest: str
+    names: Names
+    """Each video's id, by the names that the file may know it by."""
 
     @cached_property
     def videos(self) -> dict[str, int]:
@@ -62,7 +73,7 @@ class Described:
     def frames(self, concept: str) -> Iterator[tuple[int, list[str]]]:
         """Each video's row and texts, read from the file anew."""
         count = 0
-        for video, texts in read_frames(self.path, names_of(self.samples), concept):
+        for video, texts in read_frames(self.path, self.names, concept):
             count += 1
             yield self.videos[video], texts[: self.most_frames]
         if count != len(self.videos):
@@ -119,7 +130,7 @@ def open_corpus(
         test = subsets.limited(test, settings.limit, dataset.kind, settings.seed)
     path = find_descriptions(given, dataset.facts.dataset, "test")
     assert path is not None
-    found = survey(path, names_of(test), concepts)
+    found = _survey(path, test, concepts, dataset)
     if not any(found.videos.values()):
         raise InputError(_nothing_found("test", path, test, concepts, found))
     tested = _line_up("test", path, test, found, settings.allow_missing, notes)
@@ -148,6 +159,20 @@ def open_corpus(
     return _checked(replace(corpus, train=train, untrained=untrained, classes=classes))
 
 
+def _survey(path: Path, samples: Sequence[Sample], concepts: Sequence[str], dataset: Dataset) -> Survey:
+    """Survey the file, and again if it has some of the absent videos in another letter case."""
+    found = survey(path, names_of(samples), concepts)
+    if not (found.absent and in_other_case(found.unknown_ids, found.names)):
+        return found
+    # The id of another listed video, which may be a training one, must not pass for an absent video's.
+    listed = [*samples, *dataset.listed.samples]
+    with suppress(DataNotFoundError):
+        listed += dataset.train.samples
+    meant = in_other_case(found.unknown_ids, names_of(listed))
+    added = {key: video for key, video in meant.items() if video in found.absent}
+    return survey(path, {**found.names, **added}, concepts)
+
+
 def _checked(corpus: Corpus) -> Corpus:
     if corpus.candidates < 2:
         noun = "video" if corpus.is_retrieval else "class"
@@ -170,7 +195,7 @@ def _training_part(
     path = find_descriptions(settings.descriptions or DEFAULT_DESCRIPTIONS, dataset.facts.dataset, "train")
     if path is None:
         return None, f"The descriptions' folder holds no {descriptions_name(dataset.facts.dataset, 'train')}."
-    found = survey(path, names_of(samples), concepts)
+    found = _survey(path, samples, concepts, dataset)
     if not any(found.videos.values()):
         return None, _nothing_found("training", Path(path.name), samples, concepts, found)
     train = _line_up("training", path, samples, found, settings.allow_missing, notes)
@@ -200,8 +225,9 @@ def _line_up(
             )
         notes.append(f"{problem} {path.name}, and are left out.")
     labelled = [(sample.id, sample.target, sample.group) for sample in samples]
+    names = {key: video for key, video in found.names.items() if video not in lacking}
     return Described(
-        name, path, samples, expected, concepts, found.most_frames, digest(found.digests, labelled)
+        name, path, samples, expected, concepts, found.most_frames, digest(found.digests, labelled), names
     )
 
 
@@ -214,4 +240,5 @@ def _nothing_found(
 ) -> str:
     keys = " or ".join(repr(CONCEPT_KEYS[concept]) for concept in concepts)
     problem = f"{path} has no {keys} for any {name} video, such as {samples[0].video_id}."
-    return f"{problem} Its ids look like {first_few(found.strangers)}." if found.strangers else problem
+    examples = first_few([key[:60] for key in found.unknown_ids[:3]])
+    return f"{problem} Its ids look like {examples}." if examples else problem

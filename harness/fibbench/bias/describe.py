@@ -175,8 +175,8 @@ def _refuse_to_lose(job: PartJob) -> None:
         cause = "was made or changed by another program"
     elif not job.setup.covers(earlier.setup):
         cause = "holds descriptions that this command would not make again"
-    elif lost := survey(path, {video: video for video in job.clips}, ()).strangers:
-        cause = f"describes videos that this command would leave out, such as {lost[0]}"
+    elif lost := survey(path, {video: video for video in job.clips}, ()).unknown_ids:
+        cause = f"describes videos that this command would leave out, such as {lost[0][:60]}"
     else:
         return
     raise InputError(f"{path} {cause}. Choose another --output, or replace it with --overwrite.")

@@ -18,6 +18,7 @@ from fibbench.errors import InputError
 from fibbench.files import digest
 from fibbench.model import MAX_FRAMES
 from fibbench.sources import index_folder, video_stem
+from fibbench.sources.ids import spelled_as
 from fibbench.sources.text import refuse_lfs_pointer
 from fibbench.task import Part, Sample
 from fibbench.terminal import first_few
@@ -32,6 +33,22 @@ def names_of(samples: Sequence[Sample]) -> Names:
     """Each wanted video's id, by every name that a file may know it by."""
     names = {s.id: s.video_id for s in samples} | {s.video_id: s.video_id for s in samples}
     return {_composed(name): video for name, video in names.items()} | names
+
+
+def in_other_case(unknown_ids: Sequence[str], listed: Names) -> Names:
+    """The listed video that each of a file's ids means, where letter case alone sets the two apart.
+
+    Ids that differ from each other only in case are different videos, and are left out.
+    """
+    bare = {key: _bare(key) for key in unknown_ids}
+    spellings = spelled_as(bare.values(), listed)
+    claims = Counter(listed[name] for name in spellings.values())
+    videos = {key: listed[spellings[name]] for key, name in bare.items() if name in spellings}
+    return {key: video for key, video in videos.items() if claims[video] == 1}
+
+
+def _bare(key: str) -> str:
+    return _composed(video_stem(key.strip()))
 
 
 def _composed(text: str) -> str:
@@ -67,8 +84,12 @@ class Survey:
     digests: dict[str, int]
     """Stands for each concept's texts, in whatever order the file has them."""
     most_frames: int
-    strangers: list[str]
-    """A few ids of the file that are not wanted."""
+    unknown_ids: list[str]
+    """The ids of the file that are not wanted."""
+    absent: set[str]
+    """The wanted videos that the file has no entry for."""
+    names: Names
+    """The names that the videos were looked for by."""
 
 
 def survey(path: Path, wanted: Names, concepts: Collection[str]) -> Survey:
@@ -76,10 +97,10 @@ def survey(path: Path, wanted: Names, concepts: Collection[str]) -> Survey:
     videos: dict[str, set[str]] = {concept: set() for concept in concepts}
     digests, most_frames = Counter[str](), 0
     seen: set[str] = set()
-    strangers: list[str] = []
+    unknown_ids: list[str] = []
     for video, entry in _entries(path, wanted):
         if video not in wanted:
-            strangers += [video[:60]][: 3 - len(strangers)]
+            unknown_ids.append(video)
             continue
         if video in seen:
             raise InputError(f"{path} describes {video} twice. Delete one of the two.")
@@ -89,9 +110,9 @@ def survey(path: Path, wanted: Names, concepts: Collection[str]) -> Survey:
                 videos[concept].add(video)
                 digests[concept] += int(digest(video, frames), 16)
                 most_frames = max(most_frames, len(frames))
-    if not seen and not strangers:
+    if not seen and not unknown_ids:
         raise InputError(f"{path} describes no video. {SHAPE}")
-    return Survey(videos, dict(digests), most_frames, strangers)
+    return Survey(videos, dict(digests), most_frames, unknown_ids, set(wanted.values()) - seen, wanted)
 
 
 def read_frames(path: Path, wanted: Names, concept: str) -> Iterator[tuple[str, list[str]]]:
@@ -107,7 +128,7 @@ def _entries(path: Path, wanted: Names) -> Iterator[tuple[str, Any]]:
         file.seek(len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0)
         try:
             for key, entry in ijson.kvitems(file, ""):
-                yield wanted.get(key) or wanted.get(_composed(video_stem(key.strip())), key), entry
+                yield wanted.get(key) or wanted.get(_bare(key), key), entry
         except (ijson.JSONError, UnicodeError) as error:
             cause = error.args[0] if isinstance(error, ijson.JSONError) else "bytes that are not UTF-8"
             cause = cause.decode(errors="replace") if isinstance(cause, bytes) else str(cause)

@@ -14,9 +14,9 @@ from fibbench.errors import InputError
 from fibbench.files import digest
 from fibbench.importing.authors import proven_classes
 from fibbench.importing.entries import Entry, Predictions
+from fibbench.importing.ids import meant_ids
 from fibbench.options import did_you_mean
 from fibbench.protocols.wording import name_key, read_word, words_of
-from fibbench.sources import video_stem
 from fibbench.task import Sample
 
 _LONGEST_WORD = 40
@@ -48,7 +48,7 @@ def judge(
     # In retrieval an id says what is right. Elsewhere only the list does.
     targets = {s.id: s.target or (s.video_id if dataset.kind == "retrieval" else "") for s, _ in answered}
     answered = [(sample, entries) for sample, entries in answered if targets[sample.id]]
-    reader = _AnswerReader(dataset, free_text)
+    reader = _AnswerReader(dataset, predictions, free_text)
     if predictions.form == "people":
         judged = _by_vote(answered, targets, reader, seed)
     else:
@@ -127,13 +127,16 @@ def _by_vote(answered: Answered, targets: Mapping[str, str], reader: _AnswerRead
 class _AnswerReader:
     """Turns predictions into the task's own class names, video ids or words."""
 
-    def __init__(self, dataset: Dataset, free_text: bool) -> None:
+    def __init__(self, dataset: Dataset, predictions: Predictions, free_text: bool) -> None:
         self.unread = 0
         self._dataset, self._free_text = dataset, free_text
         listed = dataset.listed
         self._names = {*listed.classes, *(sample.target for sample in listed.samples)}
+        self._videos: dict[str, str] = {}
         if dataset.kind == "retrieval":
             self._names |= {sample.video_id for sample in dataset.test.samples}
+            given = (answer for entry in predictions.entries for answer in entry.answers)
+            self._videos = meant_ids(given, self._names, one_spelling=predictions.form != "people")
         spellings = {(name_key(name), name) for name in self._names}
         spellings |= {(name_key(text), name) for name, text in listed.class_texts.items()}
         uses = Counter(key for key, _ in spellings)
@@ -155,8 +158,8 @@ class _AnswerReader:
             return _word(text, sample)
         if text in self._names:
             return text
-        if kind == "retrieval" and video_stem(text) in self._names:
-            return video_stem(text)
+        if text in self._videos:
+            return self._videos[text]
         if kind == "classification" and name_key(text) in self._by_key:
             return self._by_key[name_key(text)]
         if self._free_text:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from fibbench.dataset import Dataset
 from fibbench.errors import InputError
 from fibbench.importing.entries import Entry, Predictions
-from fibbench.sources import video_stem
+from fibbench.importing.ids import meant_ids
 from fibbench.task import Sample
 from fibbench.terminal import first_few
 
@@ -67,10 +67,10 @@ def _with_task_ids(predictions: Predictions, samples: Sequence[Sample]) -> list[
         by_video[sample.video_id].append(sample.id)
     known = {video: ids[0] if len(ids) == 1 else video for video, ids in by_video.items()}
     known |= {sample.id: sample.id for sample in samples}
-    entries = [
-        replace(entry, id=known.get(entry.id) or known.get(video_stem(entry.id), entry.id))
-        for entry in predictions.entries
-    ]
+    # Several people may each type an id their own way.
+    one_spelling = predictions.form != "people"
+    meant = meant_ids((entry.id for entry in predictions.entries), known, one_spelling=one_spelling)
+    entries = [replace(e, id=known[meant[e.id]]) if e.id in meant else e for e in predictions.entries]
     if predictions.form != "utd-retrieval":
         return entries
     # The authors name a caption by its video alone. Their splits choose videos, so the order cannot matter.

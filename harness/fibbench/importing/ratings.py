@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from fibbench.errors import InputError
+from fibbench.importing.ids import meant_ids
 from fibbench.importing.reading import ID_COLUMNS, id_of, read_rows
 from fibbench.protocols.wording import name_key
 from fibbench.records import Run, SampleRow
@@ -88,8 +89,10 @@ def _read(path: Path, samples: Sequence[SampleRow]) -> _Ratings:
         )
     given: dict[tuple[str, str], list[str]] = {}
     seen = set()
+    meant = meant_ids(map(id_of, rows), {sample.id for sample in samples})
     for row, label in zip(rows, labels, strict=True):
-        key, rater = (id_of(row), name_key(row["prediction"])), row.get("rater").casefold()
+        key = meant.get(id_of(row), id_of(row)), name_key(row["prediction"])
+        rater = row.get("rater").casefold()
         if rater and (key, rater) in seen:
             raise InputError(f"{row.where}: {row['rater']} has rated this answer before. Keep one rating.")
         seen.add((key, rater))
