@@ -64,6 +64,18 @@ def test_ranks_count_from_one(classify):
     assert (result := classify(rows)).code == 2 and "count from 1" in result.err
 
 
+def test_a_rank_above_the_number_of_classes_is_refused(classify):
+    rows = [{"id": key, "rank": len(CLASSES)} for key in CLIPS]
+    assert values(classify(rows).json)["top5"] == 0
+    rows[3]["rank"] += 0.5
+    assert (result := classify(rows)).code == 2 and "line 5: the rank is 8.5" in result.err
+
+
+def test_an_answer_with_no_rank_is_a_miss_at_every_k(classify):
+    rows = [{"id": key, "rank": [1, "", 5, ""][n % 4]} for n, key in enumerate(CLIPS)]
+    assert values(classify(rows).json)["top5"] == 50
+
+
 def test_empty_ranks_give_no_metric_beyond_the_deepest(classify):
     rows = [{"id": key, "rank": [1, "", 2, ""][n % 4]} for n, key in enumerate(CLIPS)]
     assert values(classify(rows).json) == {"top1": 25, "mean_class": 25}

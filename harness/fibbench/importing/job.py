@@ -48,6 +48,8 @@ def import_predictions(settings: ImportSettings) -> Run:
     matched = match(
         predictions, dataset, allow_missing=settings.allow_missing, keep_first=settings.keep_first
     )
+    if dataset.kind == "classification" and predictions.form == "ranks":
+        _check_class_ranks(predictions, dataset)
     answered = [(sample, matched.entries[sample.id]) for sample in samples if sample.id in matched.entries]
     judged = judge(predictions, dataset, answered, settings.protocol == "generate", settings.seed)
     notes = [*predictions.notes, *matched.notes, *judged.notes]
@@ -90,6 +92,21 @@ def _check_kind(predictions: Predictions, dataset: Dataset) -> None:
         raise InputError(
             f"{predictions.path} is one of the UTD authors' {kind} files, and {dataset.name} is a "
             f"{dataset.kind} task. Check --task."
+        )
+
+
+def _check_class_ranks(predictions: Predictions, dataset: Dataset) -> None:
+    """Refuse a rank above the number of classes, which a model with other classes must have given."""
+    worst = max(predictions.entries, key=lambda entry: entry.rank or 0)
+    rank = worst.rank or 0
+    classes = {*dataset.listed.classes, *(sample.target for sample in dataset.listed.samples)}
+    if rank > len(classes):
+        with suppress(DataNotFoundError):  # Without a class file, only the training list names some classes.
+            classes |= {sample.target for sample in dataset.train.samples}
+    if rank > len(classes):
+        raise InputError(
+            f"{worst.where}: the rank is {rank:g}, and {dataset.name} has {len(classes):,} classes. "
+            "The file was made with other classes. Check --task and --data."
         )
 
 
