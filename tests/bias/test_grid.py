@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from fibbench.bias import arrays, embedding
 from fibbench.records.bias import load_bias
 from support.descriptions import NEUTRAL, TELLING, WordEmbedder, made_up_lists, plant_captions
+from support.layouts import write
 
 FULL = "objects+composition+activities"
 KEYS = {"description": FULL, "objects": "objects", "activities": "activities", "verbs": "verbs"}
@@ -68,10 +69,8 @@ def rank(scores, target):
 
 
 def top(test, score):
-    """Each clip's rank, where a class has its best score over the clip's views."""
-    return [
-        rank(score(seen).max(0) if len(seen) else np.zeros(4), label(video)) for video, seen in test.items()
-    ]
+    """Each clip's rank, where a class has its best score over the clip's views. No text gives no rank."""
+    return [rank(score(seen).max(0), label(video)) if len(seen) else None for video, seen in test.items()]
 
 
 @pytest.mark.parametrize("preset", [(), ("--preset", "paper")])
@@ -93,7 +92,7 @@ def test_every_cell_equals_a_plain_computation(on, data, preset):
             "dataset": top(test, lambda seen: fitted.predict_log_proba((seen - mean) / spread)),  # noqa: B023
         }
         cell = found["grid"][concept][time]
-        scores = {measure: 100 * np.mean(np.equal(ranks, 1)) for measure, ranks in expected.items()}
+        scores = {measure: 100 * ranks.count(1) / len(ranks) for measure, ranks in expected.items()}
         for measure, score in (scores | {"difference": scores["dataset"] - scores["common_sense"]}).items():
             figure = cell[measure]["top1"]
             assert figure["value"] == pytest.approx(score), (concept, time, measure)
@@ -193,3 +192,17 @@ def test_a_limit_keeps_all_the_classes_as_rivals(on, small, data):
 def test_wrong_flags_are_refused(on, small, flags, message):
     refused = on("bias", *flags)
     assert (refused.code, message in refused.err) == (2, True), refused.err
+
+
+def test_an_unseen_class_and_a_video_with_no_text_miss_at_every_k(on, data):
+    rows = ["a,cat,train", "b,dog,train", "c,cat,test", "d,fox,test", "e,owl,test", "f,dog,test"]
+    texts = {"a": "cat", "b": "dog", "c": "cat", "d": "fox", "e": "owl", "f": ""}
+    files = {
+        "t.toml": 'table = "t.csv"\n[columns]\nlabel = "label"\npart = "part"',
+        "t.csv": "\n".join(["video,label,part", *rows]),
+        "all.json": {video: {"objects": [text]} for video, text in texts.items()},
+    }
+    task = write(data, files) / "t.toml"
+    summary = on("bias", "--temporal", "mean", "--json", task=task, descriptions=data / "all.json").json
+    cell = summary["grid"]["objects"]["mean"]
+    assert (cell["common_sense"]["top5"]["value"], cell["dataset"]["top5"]["value"]) == (75, 25)

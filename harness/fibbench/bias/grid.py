@@ -35,7 +35,7 @@ METHOD = (
     "instructions are fibbench's, and so is dataset bias outside the sequence set-up."
 )
 _CLASSES_NAMED = 10
-Ranks = Mapping[Cell, Sequence[float]]
+Ranks = Mapping[Cell, Sequence[float | None]]
 
 
 def measure_bias(settings: BiasSettings, results: Path) -> Bias:

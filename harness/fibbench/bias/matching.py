@@ -27,5 +27,12 @@ def match(corpus: Corpus, videos: Features, texts: NDArray[Any]) -> Iterator[NDA
         yield np.where(present[:, None], [next(rows) for _ in range(views)], -np.inf).max(axis=0)
 
 
-def ranks_of(scores: Iterable[NDArray[Any]], targets: NDArray[Any]) -> list[float]:
-    return [rank_of(row, row[target]) for row, target in zip(scores, targets, strict=True)]
+def ranks_of(scores: Iterable[NDArray[Any]], targets: NDArray[Any]) -> list[float | None]:
+    """Each target's rank. One with the score minus infinity has none, and so is a miss at every k.
+
+    That is a class that no training clip has, or a video with no text.
+    """
+    return [
+        None if row[target] == -np.inf else rank_of(row, row[target])
+        for row, target in zip(scores, targets, strict=True)
+    ]
