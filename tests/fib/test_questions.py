@@ -102,6 +102,17 @@ def test_a_part_has_the_names_that_a_task_file_accepts(cli, tmp_path, name):
     }
 
 
+def test_each_question_is_written_with_the_id_that_it_has_by_default(cli, tmp_path):
+    write_video(tmp_path / "x" / "a.mp4", plain_frames((0, 0, 0)))
+    lines = ["x/a.mp4,a dog runs,train,,", "b,a dog,test,,", "a,a dog,test,,", "c,a dog runs,test,1,2.5"]
+    parts = made(cli, table(tmp_path, "video,caption,part,start,end", *lines), "--min-count", 1)
+    folder = tmp_path / "captions-fib"
+    written = [json.loads(line)["id"] for line in (folder / "questions.jsonl").read_text().splitlines()]
+    assert written == ["a#0", "a#1", "b", "a#2", "c_1-2.5#0", "c_1-2.5#1"]
+    (folder / "bare.toml").write_text((folder / "task.toml").read_text().replace('id = "id"', ""))
+    assert {part: TaskFile(folder / "bare.toml").load(tmp_path, part).samples for part in parts} == parts
+
+
 def test_an_undivided_table_is_divided_by_video_and_by_seed(cli, tmp_path):
     captions = table(
         tmp_path, "video,caption", *(f"v{n},a {w} runs" for n in range(20) for w in ("dog", "boy"))

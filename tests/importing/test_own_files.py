@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from fibbench import load_run
 from fibbench.importing.authors import proven_classes
 from support import REPOSITORY
+from support.layouts import write
 from support.predictions import ASKED, CLASSES, CLIPS, write_captions, write_csv, write_questions
 
 FROZEN = REPOSITORY / "tests" / "frozen" / "predictions-1"
@@ -144,6 +145,33 @@ def test_a_file_that_would_be_misread_is_refused(fill_in, tmp_path, name, old, n
     result = fill_in(files / "answers.csv", "--ratings", files / "ratings.csv")
     assert result.code == 2 and said in result.err
     assert not (tmp_path / "results").exists()
+
+
+def test_ids_that_count_from_one_are_refused_where_the_task_counts_from_zero(cli, tmp_path):
+    table = "video,q,a\nv,a ___,dog\nv,it ___,runs\nv,to a ___,car\nw,a ___,cat\n"
+    spec = 'table = "t.csv"\ntest_share = 1\n[columns]\nquestion = "q"\nanswer = "a"'
+    write(tmp_path, {"t.csv": table, "t.toml": spec})
+
+    def score(*ids):
+        rows = [{"id": i, "prediction": a} for i, a in zip(ids, ["dog", "runs", "car", "cat"], strict=False)]
+        file = write_csv(tmp_path / "mine.csv", rows)
+        return cli("score", file, "--task", "t.toml", "--name", "m", "--allow-missing", "--json")
+
+    right = score("v#0", "v#1", "v#2", "w")
+    assert values(right.json)["accuracy"] == 100 and "shifted" not in right.err
+    for ids in (["v#1", "v#2", "v#3", "w#1"], ["V#1", "V#2", "V#3", "w"], ["w#1"]):
+        assert (result := score(*ids)).code == 2 and "shifted by one" in result.err
+        assert "Subtract 1" in result.err
+    assert (partial := score("v#1", "v#2")).code == 0 and "No id in mine.csv ends in #0" in partial.err
+    assert values(score("v#0", "v#1", "v#2", "v#3").json)["accuracy"] == 100, "a longer list is no shift"
+
+
+@pytest.mark.parametrize("name", ["answers", "ratings"])
+def test_ids_that_count_from_zero_are_refused_for_moviefib(fill_in, tmp_path, name):
+    files = shutil.copytree(FROZEN, tmp_path / "files")
+    (files / f"{name}.csv").write_text((FROZEN / f"{name}.csv").read_text().replace("#1", "#0"))
+    result = fill_in(files / "answers.csv", "--ratings", files / "ratings.csv", "--allow-missing")
+    assert result.code == 2 and f"{name}.csv are shifted by one" in result.err and "Add 1" in result.err
 
 
 def test_a_column_of_empty_predictions_is_refused(classify):

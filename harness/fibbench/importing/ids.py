@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
+from fibbench.errors import InputError
 from fibbench.sources import video_stem
 from fibbench.sources.ids import spelled_as
+from fibbench.terminal import first_few
+
+_NUMBERED = re.compile(r"(.+)#(\d{1,9})")
 
 
 def meant_ids(given: Iterable[str], known: Collection[str], *, one_spelling: bool = False) -> dict[str, str]:
@@ -23,3 +29,40 @@ def meant_ids(given: Iterable[str], known: Collection[str], *, one_spelling: boo
         for key, name in bare.items()
         if name in known or (name in spellings and not (one_spelling and claims[spellings[name]] > 1))
     }
+
+
+def check_numbering(path: Path, given: Iterable[str], known: Collection[str]) -> list[str]:
+    """Refuse ids such as `clip#1` that count from 1 where the task counts from 0, or the reverse.
+
+    Most such ids exist, but each names the clip's next or previous text. Where the file has too few ids to
+    prove a shift, a warning is returned.
+    """
+    numbered, own = _numbered(given), _numbered(known)
+    first = min((number for _, number in own.values()), default=0)
+    if not numbered or first > 1:
+        return []
+    theirs = 1 - first
+    # A task that counts from 0 gives a video's only text the video's id.
+    names = {*known, *(f"{key}#0" for key in known if first == 0 and key not in own)}
+    shifted = [f"{video}#{number + first - theirs}" for video, number in numbered.values()]
+    matched = meant_ids(numbered, names)
+    remedy = f"{'Subtract 1 from' if theirs else 'Add 1 to'} the number after each #"
+    if len(meant_ids(shifted, names)) > len(matched):
+        unknown = first_few([key[:80] for key in numbered if key not in matched], 3)
+        only = ", and give a video's only text no number" if theirs else ""
+        raise InputError(
+            f"The ids in {path} are shifted by one: they count a video's texts from #{theirs}, and the task "
+            f"counts from #{first}. So it has no {unknown}, and other rows would be scored against the wrong "
+            f"text.\n{remedy}{only}."
+        )
+    if first == 0 and matched and all(number for _, number in numbered.values()):
+        return [
+            f"No id in {path.name} ends in #0, where the task starts counting a video's texts. "
+            f"If the file counts from #1, its ids are shifted by one and the scores are wrong. {remedy}."
+        ]
+    return []
+
+
+def _numbered(ids: Iterable[str]) -> dict[str, tuple[str, int]]:
+    """The video and the number of each id that has the form `video#number`."""
+    return {key: (found[1], int(found[2])) for key in ids if (found := _NUMBERED.fullmatch(key))}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from fibbench.dataset import Dataset
 from fibbench.errors import InputError
 from fibbench.importing.entries import Entry, Predictions
-from fibbench.importing.ids import meant_ids
+from fibbench.importing.ids import check_numbering, meant_ids
 from fibbench.task import Sample
 from fibbench.terminal import first_few
 
@@ -34,6 +34,7 @@ def match(predictions: Predictions, dataset: Dataset, *, allow_missing: bool, ke
     evaluated = dict.fromkeys(sample.id for sample in dataset.test.samples)
     entries = _with_task_ids(predictions, list(samples.values()))
     in_file = dict.fromkeys(entry.id for entry in entries)
+    doubts = check_numbering(predictions.path, in_file, samples)
     unknown = [key for key in in_file if key not in samples]
     missing = [key for key in evaluated if key not in in_file]
     if len(missing) == len(evaluated):
@@ -49,6 +50,7 @@ def match(predictions: Predictions, dataset: Dataset, *, allow_missing: bool, ke
     )
 
     matched = Matched(by_sample, {samples[key].video_id if key in samples else key for key in in_file})
+    matched.notes += doubts
     outside = [key for key in in_file if key in samples and key not in evaluated]
     matched.report("repeated", repeated, "Ids that the file repeats count once, by their first row")
     matched.report("contradicted", [later.id for _, later in rivals], "Ids whose later rows say otherwise")

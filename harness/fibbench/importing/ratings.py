@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from fibbench.errors import InputError
-from fibbench.importing.ids import meant_ids
+from fibbench.importing.ids import check_numbering, meant_ids
 from fibbench.importing.reading import ID_COLUMNS, id_of, read_rows
 from fibbench.protocols.wording import name_key
 from fibbench.records import Run, SampleRow
 from fibbench.scoring import Layout, share
 from fibbench.sources import Row
-from fibbench.terminal import first_few
+from fibbench.terminal import first_few, warn
 
 _LONGEST_SCALE = 20
 _LONGEST_RATING = 100
@@ -47,6 +47,8 @@ def rate(path: Path, rows: Sequence[SampleRow], resampled: str) -> dict[str, Any
     """
     ratings = _read(path, rows)
     asked = dict.fromkeys(key for key, _ in ratings.given)
+    for doubt in check_numbering(path, asked, {row.id for row in rows}):
+        warn(doubt)
     rated = [row for row in rows if row.status == "ok" and row.id in asked]
     if not rated:
         raise InputError(
