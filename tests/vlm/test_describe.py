@@ -1,6 +1,7 @@
 """`fibbench describe`, with a scripted server as both models."""
 
 import json
+import os
 import re
 import shutil
 
@@ -89,6 +90,25 @@ def test_more_concepts_reuse_what_is_done(describe, server, tmp_path):
     assert describe("--concept", "Objects,verbs", "--part", "test").code == 0
     assert list(read(tmp_path)["test-red"]) == [FULL, "objects", "activities", "verbs"]
     assert len(server.requests) == 3 + 2
+
+
+def test_a_kill_would_leave_no_file_and_old_partial_files_are_removed(describe, server, tmp_path):
+    folder, present = tmp_path / "descriptions", set()
+    folder.mkdir()
+    old, in_use, not_ours = f".{'a' * 32}.partial", f".{'b' * 32}.partial", ".notes.partial"
+    for name in (old, in_use, not_ours):
+        (folder / name).touch()
+    for name in (old, not_ours):
+        os.utime(folder / name, (0, 0))
+
+    def looking(request):
+        present.update(path.name for path in folder.iterdir())
+        return obedient(request)
+
+    server.answer = looking
+    assert describe("--part", "eval").code == 0
+    assert present == {path.name for path in folder.glob(".*")} == {in_use, not_ours}
+    assert len(read(tmp_path)) == 3
 
 
 def test_a_second_model_reads_only_text(describe, server):

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import json
+import os
+import shutil
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TextIO
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 from fibbench.bias.describe_parsing import Parsed, parse
 from fibbench.bias.describe_prompts import NO_ACTIVITY, STEPS
@@ -25,13 +30,14 @@ from fibbench.bias.describe_provenance import (
 from fibbench.bias.description_files import CONCEPT_KEYS
 from fibbench.engine import Engine, Model, Request
 from fibbench.errors import InputError
-from fibbench.files import digest_file, replacing
+from fibbench.files import PARTIAL_SUFFIX, digest_file, replacing
 from fibbench.model import Reply
 from fibbench.task import Clip
 from fibbench.terminal import first_few, warn
 
 # Only this many frames' texts are in memory at a time.
 _FRAMES_AT_ONCE = 16_384
+_ABANDONED_AFTER_SECONDS = 3_600
 
 
 @dataclass(frozen=True)
@@ -59,20 +65,31 @@ class Describer:
         self._counts: dict[str, Counter[str]] = {concept: Counter() for concept in job.setup.prompts}
 
     def write(self, allow_missing: bool) -> Provenance:
+        """Describe the part, and put its three files in place."""
+        folder = self._job.path.parent
+        _prepare(folder)
+        # The work takes hours. These files have no name meanwhile, so a kill leaves nothing behind.
+        with TemporaryFile("w+", dir=folder) as descriptions, TemporaryFile("w+", dir=folder) as replies:
+            self._stream(descriptions, replies)
+            self._check_failures(allow_missing)
+            return self._put_in_place(descriptions, replies)
+
+    def _put_in_place(self, descriptions: IO[str], replies: IO[str]) -> Provenance:
         path = self._job.path
         with (
             replacing(provenance_path(path)) as provenance_file,
             replacing(path) as descriptions_file,
             replacing(replies_path(path)) as replies_file,
         ):
-            with descriptions_file.open("w") as descriptions, replies_file.open("w") as replies:
-                self._stream(descriptions, replies)
-            self._check_failures(allow_missing)
+            for source, target in ((descriptions, descriptions_file), (replies, replies_file)):
+                source.seek(0)
+                with target.open("w") as file:
+                    shutil.copyfileobj(source, file)
             provenance = self._provenance(digest_file(descriptions_file))
             provenance_file.write_text(provenance.model_dump_json(by_alias=True, indent=2) + "\n", "utf-8")
         return provenance
 
-    def _stream(self, descriptions: TextIO, replies: TextIO) -> None:
+    def _stream(self, descriptions: IO[str], replies: IO[str]) -> None:
         descriptions.write("{")
         for index, (video, answers) in enumerate(self._described()):
             texts = {CONCEPT_KEYS[concept]: [a.parsed.text for a in row] for concept, row in answers.items()}
@@ -157,6 +174,17 @@ class Describer:
             setup=job.setup,
             fibbench=version("fibbench"),
         )
+
+
+def _prepare(folder: Path) -> None:
+    """Make the output folder, and remove what killed writers left there. A recent file may be in use."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"{folder} cannot be written to. Choose another --output.")
+    for partial in folder.glob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}"):
+        with suppress(OSError):
+            if partial.stat().st_mtime < time.time() - _ABANDONED_AFTER_SECONDS:
+                partial.unlink()
 
 
 def _raw(answer: _Answer) -> dict[str, Any] | None:
