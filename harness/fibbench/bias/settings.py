@@ -55,13 +55,13 @@ class BiasSettings:
         """The command line that gives these results, without this machine's folders."""
         flags = [
             ("--task", self.task.task),
-            *(("-T", _pair(*item)) for item in self.task.options.items()),
+            *(("-T", pair) for pair in _pairs(self.task.options)),
             ("--data", self.task.data),
             ("--splits", self.task.splits),
             ("--descriptions", self.descriptions),
             ("--embedder", self.embedder),
             ("--model", self.model),
-            *(("-M", _pair(*item)) for item in self.model_options.items()),
+            *(("-M", pair) for pair in _pairs(self.model_options)),
             *(("--concept", concept) for concept in self.concepts),
             *(("--temporal", time) for time in self.times),
             ("--preset", "paper" if self.paper else None),
@@ -83,10 +83,19 @@ def chosen(flag: str, given: Sequence[str] | None, known: Sequence[str]) -> list
     return [name for name in known if name in names]
 
 
-def _pair(key: str, value: Any) -> str:
-    return f"{key}={_shown(value)}"
+def _pairs(options: Mapping[str, Any]) -> list[str]:
+    """Each option as `key=value`. They are made publishable together, since a secret is told by its key."""
+    shown = publishable({key: _absolute(value) for key, value in options.items()})
+    return [f"{key}={_as_text(value)}" for key, value in shown.items()]
 
 
 def _shown(value: Any) -> str:
-    value = publishable(value.absolute() if isinstance(value, Path) else value)
+    return _as_text(publishable(_absolute(value)))
+
+
+def _absolute(value: Any) -> Any:
+    return value.absolute() if isinstance(value, Path) else value
+
+
+def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
