@@ -10,7 +10,7 @@ import pytest
 from fibbench import InputError, RunError
 from fibbench.sources import download, download_archive, transfer
 from support.layouts import write
-from support.servers import file_server, files_in, tar_of, zip_of
+from support.servers import LFS_POINTER, file_server, files_in, tar_of, zip_of
 
 
 @pytest.fixture(params=["http"])
@@ -172,3 +172,25 @@ def test_an_archive_whose_content_does_not_fit_waits_for_space(server, tmp_path,
     leave_free(monkeypatch, 2_000_000)
     download_archive(f"{server.url}/a", tmp_path)
     assert (files_in(tmp_path), server.requested) == ([".downloads/a.done", "list"], ["a"])
+
+
+@pytest.mark.parametrize("sha256", [None, "0" * 64])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (LFS_POINTER, "a Git LFS pointer"),
+        ("\ufeff\n<!-- proxy -->\n<HTML lang=en>", "a web page"),
+        ('<?xml version="1.0"?>\n<!DOCTYPE html>', "a web page"),
+        ("", "an empty file"),
+    ],
+)
+def test_what_a_server_sends_in_place_of_the_file_is_named(server, tmp_path, content, cause, sha256):
+    server.files["a"] = content.encode()
+    with pytest.raises(RunError, match=f"the server sent {cause}"):
+        download_archive(f"{server.url}/a", tmp_path, sha256=sha256)
+    assert files_in(tmp_path) == []
+
+
+def test_an_archive_saved_by_hand_that_is_a_pointer_is_named(server, tmp_path):
+    with pytest.raises(InputError, match="is a Git LFS pointer"):
+        download_archive(f"{server.url}/a", write(tmp_path, {".downloads/a": LFS_POINTER}))

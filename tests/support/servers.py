@@ -16,6 +16,8 @@ import trustme
 
 from fibbench.sources import transfer
 
+LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 113943\n"
+
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):

@@ -4,6 +4,7 @@ import pytest
 
 from fibbench import InputError
 from support.layouts import LAYOUTS, load, write
+from support.servers import LFS_POINTER
 
 
 def table(count):
@@ -63,3 +64,15 @@ def test_the_utd_training_subset_is_read_where_there_is_no_whole_list(tmp_path, 
     assert "authors' subset" in partition.notes[0]
     partition = load(task, write(tmp_path, {"train_info.csv": subset + "b_1,waking/b_1.mp4,waking"}), "train")
     assert (len(partition.samples), partition.notes) == (2, [])
+
+
+@pytest.mark.parametrize("task", LAYOUTS)
+def test_a_list_class_file_or_splits_file_that_is_a_git_lfs_pointer_is_named(cli, tmp_path, task):
+    build, key = LAYOUTS[task]
+    data = tmp_path / "data"
+    write(data, {f"splits_{key}.json": {"full": build(data)}})
+    for path in [path for path in data.rglob("*") if path.suffix in (".txt", ".csv", ".json")]:
+        content = path.read_bytes()
+        path.write_text(LFS_POINTER)
+        assert f"{path} is a Git LFS pointer" in cli("data", "check", f"{task}-utd", "--data", data).err
+        path.write_bytes(content)

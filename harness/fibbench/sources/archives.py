@@ -13,6 +13,7 @@ from typing import Self
 
 from fibbench.errors import InputError
 from fibbench.sources.disk import byte_progress, check_space
+from fibbench.sources.text import refuse_lfs_pointer
 
 _ENCRYPTED = 0x1
 _READABLE_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
@@ -22,6 +23,7 @@ _BY_HAND = "Download it yourself, and unpack it into the dataset's folder with a
 
 def unpack(archive: Path, folder: Path) -> None:
     """Unpack into a new folder. Raises `InputError` if the archive cannot be read or reaches outside it."""
+    refuse_lfs_pointer(archive)
     folder.mkdir(parents=True)
     try:
         with byte_progress(f"Unpacking {archive.name}") as report:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import codecs
 import hashlib
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +14,10 @@ from urllib.parse import unquote, urlsplit
 from fibbench.errors import InputError, RunError
 from fibbench.sources.archives import merge_into, unpack
 from fibbench.sources.disk import byte_progress
+from fibbench.sources.text import refuse_lfs_pointer
 from fibbench.terminal import inform
+
+_WEB_PAGE = re.compile(rb"(?is)(<\?xml.*?>\s*)?(<!--.*-->\s*)?<(!doctype html|html|head|body)\b")
 
 
 def download(url: str, path: Path, *, sha256: str | None = None) -> Path:
@@ -74,9 +79,15 @@ def _fault(file: Path, sha256: str | None) -> str | None:
     if sha256 and _sha256_of(file) == sha256:
         return None
     with file.open("rb") as opened:
-        start = opened.read(512).lstrip().lower()
-    if not start or start.startswith((b"<!doctype html", b"<html")):
-        return "the server sent a web page or nothing in place of the file"
+        start = opened.read(2048).removeprefix(codecs.BOM_UTF8).lstrip()
+    if not start:
+        return "the server sent an empty file"
+    if _WEB_PAGE.match(start):
+        return "the server sent a web page, such as a sign-in form, in place of the file"
+    try:
+        refuse_lfs_pointer(file)
+    except InputError:
+        return "the server sent a Git LFS pointer in place of the file"
     return f"the file does not have the expected checksum ({sha256})" if sha256 else None
 
 

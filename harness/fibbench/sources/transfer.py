@@ -108,10 +108,6 @@ class Transfer:
                 return
             with self._get({}) as response:
                 self._start(response)
-        except requests.HTTPError as error:
-            status = error.response.status_code
-            failure = _PassingError if status in _PASSING_STATUSES else TransferError
-            raise failure(f"the server answered {status} {error.response.reason}") from error
         except requests.exceptions.ChunkedEncodingError as error:
             raise _PassingError("the connection broke") from error
         except (requests.ConnectionError, requests.Timeout) as error:
@@ -138,9 +134,9 @@ class Transfer:
         return True
 
     def _start(self, response: requests.Response) -> None:
-        response.raise_for_status()
         if response.status_code != HTTPStatus.OK:
-            raise TransferError(f"the server answered {response.status_code} {response.reason}")
+            failure = _PassingError if response.status_code in _PASSING_STATUSES else TransferError
+            raise failure(f"the server answered {response.status_code} {response.reason}")
         length = response.headers.get("Content-Length", "")
         size = int(length) if length.isdecimal() and not _is_encoded(response) else None
         self.discard()
