@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -16,7 +16,10 @@ from fibbench_tasks._entries import Entry, class_name
 _SEPARATORS = "\t,;|"
 _INDEX_THEN_NAME = re.compile(r"(\d+)[:.]?\s+(.+)")
 _NAME_THEN_INDEX = re.compile(r"(.+?):?\s+(\d+)")
-_HEADER_WORD = re.compile(r"(class|label|category|action)?(id|idx|index|name)?")
+_LINES_SEARCHED_FOR_HEADER = 10
+# Some tables call the index `label`, so a column of that name is tried last.
+_INDEX_COLUMNS = ("id", "index", "idx", "classid", "classindex", "labelid")
+_NAME_COLUMNS = ("name", "classname", "labelname", "class", "category", "action", "label")
 
 
 @dataclass(frozen=True)
@@ -46,28 +49,41 @@ def read_class_lines(path: Path, *, first_index: int = 0) -> dict[int, str]:
 
     A header and what stands above it are skipped. Names alone are numbered from `first_index`.
     """
-    rows = [(number, cells) for number, line in read_lines(path) if (cells := _cells(line))]
-    headers = [place for place, (_, cells) in enumerate(rows[:5], 1) if _is_header(cells)]
-    rows = rows[max(headers, default=0) :]
-    if all(len(cells) == 1 for _, cells in rows):
-        rows = [(number, [str(index), *cells]) for index, (number, cells) in enumerate(rows, first_index)]
     by_index: dict[int, str] = {}
-    for number, cells in rows:
-        indices = {int(cell) for cell in cells if cell.isdecimal()}
-        names = [class_name(cell) for cell in cells if not cell.isdecimal()]
-        if len(indices) != 1 or len(names) != 1:
-            raise InputError(
-                f"{path}, line {number}: expected one class and one index. Either every line has an "
-                "index, or none has. Correct or delete the line."
-            )
-        if (index := indices.pop()) in by_index:
-            raise InputError(
-                f"{path}, line {number}: the index {index} occurs twice. Give each class its own."
-            )
-        by_index[index] = names[0]
+    for where, index, name in _indexed_names(path, first_index):
+        if index in by_index:
+            raise InputError(f"{where}: the index {index} occurs twice. Give each class its own.")
+        by_index[index] = class_name(name)
     if repeated := [name for name, count in Counter(by_index.values()).items() if count > 1]:
         raise InputError(f"{path} repeats classes: {first_few(repeated)}. List each once.")
     return by_index
+
+
+def _indexed_names(path: Path, first_index: int) -> Iterator[tuple[str, int, str]]:
+    """Each class's place in the file, its index and its name."""
+    rows = [(number, _cells(line)) for number, line in read_lines(path) if _letters(line)]
+    for place, (_, cells) in enumerate(rows[:_LINES_SEARCHED_FOR_HEADER], 1):
+        keys = set(map(_letters, cells))
+        index_column = next((column for column in _INDEX_COLUMNS if column in keys), None)
+        name_column = next((column for column in _NAME_COLUMNS if column in keys), None)
+        if index_column and name_column:
+            for row in read_table(path, [index_column, name_column]):
+                yield row.where, int(row.number(index_column)), row[name_column]
+            return
+        if len(keys) == 1 and name_column:
+            rows = rows[place:]
+            break
+    if all(len(cells) == 1 for _, cells in rows):
+        rows = [(number, [str(index), *cells]) for index, (number, cells) in enumerate(rows, first_index)]
+    for number, cells in rows:
+        indices = {int(cell) for cell in cells if cell.isdecimal()}
+        names = [cell for cell in cells if not cell.isdecimal()]
+        if len(indices) != 1 or len(names) != 1:
+            raise InputError(
+                f"{path}, line {number}: expected one class and one index, as in 0,abseiling. Either every "
+                "line has an index, or none has. Correct the line, or add a header such as id,name."
+            )
+        yield f"{path}, line {number}", indices.pop(), names[0]
 
 
 def _cells(line: str) -> list[str]:
@@ -76,10 +92,6 @@ def _cells(line: str) -> list[str]:
     cells = [cell.strip() for cell in cells if cell.strip()]
     match = len(cells) == 1 and (_INDEX_THEN_NAME.fullmatch(cells[0]) or _NAME_THEN_INDEX.fullmatch(cells[0]))
     return list(match.groups()) if match else cells
-
-
-def _is_header(cells: Sequence[str]) -> bool:
-    return all(_HEADER_WORD.fullmatch(_letters(word)) for cell in cells for word in cell.split())
 
 
 def _letters(name: str) -> str:

@@ -20,7 +20,7 @@ FORMS = [
     ("", '"{name}";{index};'),
     ("id,name\n", "{index},{name}"),
     ("My classes\n\nClass Name\tIndex\n", "{name}\t{index}"),
-    (",id,name\n", "{index},{index},{name}"),
+    (",id,name,remark\n", "7,{index}.0,{name},checked"),
 ]
 
 
@@ -38,7 +38,7 @@ def test_a_class_keeps_the_index_that_its_file_gives(tmp_path_factory, order, fi
 
 @pytest.mark.parametrize("name", ["label_map_k400.txt", "classes.csv"])
 @pytest.mark.parametrize(
-    "text", ["b\t1\na\t0", "id,name\n1,b\n0,a", "label\na\nb", "id,class_name\n0,a\n1,b", "a\n\nb\n"]
+    "text", ["b\t1\na\t0", "id,name\n1,b\n0,a", "label\na\nb", "id,class_name\n0,a\n1,b", "a\n---\n\nb\n"]
 )
 def test_a_list_of_indices_gets_its_classes_from_any_form_of_class_file(tmp_path, name, text):
     partition = load("k400", write(tmp_path, {"val.txt": "x.mp4 1\ny.mp4 0", name: text}), class_list=name)
