@@ -40,7 +40,7 @@ def test_a_near_miss_is_a_warning(tmp_path, capsys, key, meant):
     [
         ("", "not valid JSON"),
         ('{"full": ["a"', "not valid JSON"),
-        pytest.param("[" * 100_000, "not valid JSON", id="nested"),
+        pytest.param("[" * 100_000, "nested too deeply", id="nested"),
         ('{"full": ["a"], "full": ["b"]}', "'full' occurs twice"),
         (["a"], "not hold a JSON object"),
         ({"debiased": ["a"]}, "no key 'full'"),
