@@ -1,7 +1,11 @@
 """The `openai` back end, through the command line, against a scripted server."""
 
+import base64
+import json
+import re
 import threading
 import time
+from urllib.parse import quote
 
 import numpy as np
 import pytest
@@ -163,6 +167,28 @@ def test_what_no_retry_mends_ends_the_run(run, server, monkeypatch, protocol, st
     assert KEY not in result.err
 
 
+ODD_KEY = "k3y/MADEUP+0123&45=="
+ENCODINGS = {
+    "php": lambda text: text.replace("/", "\\/"),
+    "json in json": lambda text: json.dumps(text.replace("/", "\\/").replace("+", "\\u002B")),
+    "every character": lambda text: "".join(f"\\u{ord(character):04x}" for character in text),
+    "url": lambda text: quote(text, safe=""),
+    "url twice": lambda text: quote(quote(text, safe="")),
+    "html": lambda text: "".join(f"&#{ord(character)};" for character in text),
+    "base64": lambda text: base64.b64encode(f"Bearer {text}".encode()).decode(),
+    "hex": lambda text: text.encode().hex(),
+    "cut short": lambda text: text[:-5],
+}
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_key_that_is_quoted_back_encoded_is_not_shown(run, server, monkeypatch, encoding):
+    monkeypatch.setenv("OPENAI_API_KEY", ODD_KEY)
+    server.answer = lambda _: (401, f"unknown: {ENCODINGS[encoding](ODD_KEY)} (see the manual)")
+    shown = " ".join(run().err.split())
+    assert re.search(r'HTTP 401: unknown: "?<key>"? \(see the manual\)', shown)
+
+
 def test_a_server_that_is_down_is_named(run, server):
     server.__exit__()
     result = run(retries=0)
@@ -185,8 +211,12 @@ def test_the_key_is_sent_and_never_stored(run, server, monkeypatch, tmp_path):
     assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
 
 
-def test_options_that_could_hold_a_secret_are_refused_unrepeated(run, server):
+def test_options_that_could_hold_a_secret_are_refused_unrepeated(run, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
     secrets = [
+        {"base_url": server.url.replace("//", f"//me:{KEY}%40")},
+        {"base_url": f"http://127.0.0.1:{KEY}/v1"},
+        {"base_url": server.url.replace("/v1", f"/{KEY}/v1")},
         {"base_url": server.url.replace("//", f"//me:{KEY}@")},
         {"base_url": f"{server.url}?key={KEY}"},
         {"api_key_env": KEY},

@@ -15,10 +15,12 @@ from pydantic import BaseModel, Field, ValidationError
 
 from fibbench import Failure, InputError, Reply, RunError
 from fibbench_adapters.vlm.prompts import ClipPrompts, Prompt, candidates_by_spelling
+from fibbench_adapters.vlm.quoted_keys import without_key
 from fibbench_adapters.vlm.server import Server
 
 _REFUSED = (400, 413, 422)
 _MOST_FAILURES_IN_A_ROW = 64
+_MOST_READ, _MOST_SHOWN = 20_000, 300
 # No model says this by itself, so hearing it shows that the server applies the constraint.
 _PROBE_WORD = "quillwort"
 
@@ -204,10 +206,8 @@ class OpenAiBackend:
         )
 
     def _shown(self, text: str) -> str:
-        """Servers sometimes quote the key back."""
-        if self._server.key:
-            text = text.replace(self._server.key, "<key>")
-        return " ".join(text.split())[:300]
+        """The start of a server's message, on one line and without the key."""
+        return without_key(" ".join(text[:_MOST_READ].split()), self._server.key)[:_MOST_SHOWN]
 
 
 _NO_COMPLETION = Failure("the server's reply holds no completion")

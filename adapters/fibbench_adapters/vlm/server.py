@@ -7,7 +7,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
+
+from fibbench_adapters.vlm.quoted_keys import SHORTEST_SECRET
 
 USUAL_KEY_VARIABLE = "OPENAI_API_KEY"
 
@@ -27,13 +29,13 @@ class Server:
             raise ValueError(
                 "the openai back end needs the server's address, as -M base_url=http://HOST:PORT/v1"
             )
-        if any(mark in self.base_url for mark in "@?#"):
+        holds_key = len(self.key) >= SHORTEST_SECRET and self.key in unquote(self.base_url).split("/")[3:]
+        if holds_key or any(mark in unquote(self.base_url) for mark in "@?#"):
             raise ValueError(
-                "base_url is written to run records, so it may hold no user, password or query. "
+                "base_url is written to run records, so it may hold no user, password, key or query. "
                 f"Put the key in the environment variable {USUAL_KEY_VARIABLE}"
             )
-        address = urlsplit(self.base_url)
-        if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
+        if not _is_address(self.base_url):
             raise ValueError("base_url should look like http://HOST:PORT/v1")
         if not self.model:
             raise ValueError("the openai back end needs the served model's name, as -M checkpoint=NAME")
@@ -48,3 +50,11 @@ class Server:
     @property
     def key(self) -> str:
         return os.environ.get(self.key_variable, "").strip()
+
+
+def _is_address(url: str) -> bool:
+    try:
+        address = urlsplit(url)
+        return address.scheme in ("http", "https") and bool(address.hostname) and address.port != 0
+    except ValueError:  # its message quotes what stands in the port's place, which may be a password
+        return False
