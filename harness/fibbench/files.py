@@ -43,6 +43,15 @@ def digest_file(path: Path) -> str:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
+def file_state(path: Path) -> str:
+    """Hash what the file system says of a file, which changes whenever the file is written or replaced."""
+    try:
+        status = path.stat()
+    except OSError:
+        return digest()
+    return digest(str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+
+
 def digest_array(array: Any) -> str:
     """Hash the type, shape and values of a NumPy array or a torch tensor."""
     import numpy as np

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, redirect_stdout
+from contextlib import closing, contextmanager, nullcontext, redirect_stdout
+from datetime import timedelta
 from itertools import islice
 from typing import TypeVar
 
@@ -27,6 +30,7 @@ stderr = Console(stderr=True, highlight=False, markup=False, emoji=False)
 stdout = Console(highlight=False, markup=False, emoji=False)
 
 T = TypeVar("T")
+_LOG_SECONDS = 30
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -65,9 +69,78 @@ class _RateColumn(ProgressColumn):
         return Text(f"{speed:,.1f}/s" if speed else "")
 
 
+class _LoggedStep:
+    """A step of work, as the plain line that a log gets in place of a bar."""
+
+    def __init__(self, description: str, note: str = "") -> None:
+        self.description, self._note = description, note
+        self._started = time.monotonic()
+        self._first = self._done = self._total = 0
+
+    def update(self, description: str, done: int, total: int) -> None:
+        # The first call's steps were done earlier, so they stay out of the rate.
+        self._first = self._first if self._total else done
+        self.description, self._done, self._total = description, done, total
+
+    def __str__(self) -> str:
+        seconds = time.monotonic() - self._started
+        parts = [f"{self._done:,} of {self._total:,}"] if self._total else []
+        parts.append(f"after {timedelta(seconds=round(seconds))}")
+        if self._first < self._done < self._total:
+            left = seconds * (self._total - self._done) / (self._done - self._first)
+            parts.append(f"about {timedelta(seconds=round(left))} left")
+        return f"{self.description or 'Working'}: {', '.join(filter(None, [*parts, self._note]))}"
+
+
+_open_steps: list[_LoggedStep] = []
+
+
+@contextmanager
+def _logged(step: _LoggedStep) -> Iterator[None]:
+    """Write the innermost step's line at intervals. A thread does it, since one batch can take minutes."""
+    finished = threading.Event()
+
+    def write_lines() -> None:
+        while not finished.wait(_LOG_SECONDS):
+            inform(str(_open_steps[-1]))
+
+    _open_steps.append(step)
+    writer = threading.Thread(target=write_lines, daemon=True) if len(_open_steps) == 1 else None
+    if writer:
+        writer.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        if writer:
+            writer.join()
+        _open_steps.remove(step)
+
+
+@contextmanager
+def working(description: str) -> Iterator[None]:
+    """Mark a step whose length is unknown. If it takes long, a log is told that it is still at work."""
+    with nullcontext() if _is_interactive() else _logged(_LoggedStep(description)):
+        yield
+
+
+def _is_interactive() -> bool:
+    return stderr.is_jupyter or (stderr.is_terminal and not stderr.is_dumb_terminal)
+
+
 @contextmanager
 def progress_bar(note: str = "", *, transient: bool = False) -> Iterator[Callable[[str, int, int], None]]:
-    """Yield a function of a description, the steps done and the steps in all."""
+    """Yield a function of a description, the steps done and the steps in all.
+
+    Where stderr is a file, it gets a line every 30 seconds and, unless the bar is `transient`, a last one.
+    """
+    if not _is_interactive():
+        step = _LoggedStep("", note)
+        with _logged(step):
+            yield step.update
+        if step.description and not transient:
+            inform(str(step))
+        return
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=20),
@@ -80,7 +153,6 @@ def progress_bar(note: str = "", *, transient: bool = False) -> Iterator[Callabl
     with Progress(*columns, console=stderr, refresh_per_second=2, transient=transient, disable=hidden) as bar:
 
         def update(description: str, done: int, total: int) -> None:
-            # The first call's steps were done earlier, so they stay out of the rate.
             task = bar.task_ids[0] if bar.task_ids else bar.add_task("", completed=done)
             bar.update(task, description=plain(description).plain, completed=done, total=total)
 

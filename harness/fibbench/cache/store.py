@@ -7,6 +7,7 @@ no half entry, runs share the cache without locks, and damage reads as absence.
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -75,6 +76,9 @@ class Shelf:
         """A folder for training one model, which outlasts a kill and which only one run uses at a time."""
         folder = self.folder / "fitted" / key
         folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):  # nobody can be training in a read-only cache
+            yield folder
+            return
         lock = FileLock(folder.with_suffix(".lock"))
         try:
             lock.acquire(blocking=False)

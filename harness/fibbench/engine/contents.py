@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from fibbench.cache.store import Cache
 from fibbench.errors import VideoError
-from fibbench.files import digest, digest_file
+from fibbench.files import digest_file, file_state
 from fibbench.task import Clip
-from fibbench.terminal import progress_bar
+from fibbench.terminal import progress_bar, working
 from fibbench.video.container import check_is_file
 from fibbench.video.pool import DecoderPool
 
@@ -34,35 +35,38 @@ class Contents:
         return content if isinstance(content, str) else None
 
     def learn(self, paths: Iterable[Path]) -> None:
-        unknown = []
-        for path in dict.fromkeys(path for path in paths if path not in self._known):
-            self._states[path], settled = _state(path)
-            if remembered := self._remembered.get(self._states[path]):
-                self._known[path] = remembered
-            else:
-                unknown.append((path, settled))
+        new, unknown = dict.fromkeys(path for path in paths if path not in self._known), []
+        if not new:
+            return
+        with working("Looking up the videos' hashes"):
+            for path in new:
+                self._states[path] = file_state(path)
+                if remembered := self._remembered.get(self._states[path]):
+                    self._known[path] = remembered
+                else:
+                    unknown.append((path, _has_settled(path)))
         if not unknown:
             return
         found = self._pool.map(digest_clip, ((Clip(path),) for path, _ in unknown), ahead=32)
         with progress_bar(transient=True) as progress:
+            progress("Hashing videos", 0, len(unknown))
             for done, ((path, settled), content) in enumerate(zip(unknown, found, strict=True), 1):
                 self._known[path] = content
                 if settled and isinstance(content, str) and not self.has_changed(path):
-                    self._remembered.put(self._states[path], content)
+                    with suppress(OSError):  # a read-only cache may hold all that this run needs
+                        self._remembered.put(self._states[path], content)
                 progress("Hashing videos", done, len(unknown))
 
     def has_changed(self, path: Path) -> bool:
-        return _state(path)[0] != self._states[path]
+        return file_state(path) != self._states[path]
 
 
-def _state(path: Path) -> tuple[str, bool]:
-    """What the file system says of the file, and whether that can be trusted to show the next change."""
+def _has_settled(path: Path) -> bool:
+    """Whether the file is old enough for its state to show the next change."""
     try:
-        status = path.stat()
+        return time.time() - path.stat().st_ctime > _SETTLING_SECONDS
     except OSError:
-        return digest(), False
-    state = digest(str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-    return state, time.time() - status.st_ctime > _SETTLING_SECONDS
+        return False
 
 
 def digest_clip(clip: Clip) -> str:
