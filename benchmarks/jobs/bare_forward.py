@@ -9,7 +9,7 @@ import time
 import torch
 from transformers import AutoModel
 
-from fibbench.engine.allocator import reuse_freed_memory
+from fibbench.cli.process import reuse_freed_memory
 
 _SIDE = 224
 

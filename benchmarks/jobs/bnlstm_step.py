@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from fibbench import Example, Training
-from fibbench.engine.allocator import reuse_freed_memory
+from fibbench.cli.process import reuse_freed_memory
 from fibbench_adapters.bnlstm.network import Network
 from fibbench_adapters.bnlstm.recipes import RECIPES
 from fibbench_adapters.bnlstm.training import Plan, Trainer

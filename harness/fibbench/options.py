@@ -12,7 +12,6 @@ from typing import Any
 
 from fibbench.errors import InputError
 from fibbench.files import digest
-from fibbench.redaction import publishable as publishable
 from fibbench.redaction import remember_secrets, without_secrets
 
 _BY_KEYWORD = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)

@@ -53,6 +53,7 @@ def describe_run(plan: Plan, job: Job, outcome: Outcome, notes: Sequence[str]) -
         ablation=job.ablation,
         inputs_digest=digest(_samples_digest(job, scored), job.classes, dict(job.class_texts)),
         training_digest=digest(learns_from) if plan.train or plan.answer_counts else None,
+        results_digest=None if model.is_cacheable else digest(sorted(outcome.ranked.items()))[:16],
         resampled="clips" if plan.dataset.resamples_clips(scored) else "groups",
         train_coverage=_train_coverage(plan, job, len(trained)),
         timings={stage: round(seconds, 3) for stage, seconds in job.engine.seconds.items()},
@@ -80,7 +81,8 @@ def _describe_model(model: Model, label: str | None) -> ModelSetup:
         options=dict(model.built.options),
         changed=dict(model.built.changed),
         class_name=model.class_path,
-        fingerprint=model.fingerprint or _hidden_options(model),
+        fingerprint=model.fingerprint,
+        state_digest=model.state_digest,
         facts=model.facts,
         inputs={
             key: InputModel(
@@ -89,12 +91,6 @@ def _describe_model(model: Model, label: str | None) -> ModelSetup:
             for key, m in named.items()
         },
     )
-
-
-def _hidden_options(model: Model) -> str | None:
-    """A record leaves out folders, so without a fingerprint `a/weights` would replace `b/weights`."""
-    options = model.built.options
-    return f"none; options {digest(options)[:12]}" if "<local>" in json.dumps(publishable(options)) else None
 
 
 def _protocol_name(plan: Plan) -> str:

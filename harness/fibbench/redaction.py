@@ -29,11 +29,16 @@ _remembered: set[str] = set()
 
 def is_secret(name: str, value: Any) -> bool:
     """Whether an option looks like a key, a token or a password."""
-    if not isinstance(value, str) or not value or name.endswith(("_file", "_path", "_env")):
+    if not isinstance(value, str) or not value:
         return False
-    return bool(
-        _SECRET_NAME.search(name) or (_PERHAPS_SECRET_NAME.search(name) and _RANDOM_VALUE.fullmatch(value))
+    return is_surely_secret(name) or bool(
+        _PERHAPS_SECRET_NAME.search(name) and _RANDOM_VALUE.fullmatch(value)
     )
+
+
+def is_surely_secret(name: str) -> bool:
+    """Whether an option of this name is a secret, whatever its value."""
+    return bool(_SECRET_NAME.search(name)) and not name.endswith(("_file", "_path", "_env"))
 
 
 def remember_secrets(options: Mapping[Any, Any]) -> None:

@@ -85,7 +85,7 @@ class Registry:
             raise
         except ValueError as error:
             raise InputError(f"{owner} refuses its options: {error}") from error
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise RunError(f"{owner} cannot be built: {type(error).__name__}: {error}") from error
         return Built(name, instance, resolved, changed_options(factory, resolved), wanted)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -22,7 +23,7 @@ from fibbench.recording import record_run
 from fibbench.records import Run, SampleRow
 from fibbench.settings import RunSettings
 from fibbench.task import Sample
-from fibbench.terminal import warn
+from fibbench.terminal import first_few, inform, warn, working
 
 Fetch = Callable[[Dataset, DataNotFoundError], bool]
 """Asked when a dataset is not there; says whether it has been fetched."""
@@ -54,7 +55,9 @@ def plan_all(requested: Sequence[RunSettings], engine: Engine, fetch: Fetch | No
     for plan in plans:
         plan.protocol.instance.check(plan.job(engine))
     _warn_of_data(plans)
-    for model in {model.identity: model for model in models.values()}.values():
+    for model in {model.namespace: model for model in models.values()}.values():
+        place = "Ray" if requested[0].engine.engine == "ray" else model.device
+        inform(f"{model.name} runs on {place} in {model.dtype}.")
         if not model.is_cacheable:
             warn(f"{model.name} has no fingerprint, so its outputs are not kept for later runs.")
     return plans
@@ -62,7 +65,8 @@ def plan_all(requested: Sequence[RunSettings], engine: Engine, fetch: Fetch | No
 
 def _plan(settings: RunSettings, model: Model, dataset: Dataset, fetch: Fetch | None) -> Plan:
     try:
-        return plan_run(settings, model, dataset)
+        with working(f"Reading the lists and finding the videos of {dataset.name}"):
+            return plan_run(settings, model, dataset)
     except DataNotFoundError as error:
         if fetch is None or not fetch(dataset, error):
             raise
@@ -95,15 +99,34 @@ def _data_notes(plan: Plan) -> list[str]:
     return notes
 
 
+def _copied_videos(plan: Plan, job: Job) -> list[str]:
+    """A note on test clips whose file is also in training, unless the task has said so itself."""
+
+    def content(sample: Sample) -> object:
+        known = sample.clip and job.engine.contents.known(sample.clip.path)
+        return sample.clip and known and (known, sample.clip.segment)
+
+    trained = {content(sample): sample.video_id for sample in job.train if content(sample)}
+    twins = ((sample.video_id, trained.get(content(sample))) for sample in job.test)
+    pairs = list(dict.fromkeys(f"{ours} = {theirs}" for ours, theirs in twins if theirs not in (None, ours)))
+    if not pairs or any("identical file" in note for note in plan.dataset.test.notes):
+        return []
+    return [
+        f"Test videos with an identical file in train, which can inflate scores: "
+        f"{len(pairs):,} ({first_few(pairs)})."
+    ]
+
+
 def _carry_out(plan: Plan, engine: Engine) -> Iterator[Run]:
     intact = None
     for ablation in (None, *plan.ablations):
         engine.seconds.clear()
         job, started = plan.job(engine, ablation), time.perf_counter()
-        outcome = plan.protocol.instance.run(job)
+        with working(f"{job.model.name} on {job.task}: {plan.protocol.name}"):
+            outcome = plan.protocol.instance.run(job)
         engine.seconds["total"] = time.perf_counter() - started
         ties = notes_on_ties(outcome.ranked.values(), plan.dataset.kind)
-        outcome = replace(outcome, notes=[*outcome.notes, *ties])
+        outcome = replace(outcome, notes=[*outcome.notes, *ties, *_copied_videos(plan, job)])
         _warn_of_outcome(job, outcome)
         setup = describe_run(plan, job, outcome, [*_data_notes(plan), *outcome.notes])
         rows = _rows(plan, job, outcome)
@@ -160,5 +183,8 @@ def _parts_of_speech(engine: Engine, samples: Sequence[Sample]) -> list[Any]:
     if (tags := shelf.get(key)) is None:
         from fibbench.questions.tagging import gap_parts_of_speech
 
-        shelf.put(key, tags := gap_parts_of_speech(questions, answers))
+        with working("Tagging the answers' parts of speech"):
+            tags = gap_parts_of_speech(questions, answers)
+        with suppress(OSError):  # a read-only cache may hold all else that this run needs
+            shelf.put(key, tags)
     return tags

@@ -23,9 +23,9 @@ from fibbench.bias.splitting import Masks, split
 from fibbench.dataset import Dataset, open_dataset
 from fibbench.engine import Engine
 from fibbench.errors import InputError
-from fibbench.options import publishable
 from fibbench.records import Coverage
 from fibbench.records.folders import safe_name
+from fibbench.redaction import publishable
 from fibbench.sources import read_splits
 from fibbench.task import Sample, Splits
 from fibbench.terminal import warn

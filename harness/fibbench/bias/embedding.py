@@ -15,8 +15,8 @@ from fibbench.bias.instructions import Instruction
 from fibbench.bias.settings import DEFAULT_MODEL, BiasSettings
 from fibbench.engine import Engine, Model, Request, open_model
 from fibbench.errors import InputError
-from fibbench.options import publishable
 from fibbench.protocols.features import unit
+from fibbench.redaction import publishable
 from fibbench.terminal import warn
 
 _TEXTS_AT_ONCE = 32_768

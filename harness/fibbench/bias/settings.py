@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from fibbench.errors import InputError
-from fibbench.options import did_you_mean, publishable
+from fibbench.options import did_you_mean
+from fibbench.redaction import publishable
 from fibbench.settings import EngineSettings, TaskSettings
 
 CONCEPTS = ("description", "objects", "activities", "verbs")

@@ -26,6 +26,7 @@ from fibbench.cli import (
     score,
     sweep,
 )
+from fibbench.cli.process import set_up_process
 from fibbench.errors import FibbenchError, InputError
 from fibbench.terminal import plain, stderr
 
@@ -69,7 +70,10 @@ def _common(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    """Run a command. Without `arguments`, they are the process's own, and so is the process."""
+    if arguments is None:
+        arguments = sys.argv[1:]
+        set_up_process()
     try:
         app([argument for argument in arguments if argument != "--debug"], prog_name="fibbench")
     except Exception as error:

@@ -15,7 +15,7 @@ import numpy as np
 from fibbench.conformance.trial import CANDIDATES, Trial, outputs_of
 from fibbench.conformance.variations import other_values
 from fibbench.engine.calling import Item
-from fibbench.engine.models import Model, blaming, open_model
+from fibbench.engine.models import Model, blaming, fingerprint_of, open_model
 from fibbench.engine.requests import QUESTION_ABILITIES, Ability
 from fibbench.errors import FibbenchError, InputError, RunError
 from fibbench.model import Reply
@@ -93,8 +93,7 @@ class _Examination:
                 "fingerprint", "stable", "skipped", "There is none, so nothing is cached between runs."
             )
         else:
-            # `replace` makes a `Model` that has not yet asked for the fingerprint.
-            same = replace(model).fingerprint == self.fingerprint == self.opened().fingerprint
+            same = fingerprint_of(model.built) == self.fingerprint == self.opened().fingerprint
             yield _verdict(
                 "fingerprint", "stable", not same and "It changes after load, or between instances."
             )

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
@@ -14,6 +12,7 @@ from fibbench.engine.hardware import is_out_of_memory
 from fibbench.engine.models import Model, blaming
 from fibbench.engine.requests import QUESTION_ABILITIES, TEXT_ABILITIES, Request
 from fibbench.engine.returned import Returned
+from fibbench.engine.torch_modes import evaluating, without_tf32
 from fibbench.errors import RunError
 from fibbench.model import Query, Question
 
@@ -51,9 +50,12 @@ def begin(model: Model, items: Sequence[Item]) -> Returned:
 
 
 def guarded(model: Model, ability: str, batch_size: int, attempt: Callable[[], T]) -> T:
-    """Run an adapter's code without gradients, and name it in any error."""
-    torch = sys.modules.get("torch")
-    with blaming(model.name, ability), torch.no_grad() if torch else nullcontext():
+    """Run an adapter's code in eval mode and without gradients, and name it in any error."""
+    with (
+        blaming(model.name, ability),
+        evaluating(model.session.modules),
+        without_tf32(model.device, model.dtype),
+    ):
         try:
             return attempt()
         except Exception as error:

@@ -88,10 +88,10 @@ class _Actor:
         if self._model is None or self._wanted != wanted:
             self._model = None
             model = open_model(source, options, replace(self._settings, dtype=dtype))
-            if identity not in (None, model.identity):
+            if identity not in (None, model.identity, model.namespace):
                 raise InputError(
-                    f"{model.name} on {os.uname().nodename} has other weights or library versions than the "
-                    "driver's. Install the same versions and checkpoints on every node."
+                    f"{model.name} on {os.uname().nodename} has other weights, source or libraries than "
+                    "the driver's. Install the same versions and checkpoints on every node."
                 )
             self._model, self._wanted = model, wanted
         return self._model
@@ -134,7 +134,9 @@ class Cluster:
         if not self._seats:
             self._connect()
         built = model.built
-        recipe = built.source, built.changed, model.dtype, model.identity if model.is_cacheable else None
+        # An object or a class travels to the actors by value, so its files need not be there.
+        expected = model.namespace if isinstance(built.source, str) else model.identity
+        recipe = built.source, built.changed, model.dtype, expected if model.is_cacheable else None
         waiting, last_busy = deque(_chunks(work, len(self._seats))), time.monotonic()
         while waiting or any(seat.chunk for seat in self._seats):
             for seat in self._seats:
@@ -178,9 +180,9 @@ class Cluster:
         workers = (
             max(1, seat.resources["num_cpus"]) if self.settings.workers is None else self.settings.workers
         )
-        settings = replace(
-            self.settings, workers=workers, device="cuda" if seat.resources["num_gpus"] else "cpu"
-        )
+        # Ray also reports Apple's GPUs, so the actor finds out what kind it has.
+        device = self.settings.device.partition(":")[0] if seat.resources["num_gpus"] else "cpu"
+        settings = replace(self.settings, workers=workers, device=device)
         seat.actor = self._ray.remote(_Actor).options(**seat.resources).remote(settings)
         seat.awaited, seat.chunk = seat.actor.device.remote(), None
 
@@ -193,7 +195,10 @@ class Cluster:
         chunk, errors = seat.chunk, self._ray.exceptions
         try:
             if chunk is None:
-                self.devices.add(self._ray.get(seat.awaited))
+                device = self._ray.get(seat.awaited)
+                if seat.resources["num_gpus"] and device == "cpu" and device not in self.devices:
+                    warn("Ray reports a GPU that torch cannot use, so that actor runs on the CPU.")
+                self.devices.add(device)
                 seat.awaited = None
             elif (batch := next(seat.awaited, None)) is None:
                 seat.awaited = seat.chunk = None

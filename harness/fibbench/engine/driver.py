@@ -15,6 +15,7 @@ import numpy as np
 from fibbench.cache.store import Cache, Shelf
 from fibbench.engine.contents import Contents
 from fibbench.engine.executor import Executor, Finished, Work, shown_order, timing
+from fibbench.engine.inheritance import namespace_for
 from fibbench.engine.models import Model
 from fibbench.engine.requests import QUESTION_ABILITIES, Request, View
 from fibbench.errors import RunError, VideoError
@@ -131,6 +132,7 @@ class Engine:
         self.contents = Contents(self.cache, self.pool)
         self._executor = Executor(self.pool, settings.batch_size, self.seconds)
         self._writers = self._cleanup.enter_context(ThreadPoolExecutor(_WRITERS, "writer"))
+        self._shelves: dict[str, Shelf] = {}
         self._cluster = None
         if settings.engine == "ray":
             from fibbench.engine.cluster import Cluster
@@ -152,7 +154,10 @@ class Engine:
         return "+".join(sorted({device.partition(":")[0] for device in devices}))
 
     def shelf(self, model: Model) -> Shelf:
-        return self.cache.shelf(model.identity, model.name, lasting=model.is_cacheable)
+        if model.namespace not in self._shelves:
+            name = namespace_for(self.cache, model) if model.is_cacheable else model.namespace
+            self._shelves[model.namespace] = self.cache.shelf(name, model.name, lasting=model.is_cacheable)
+        return self._shelves[model.namespace]
 
     def compute(self, model: Model, requests: Sequence[Request], label: str = "") -> Outputs:
         """Make sure that the cache holds each request's output. All the requests are for one ability."""

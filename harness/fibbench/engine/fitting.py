@@ -10,6 +10,7 @@ from pathlib import Path
 
 from fibbench.engine.driver import Engine
 from fibbench.engine.models import Model, blaming
+from fibbench.engine.torch_modes import without_tf32
 from fibbench.files import digest, digest_file, replacing
 from fibbench.model import Example, Training
 from fibbench.terminal import inform, progress_bar, warn
@@ -36,7 +37,8 @@ def fit(
     with engine.shelf(model).workshop(key) as folder:
         if not _is_sealed(folder):
             model.load()
-            with engine.timing("fit"), progress_bar() as progress, blaming(model.name, "fit"):
+            precision = without_tf32(model.device, model.dtype)
+            with engine.timing("fit"), progress_bar() as progress, blaming(model.name, "fit"), precision:
                 model.adapter.fit(Training(examples, validation, candidates, seed, folder, progress, start))
             model.session.restored = None
             with replacing(folder / _SEAL) as partial:

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import platform
 import re
 import shutil
+import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from fibbench.errors import InputError
+from fibbench.terminal import warn
+
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|can't allocate memory|not enough memory|_ALLOC_FAILED|Invalid buffer size", re.IGNORECASE
+)
 
 
 @cache
@@ -23,7 +31,18 @@ def resolve_device(wanted: str) -> str:
 
     gpus, has_mps = torch.cuda.device_count(), torch.backends.mps.is_available()
     if wanted == "auto":
-        return "cuda" if gpus and torch.cuda.is_available() else "mps" if has_mps else "cpu"
+        device = "cuda" if gpus and torch.cuda.is_available() else "mps" if has_mps else "cpu"
+        if device == "cpu" and _has_nvidia_gpu():
+            cause = (
+                f"it was built for CUDA {torch.version.cuda}, which the driver may be too old for"
+                if torch.version.cuda
+                else "it was built without CUDA"
+            )
+            warn(
+                f"This machine has a GPU that torch {torch.__version__} cannot use: {cause}. Models "
+                "will run on the CPU, which is far slower. Install a matching torch, or add --device cpu."
+            )
+        return device
     if not (has_mps if wanted == "mps" else int(wanted.partition(":")[2] or 0) < gpus):
         raise InputError(f"--device {wanted} is not there: torch sees {gpus} CUDA devices. Try --device cpu.")
     return wanted
@@ -36,16 +55,21 @@ def resolve_dtype(wanted: str, device: str, supported: Sequence[str]) -> str:
     return wanted if wanted in supported else supported[0]
 
 
-def keep_float32_whole(device: str, dtype: str) -> None:
-    """cuDNN rounds to TF32 by default, and the outputs would share a cache key with the CPU's."""
-    if device.startswith("cuda") and dtype == "float32":
-        import torch
-
-        torch.backends.cudnn.allow_tf32 = False
-
-
 def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    """Whether a smaller batch may help. Only CUDA's allocator has an exception class for that."""
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    return isinstance(error, RuntimeError) and bool(_OUT_OF_MEMORY.search(str(error)))
+
+
+def _has_nvidia_gpu() -> bool:
+    """Whether there is one that the user has not hidden."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles"):
+        return False
+    with suppress(OSError, subprocess.TimeoutExpired):
+        if subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=20, check=False).returncode == 0:
+            return True
+    return any(Path("/dev").glob("nvidia[0-9]*"))
 
 
 def _may_have_gpu() -> bool:

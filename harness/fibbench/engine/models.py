@@ -11,8 +11,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
 
-from fibbench.engine.allocator import reuse_freed_memory
-from fibbench.engine.hardware import keep_float32_whole, resolve_device, resolve_dtype
+from fibbench.engine.dependencies import Dependencies, find_dependencies
+from fibbench.engine.hardware import resolve_device, resolve_dtype
+from fibbench.engine.introspection import torch_modules_in
 from fibbench.engine.requests import Ability, Ablation, View
 from fibbench.errors import FibbenchError, InputError, RunError
 from fibbench.files import digest
@@ -20,6 +21,7 @@ from fibbench.model import Input, ModelFacts, Preprocess, Question, Sampling
 from fibbench.registry import MODELS, Built
 from fibbench.settings import DTYPES, EngineSettings
 from fibbench.task import Clip
+from fibbench.terminal import working
 
 # Raise this with any change to the pixels that a request is given, or to how an output is stored.
 _PIPELINE_VERSION = 1
@@ -30,9 +32,20 @@ _DEEPEST_INPUTS = 4
 class _Session:
     """The state of one adapter object, shared by the `Model`s that wrap it."""
 
+    built: Built
     loaded: bool = False
     restored: Path | None = None
+    modules: list[Any] = field(default_factory=list)
+    """The torch modules that it holds, once it is loaded."""
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @cached_property
+    def fingerprint(self) -> str | None:
+        return fingerprint_of(self.built)
+
+    @cached_property
+    def dependencies(self) -> Dependencies:
+        return find_dependencies(self.built, self.fingerprint is not None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +55,7 @@ class Model:
     dtype: str
     sampling: Sampling | None
     """`None` for a model that sees no video."""
+    session: _Session
     inputs: Mapping[str, Model] = field(default_factory=dict)
     start: Model | None = None
     question: Question | None = None
@@ -49,7 +63,6 @@ class Model:
     imposed: Preprocess | None = None
     """A protocol's preprocessing, in place of the adapter's."""
     fitted: Path | None = None
-    session: _Session = field(default_factory=_Session)
 
     @property
     def name(self) -> str:
@@ -71,15 +84,9 @@ class Model:
     def facts(self) -> ModelFacts:
         return _declared(self.built, "facts", ModelFacts) or ModelFacts()
 
-    @cached_property
+    @property
     def fingerprint(self) -> str | None:
-        if not self.can("fingerprint"):
-            return None
-        with blaming(self.name, "fingerprint"):
-            fingerprint = self.adapter.fingerprint()
-        if not isinstance(fingerprint, str | None):
-            raise RunError(f"{self.name}.fingerprint returned {type(fingerprint).__name__}, not a string.")
-        return fingerprint
+        return self.session.fingerprint
 
     @property
     def named_models(self) -> list[Model]:
@@ -91,7 +98,7 @@ class Model:
 
     @cached_property
     def identity(self) -> str:
-        """Stands for all that an output depends on, apart from its request."""
+        """Hash of all that the adapter declares its outputs to depend on, apart from their requests."""
         neutral = getattr(self.adapter, "neutral_options", ())
         options = {key: value for key, value in self.built.options.items() if key not in neutral}
         return digest(
@@ -100,6 +107,19 @@ class Model:
             self.session.token if self.fingerprint is None else self.fingerprint,
             [model.identity for model in self.named_models],
         )
+
+    @cached_property
+    def namespace(self) -> str:
+        """The name of its folder in the cache: its identity, with the dependencies it may not declare."""
+        others = [model.namespace for model in self.named_models if model.namespace != model.identity]
+        own = self.session.dependencies.digest
+        return digest(self.identity, own, others) if own or others else self.identity
+
+    @property
+    def state_digest(self) -> str | None:
+        """Hash of what tells it from other models, beyond the options and fingerprint that a record shows."""
+        states = [self.session.dependencies.state, *(model.state_digest for model in self.named_models)]
+        return digest(states)[:16] if any(states) else None
 
     def can(self, *abilities: str) -> bool:
         """Whether it has any of the abilities."""
@@ -112,18 +132,50 @@ class Model:
         return View(clip, self.sampling, self.preprocess, ablation)
 
     def load(self) -> None:
-        if not self.session.loaded:
-            keep_float32_whole(self.device, self.dtype)
+        """Load the adapter once, and refuse weights other than those that its fingerprint stands for."""
+        session = self.session
+        if not session.loaded:
+            self._check_unchanged()
             if self.can("load"):
-                with blaming(self.name, "load"):
+                session.modules = torch_modules_in(self.adapter)
+                with working(f"Loading {self.name}"), blaming(self.name, "load"):
                     self.adapter.load(self.device, self.dtype)
-                if self.device == "cpu":
-                    reuse_freed_memory()
-            self.session.loaded = True
-        if self.fitted and self.session.restored != self.fitted:
+                self._check_unchanged(after_load=True)
+            session.loaded, session.modules = True, torch_modules_in(self.adapter)
+        if self.fitted and session.restored != self.fitted:
             with blaming(self.name, "restore"):
                 self.adapter.restore(self.fitted)
-            self.session.restored = self.fitted
+            session.restored, session.modules = self.fitted, torch_modules_in(self.adapter)
+
+    def _check_unchanged(self, *, after_load: bool = False) -> None:
+        # `load` may write to a file that an option names, such as a log.
+        changed = self.session.dependencies.changed_file(weights_only=after_load)
+        if not changed and self.fingerprint == fingerprint_of(self.built):
+            return
+        if not changed and after_load and self._load_changes_fingerprint():
+            return
+        raise RunError(
+            f"{changed or f'The weights of {self.name}'} changed between the start of the run and the "
+            "loading of the model, so a score would belong to other weights than its record names. Nothing "
+            "was computed with them. If a training job is saving there, evaluate a copy."
+        )
+
+    def _load_changes_fingerprint(self) -> bool:
+        """Whether the adapter itself is the cause, as when it hashes weights that `load` casts."""
+        if self.built.source is self.adapter:
+            return bool(self.session.modules)
+        return fingerprint_of(MODELS.build(self.built.source, self.built.changed)) == self.fingerprint
+
+
+def fingerprint_of(built: Built) -> str | None:
+    """Ask the adapter for its fingerprint, if it has one."""
+    if not callable(getattr(built.instance, "fingerprint", None)):
+        return None
+    with working(f"Hashing the weights of {built.name}"), blaming(built.name, "fingerprint"):
+        fingerprint = built.instance.fingerprint()
+    if not isinstance(fingerprint, str | None):
+        raise RunError(f"{built.name}.fingerprint returned {type(fingerprint).__name__}, not a string.")
+    return fingerprint
 
 
 @contextmanager
@@ -133,6 +185,10 @@ def blaming(model: str, action: str) -> Iterator[None]:
         yield
     except (FibbenchError, OSError):
         raise
+    except SystemExit as error:
+        raise RunError(
+            f"The model {model} called sys.exit({error.code!r}) in `{action}`. Finished work is kept."
+        ) from error
     except Exception as error:
         raise RunError(
             f"The model {model} failed in `{action}`: {type(error).__name__}: {error}\n"
@@ -154,7 +210,8 @@ def open_model(
     device = resolve_device(settings.device)
     has_dtype = hasattr(built.instance, "load") or _declared(built, "preprocess", Preprocess)
     dtypes = getattr(built.instance, "dtypes", DTYPES[1:] if has_dtype else ("float32",))
-    model = Model(built, device, resolve_dtype(settings.dtype, device, dtypes), _sampling(built, frames))
+    dtype = resolve_dtype(settings.dtype, device, dtypes)
+    model = Model(built, device, dtype, _sampling(built, frames), _Session(built))
     if not model.can(*get_args(Ability)):
         raise InputError(f"{built.name} is not a model: it has none of {', '.join(get_args(Ability))}.")
 

@@ -18,10 +18,10 @@ from fibbench.importing.judging import Verdict, judge
 from fibbench.importing.matching import Matched, match
 from fibbench.importing.ratings import rate
 from fibbench.importing.reading import read_predictions
-from fibbench.options import publishable
 from fibbench.provenance import library_versions
 from fibbench.recording import describe_task, record_run
 from fibbench.records import ModelSetup, ProtocolSetup, Run, SampleRow, Setup
+from fibbench.redaction import publishable
 from fibbench.settings import DEFAULT_RESULTS, TaskSettings, default_cache
 from fibbench.terminal import first_few, warn
 

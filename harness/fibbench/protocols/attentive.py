@@ -64,8 +64,7 @@ class HeadRecipe(Protocol):
                 )
                 head_training.train(head, self, len(samples), batches, job.seed, folder)
                 steps = np.split(test.done, range(self.batch_size, len(test.done), self.batch_size))
-                head.requires_grad_(False)
-                scores = np.concatenate([head(x).cpu().numpy() for x in stream(test, steps, (tokens, width))])
+                scores = head_training.score(head, stream(test, steps, (tokens, width)), self.batch_size)
             if not np.isfinite(scores).all():
                 raise RunError("The head's training diverged. Try a lower -P learning_rate.")
             test.shelf.put(scores_key, scores)
@@ -94,13 +93,13 @@ class Attentive(HeadRecipe):
 
             chosen = [usable[step] for step in steps]
             for indices, tokens in zip(chosen, stream(train, chosen, test[test.done[0]].shape), strict=True):
-                yield tokens, torch.from_numpy(labels[indices]).to(tokens.device)
+                yield tokens, torch.from_numpy(labels[indices])
 
         return self.train_and_rank(job, test, train.done, train.digest, batches)
 
 
 def stream(outputs: Outputs, steps: Sequence[Any], shape: tuple[int, ...]) -> Iterator[Any]:
-    """Each step's tokens on the device, with the next step's being read meanwhile."""
+    """Each step's tokens in float16, with the next step's being read meanwhile."""
     import torch
 
     device = outputs.model.device
@@ -120,7 +119,7 @@ def stream(outputs: Outputs, steps: Sequence[Any], shape: tuple[int, ...]) -> It
         for following in [*steps[1:], steps[0][:0]]:
             (batch, reading), upcoming = upcoming, start(following)
             list(reading)
-            yield batch.to(device, non_blocking="cuda" in device).float()
+            yield batch
 
 
 def _attention_heads(model: Model, width: int) -> int:

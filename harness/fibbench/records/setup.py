@@ -45,6 +45,8 @@ class ModelSetup(Frozen):
     class_name: str | None = None
     fingerprint: Text | None = None
     """The adapter's own, which does not depend on the seed."""
+    state_digest: str | None = None
+    """Hash of a third-party adapter's source, the files that its options name and the weights it holds."""
     facts: ModelFacts = ModelFacts()
     inputs: dict[str, InputModel] = {}
 
@@ -103,6 +105,8 @@ class Setup(Frozen):
     """Stands for the evaluated videos' contents, or for an imported file."""
     training_digest: str | None = None
     """Stands for the training samples."""
+    results_digest: str | None = None
+    """Hash of the ranks of a model without a fingerprint, so that other results get another record."""
     resampled: Literal["groups", "clips"] = "groups"
     imported: bool = False
     train_coverage: Coverage | None = None

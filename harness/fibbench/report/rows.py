@@ -85,9 +85,15 @@ class Row:
 def rows_of(runs: Sequence[Run]) -> list[Row]:
     """Gather the seeds of each setting."""
     families: dict[str, dict[int, Run]] = {}
-    for run in runs:
-        # A copied folder is the same run, not a second seed.
-        families.setdefault(digest(_but_for_seed(run.setup)), {}).setdefault(run.setup.seed, run)
+    # A copied folder is the same run, not a second seed.
+    runs = list({run.id: run for run in reversed(runs)}.values())[::-1]
+    keys = [digest(_but_for_seed(run.setup)) for run in runs]
+    seeds_seen = Counter((key, run.setup.seed) for key, run in zip(keys, runs, strict=True))
+    # Two results with one seed come from two models that nothing else tells apart.
+    mixed = {key for (key, _), count in seeds_seen.items() if count > 1}
+    for key, run in zip(keys, runs, strict=True):
+        family = run.id if key in mixed and run.setup.results_digest else key
+        families.setdefault(family, {}).setdefault(run.setup.seed, run)
     rows = [Row([seeds[seed] for seed in sorted(seeds)]) for seeds in families.values()]
     for row in rows:
         row.variant = _describe(_chosen(row.setup))
@@ -134,7 +140,7 @@ def _picked(settings: Mapping[str, Any], keys: set[str]) -> dict[str, Any]:
 
 
 def _but_for_seed(setup: Setup) -> dict[str, Any]:
-    follows_seed = {"seed", "intact_run"}
+    follows_seed = {"seed", "intact_run", "results_digest"}
     if setup.train_per_class or setup.train_share or setup.limit:
         follows_seed.add("training_digest")
     return {key: value for key, value in setup.settings().items() if key not in follows_seed}

@@ -1,0 +1,123 @@
+"""What a third-party adapter's outputs depend on, whether or not its fingerprint says so."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fibbench.engine.introspection import (
+    is_built_in,
+    is_plain,
+    source_of,
+    torch_modules_in,
+    values_in,
+    weights_digest,
+)
+from fibbench.files import digest, digest_file, file_state
+from fibbench.redaction import is_surely_secret
+from fibbench.registry import Built
+from fibbench.terminal import working
+
+WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".npy", ".npz", ".pkl", ".onnx", ".gguf")
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    """An adapter's source code, the files that its options name, and the weights that it already holds."""
+
+    digest: str | None = None
+    """Part of the cache's key. `None` for a built-in adapter."""
+    state: str | None = None
+    """Part of a record's id: the digest, with what a record's options would not show."""
+    source_files: list[Path] = field(default_factory=list)
+    named_files: dict[Path, tuple[str, str]] = field(default_factory=dict)
+    """Each file's state on disk when it was read, and the hash of its content."""
+    holds_weights: bool = False
+
+    def changed_file(self, *, weights_only: bool = False) -> Path | None:
+        """A named file that has other content now. A file of weights must not even have been rewritten."""
+        for path, (state, content) in self.named_files.items():
+            if file_state(path) == state:
+                continue
+            if path.suffix in WEIGHT_SUFFIXES or not (weights_only or _content(path) == content):
+                return path
+        return None
+
+
+def find_dependencies(built: Built, has_fingerprint: bool) -> Dependencies:
+    """Read the adapter's source and the files that it names, before anything is loaded."""
+    adapter = built.instance
+    if is_built_in(type(adapter)):
+        return Dependencies(state=None if has_fingerprint else _hidden_state(built, has_fingerprint))
+    version = getattr(adapter, "code_version", None)
+    source, source_files = source_of(type(adapter)) if version is None else (version, [])
+    with working(f"Hashing the files and weights of {built.name}"):
+        files = {path: (file_state(path), _content(path)) for path in _named_files(built)}
+        # `load` and `fit` may replace weights that start at random.
+        is_ready = not (hasattr(adapter, "load") or hasattr(adapter, "fit"))
+        modules = torch_modules_in(adapter if is_ready else dict(built.options))
+        weights = weights_digest(modules) if modules else None
+        own = digest(source, [content for _, content in files.values()], weights)
+        state = digest(own, _hidden_state(built, has_fingerprint))
+    return Dependencies(own, state, source_files, files, bool(modules))
+
+
+def _hidden_state(built: Built, has_fingerprint: bool) -> str:
+    """A record hides the folders in options, and an object that is already built has no options at all."""
+    adapter = built.instance
+    if has_fingerprint or built.source is not adapter:
+        options = _options(built).items()
+        return digest({k: v for k, v in options if not is_surely_secret(k) and not any(_files_in(v))})
+    values = [value for value in values_in(adapter) if is_plain(value) or _is_array(value)]
+    modules = torch_modules_in(adapter)
+    return digest(values, weights_digest(modules) if modules else None)
+
+
+def _is_array(value: Any) -> bool:
+    return (
+        hasattr(type(value), "__array__") and hasattr(value, "dtype") and not getattr(value, "is_meta", False)
+    )
+
+
+def _options(built: Built) -> dict[str, Any]:
+    neutral = getattr(built.instance, "neutral_options", ())
+    return {key: value for key, value in built.options.items() if key not in neutral}
+
+
+def _named_files(built: Built) -> list[Path]:
+    """An object that is already built has no options, so the weights that its attributes name stand in."""
+    if built.source is built.instance:
+        attributes = getattr(built.instance, "__dict__", {})
+        return [path for path in _files_in(attributes) if path.suffix in WEIGHT_SUFFIXES]
+    return list(_files_in(_options(built)))
+
+
+def _files_in(value: Any) -> Iterator[Path]:
+    """The files that an option's value names, and the weights in the folders that it names."""
+    for path in _paths_in(value):
+        if path.is_dir():
+            yield from sorted(p for p in path.glob("*") if p.suffix in WEIGHT_SUFFIXES and p.is_file())
+        elif path.is_file():
+            yield path
+
+
+def _paths_in(value: Any) -> Iterator[Path]:
+    """The existing paths in an option's value."""
+    if isinstance(value, Mapping | list | tuple):
+        for member in value.values() if isinstance(value, Mapping) else value:
+            yield from _paths_in(member)
+    elif isinstance(value, str | os.PathLike) and os.fspath(value):
+        with suppress(OSError, RuntimeError):  # such as a prompt, which is too long for a name
+            if (path := Path(value).expanduser().absolute()).exists():
+                yield path
+
+
+def _content(path: Path) -> str:
+    try:
+        return digest_file(path)
+    except OSError:
+        return "unreadable"
