@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fibbench import InputError
-from fibbench.sources import first_few, read_lines, read_table
+from fibbench.sources import Row, first_few, read_lines, read_table
 from fibbench_tasks._entries import Entry, class_name
 
 _SEPARATORS = "\t,;|"
@@ -19,6 +19,7 @@ _NAME_THEN_INDEX = re.compile(r"(.+?):?\s+(\d+)")
 _LINES_SEARCHED_FOR_HEADER = 10
 # Some tables call the index `label`, so a column of that name is tried last.
 _INDEX_COLUMNS = ("id", "index", "idx", "classid", "classindex", "labelid")
+_TOTAL = re.compile(r"(grand\W*)?totals?(\W+(of\W+)?(classes|labels|videos|\d+))*\W*", re.IGNORECASE)
 _NAME_COLUMNS = ("name", "classname", "labelname", "class", "category", "action", "label")
 
 
@@ -35,9 +36,18 @@ class ClassFile:
         return cls([(by_index[index], "") for index in sorted(by_index)], by_index)
 
 
+def is_total(cell: str) -> bool:
+    """Whether a cell of a table's last row marks it as a spreadsheet's row of sums."""
+    return bool(_TOTAL.fullmatch(cell[:100]))
+
+
+def _without_total(rows: list[Row], *columns: str) -> list[Row]:
+    return rows[:-1] if rows and any(is_total(rows[-1].get(column)) for column in columns) else rows
+
+
 def read_utd_classes(path: Path) -> ClassFile:
     """Read the UTD authors' `classes.csv`, whose rows are in the order of the classes."""
-    rows = read_table(path, ["class_name"])
+    rows = _without_total(read_table(path, ["class_name"]), "class_name", "id", "index")
     texts = [(class_name(row["class_name"]), row.get("class_text")) for row in rows]
     column = next((name for name in ("id", "index") if rows and name in rows[0]), None)
     indices = [int(row.number(column)) for row in rows] if column else range(len(rows))
@@ -47,7 +57,8 @@ def read_utd_classes(path: Path) -> ClassFile:
 def read_class_lines(path: Path, *, first_index: int = 0) -> dict[int, str]:
     """Read one class a line, by index: a name alone, or with its index before or after it.
 
-    A header and what stands above it are skipped. Names alone are numbered from `first_index`.
+    A header, what stands above it, and a last row named `Total` are skipped.
+    Names alone are numbered from `first_index`.
     """
     by_index: dict[int, str] = {}
     for where, index, name in _indexed_names(path, first_index):
@@ -62,17 +73,21 @@ def read_class_lines(path: Path, *, first_index: int = 0) -> dict[int, str]:
 def _indexed_names(path: Path, first_index: int) -> Iterator[tuple[str, int, str]]:
     """Each class's place in the file, its index and its name."""
     rows = [(number, _cells(line)) for number, line in read_lines(path) if _letters(line)]
+    has_total = bool(rows) and any(map(is_total, rows[-1][1]))
     for place, (_, cells) in enumerate(rows[:_LINES_SEARCHED_FOR_HEADER], 1):
         keys = set(map(_letters, cells))
         index_column = next((column for column in _INDEX_COLUMNS if column in keys), None)
         name_column = next((column for column in _NAME_COLUMNS if column in keys), None)
         if index_column and name_column:
-            for row in read_table(path, [index_column, name_column]):
+            table = read_table(path, [index_column, name_column])
+            for row in table[:-1] if has_total else table:
                 yield row.where, int(row.number(index_column)), row[name_column]
             return
         if len(keys) == 1 and name_column:
             rows = rows[place:]
             break
+    if has_total:
+        rows = rows[:-1]
     if all(len(cells) == 1 for _, cells in rows):
         rows = [(number, [str(index), *cells]) for index, (number, cells) in enumerate(rows, first_index)]
     for number, cells in rows:

@@ -36,6 +36,23 @@ def test_a_class_keeps_the_index_that_its_file_gives(tmp_path_factory, order, fi
     assert read_class_lines(write(tmp_path_factory.mktemp("c"), {"c": text}) / "c") == expected
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a\nb\nTotal",
+        "a\nb\n\nTotal: 2 classes",
+        "a,0\nb,1\nTotal,2",
+        "0 a\n1 b\nTOTAL 1",
+        "id,name\n0,a\n1,b\nTotal,2",
+        "id,name\n0,a\n1,b\n1,Grand Total",
+        "class_name,class_text\na,x\nb,y\nTotal,2",
+    ],
+)
+def test_a_row_of_sums_is_no_class(tmp_path, text):
+    partition = load("k400", write(tmp_path, {"val.txt": "x.mp4 1", "c.csv": text}), class_list="c.csv")
+    assert partition.classes == ["a", "b"]
+
+
 @pytest.mark.parametrize("name", ["label_map_k400.txt", "classes.csv"])
 @pytest.mark.parametrize(
     "text", ["b\t1\na\t0", "id,name\n1,b\n0,a", "label\na\nb", "id,class_name\n0,a\n1,b", "a\n---\n\nb\n"]

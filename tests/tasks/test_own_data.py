@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from fibbench import DataNotFoundError, InputError, Sample
 from fibbench_tasks.own import TaskFile
-from fibbench_tasks.own.partition import partition_groups
+from fibbench_tasks.own.partition import SavedPartition, partition_groups
 from fibbench_tasks.own.spec import Spec
 from support import REPOSITORY
 from support.layouts import COLOURS, video, write
@@ -134,6 +135,82 @@ def test_a_saved_partition_does_not_shift_when_rows_are_added(tmp_path):
     assert tested(100, "seed = 1\n" + LABELLED) != after
 
 
+def sides(root, videos, spec=LABELLED, data=None):
+    """Each row's part. A row's caption is its number."""
+    table = "video,caption\n" + "".join(f"{name},{name}\n" for name in videos)
+    spec = spec.replace('label = "label"', 'caption = "caption"')
+    task = TaskFile(write(root, {"task.toml": spec, "t.csv": table}) / "task.toml")
+    return {s.text: part for part in ("train", "test") for s in task.load(data or root, part).samples}
+
+
+def forget_bases(root):
+    """Make the partition file one of those that hold no base folders."""
+    saved = json.loads((root / "task.partition.json").read_text())
+    saved.pop("bases", None)
+    write(root, {"task.partition.json": saved})
+
+
+@pytest.mark.parametrize("older_file", [False, True])
+@pytest.mark.parametrize("pattern", ["", "group_pattern = '^([^/]+)/'\n"])
+@pytest.mark.parametrize("folder", ["/x/one", "C:/x/one", "{root}"])
+@pytest.mark.parametrize(
+    "added", ["/x/two/p{n}/v.mp4", "/y/p{n}/w.mp4", "/x/one/one/p{n}/v.mp4", "q{n}/v.mp4"]
+)
+def test_no_added_row_moves_an_old_one(tmp_path, folder, added, pattern, older_file):
+    old = [f"{folder.format(root=tmp_path)}/p{n}/v.mp4" for n in range(20)]
+    before = sides(tmp_path, old, pattern + LABELLED)
+    if older_file:
+        forget_bases(tmp_path)
+    new = [added.format(n=n) for n in range(30)]
+    second = sides(tmp_path, [*new[:20], *old], pattern + LABELLED)
+    third = sides(tmp_path, ["/z/far/u.mp4", "/z/off/u.mp4", *new, *old], pattern + LABELLED)
+    assert before.items() <= second.items() <= third.items()
+
+
+@pytest.mark.parametrize("older_file", [False, True])
+def test_a_partition_follows_its_videos_to_another_folder_and_any_data_option(tmp_path, older_file):
+    def tested(folder, data):
+        found = sides(tmp_path, [f"{folder}/v{n}.mp4" for n in range(20)], data=data)
+        if older_file:
+            forget_bases(tmp_path)
+        return [name.rpartition("/")[2] for name, part in found.items() if part == "test"]
+
+    first = tested(f"{tmp_path}/a/b", tmp_path)
+    assert first == tested(f"{tmp_path}/a/b", tmp_path / "a") == tested("/moved/a/b", tmp_path)
+
+
+def test_another_name_for_a_file_does_not_move_its_rows(tmp_path):
+    old = [f"clips/v{n}.mp4" for n in range(20)]
+    before = sides(write(tmp_path, {name: name for name in old}), old)
+    assert before.items() <= sides(tmp_path, [*(f"v{n}" for n in range(20)), *old]).items()
+
+
+def test_a_read_only_folder_gives_the_same_partition_and_a_warning(cli, tmp_path, monkeypatch):
+    def refuse(path):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    write(tmp_path, {"t.toml": LABELLED, "t.csv": "video,label\n" + "".join(f"v{n},a\n" for n in range(9))})
+    with monkeypatch.context() as patch:
+        patch.setattr("fibbench_tasks.own.partition.replacing", refuse)
+        unsaved = cli("data", "check", "t.toml", "--json")
+    assert "cannot be saved" in unsaved.err and "Read-only" in unsaved.err
+    assert unsaved.json == cli("data", "check", "t.toml", "--json").json
+
+
+def test_splits_choose_the_test_part_in_any_letter_case(cli, tmp_path):
+    table, splits = "video,label\nAnn,x\nbob,x\nBob,x\ncy,x", {"full": ["ann", "bob"]}
+    write(tmp_path, {"t.toml": 'splits = "s.json"\n' + LABELLED, "t.csv": table, "s.json": splits})
+    result = cli("data", "check", "t.toml", "--json").json
+    assert (result["missing_ids"], result["train"]["missing_ids"]) == (["Ann", "bob"], ["Bob", "cy"])
+
+
+def test_a_file_of_another_letter_case_is_taken_unless_it_has_its_own_row(tmp_path):
+    table = "video,label\nA.mp4,x\na.mp4,x\nCAT/B.mp4,x\nDog/c.mp4,x\ndog/c.mp4,x\nTotal,5"
+    files = {"t.csv": table, "a.mp4": "a", "cat/b.mp4": "b", "dog/c.mp4": "c"}
+    samples = open_task(tmp_path, "test_share = 1\n" + LABELLED, files)().samples
+    assert [s.clip and s.clip.path.read_text() for s in samples] == [None, "a", "b", None, "c"]
+
+
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(1, 6)), max_size=30), st.floats(0.05, 0.95))
 def test_every_class_with_two_groups_is_on_both_sides_whatever_the_order(tmp_path_factory, groups, share):
     groups = [("a", 1), ("a", 2), *groups]
@@ -141,8 +218,8 @@ def test_every_class_with_two_groups_is_on_both_sides_whatever_the_order(tmp_pat
         Sample(f"{g}.{n}", name, None, str(g)) for g, (name, size) in enumerate(groups) for n in range(size)
     ]
     spec, folder = Spec(folders="x", test_share=share), tmp_path_factory.mktemp("partition")
-    parts = partition_groups(samples, spec, folder / "1.json")
-    assert parts == partition_groups(samples[::-1], spec, folder / "2.json")
+    parts = partition_groups(samples, spec, folder / "1.json", SavedPartition())
+    assert parts == partition_groups(samples[::-1], spec, folder / "2.json", SavedPartition())
     for name in "abc":
         sides = [parts[str(g)] for g, group in enumerate(groups) if group[0] == name]
         assert len(set(sides)) == min(2, len(sides))

@@ -6,10 +6,11 @@ Task plugins may import these names.
 from fibbench.files import replacing
 from fibbench.sources.downloads import download, download_archive
 from fibbench.sources.folder import Folder, index_folder, video_stem
+from fibbench.sources.ids import spelled_as
 from fibbench.sources.splits import fetch_authors_splits, find_authors_splits, read_splits
 from fibbench.sources.tables import Row, read_table
 from fibbench.sources.text import read_json, read_lines, read_text
-from fibbench.terminal import first_few, inform
+from fibbench.terminal import first_few, inform, warn
 
 __all__ = [
     "Folder",
@@ -27,5 +28,7 @@ __all__ = [
     "read_table",
     "read_text",
     "replacing",
+    "spelled_as",
     "video_stem",
+    "warn",
 ]

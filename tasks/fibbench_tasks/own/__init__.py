@@ -8,11 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from fibbench import DataNotFoundError, InputError, Part, Partition, Sample, Splits, TaskFacts
-from fibbench.sources import read_splits
+from fibbench.sources import read_splits, spelled_as
 from fibbench_tasks.own.hub import hub_items
 from fibbench_tasks.own.items import Item, VideoFinder, folder_items, table_items
 from fibbench_tasks.own.leaks import find_leaks
-from fibbench_tasks.own.partition import partition_groups
+from fibbench_tasks.own.names import assign_groups
+from fibbench_tasks.own.partition import SavedPartition, partition_groups, read_partition
 from fibbench_tasks.own.samples import make_samples, without_repeats
 from fibbench_tasks.own.spec import read_spec
 
@@ -50,21 +51,21 @@ class TaskFile:
         spec, find = self.spec, VideoFinder(data, self.prefer)
         if spec.columns is None:
             return folder_items(data)
+        items: list[Item] = []
         if isinstance(spec.table, str):
-            return table_items(self._path(spec.table), spec.columns, find, None)
-        if spec.table:
-            tables = spec.table.items()
-            return [
-                i for part, name in tables for i in table_items(self._path(name), spec.columns, find, part)
-            ]
-        return hub_items(spec, self.file.parent, find, self.file.with_name(f"{self.file.stem}-videos"))
+            items = table_items(self._path(spec.table), spec.columns, find, None)
+        elif spec.table:
+            for part, name in spec.table.items():
+                items += table_items(self._path(name), spec.columns, find, part)
+        else:
+            items = hub_items(spec, self.file.parent, find, self.file.with_name(f"{self.file.stem}-videos"))
+        return find.settle(items)
 
     def _read(self, data: Path) -> dict[Part, Partition]:
         items = self._items(data)
         if not items:
             raise InputError(f"The dataset that {self.file} names has no rows.")
-        samples = make_samples(items, self.spec)
-        sides, notes = self._sides(items, samples, data)
+        samples, sides, notes = self._divide(items, data)
         rows = defaultdict(list)
         for index, side in enumerate(sides):
             rows[side].append(index)
@@ -83,27 +84,31 @@ class TaskFile:
             for side, part in parts.items()
         }
 
-    def _sides(
-        self, items: Sequence[Item], samples: Sequence[Sample], data: Path
-    ) -> tuple[list[Part], list[str]]:
-        """Each item's part, and what a reader of the scores should know about how it was chosen."""
-        given = [item.part or "train" for item in items]
+    def _divide(self, items: Sequence[Item], data: Path) -> tuple[list[Sample], list[Part], list[str]]:
+        """Each item's sample and part, and what a reader of the scores should know about the parts."""
+        given, path = [item.part or "train" for item in items], self.file.with_suffix(".partition.json")
+        is_saved = set(given) == {"train"} and path.exists()
+        saved = read_partition(path, self.spec) if is_saved else SavedPartition()
+        groups, bases = assign_groups(items, self.spec.group_pattern, data, saved)
+        samples = make_samples(items, groups, self.spec, data)
         if "test" in given:
-            return given, []
+            return samples, given, []
         if "validation" in given:
             sides: list[Part] = ["test" if part == "validation" else part for part in given]
-            return sides, ["There is no test part, so the validation part is evaluated."]
-        saved = self.file.with_suffix(".partition.json")
-        if not saved.exists() and (splits := self.splits(data)):
-            full = set(splits.members["full"])
-            sides = ["test" if full & {sample.id, sample.video_id} else "train" for sample in samples]
-            if "test" not in sides:
-                raise InputError(
-                    f"No id of {splits.source} is in {self.file}, whose ids look like {samples[0].id}."
-                )
-            return sides, []
-        if self.spec.test_share == 1 and not saved.exists():
-            return ["test"] * len(samples), []
-        groups = partition_groups(samples, self.spec, saved)
+            return samples, sides, ["There is no test part, so the validation part is evaluated."]
+        if not is_saved and (splits := self.splits(data)):
+            return samples, self._sides_by_splits(samples, splits), []
+        if not is_saved and self.spec.test_share == 1:
+            return samples, ["test"] * len(samples), []
+        parts = partition_groups(samples, self.spec, path, saved, bases)
         note = f"No test part is named, so fibbench's own is used (test_share = {self.spec.test_share:g})."
-        return [groups[sample.group] for sample in samples], [note]
+        return samples, [parts[sample.group] for sample in samples], [note]
+
+    def _sides_by_splits(self, samples: Sequence[Sample], splits: Splits) -> list[Part]:
+        known = {key for sample in samples for key in (sample.id, sample.video_id)}
+        full = set(spelled_as(splits.members["full"], known).values())
+        if not full:
+            raise InputError(
+                f"No id of {splits.source} is in {self.file}, whose ids look like {samples[0].id}."
+            )
+        return ["test" if full & {sample.id, sample.video_id} else "train" for sample in samples]

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from fibbench import DataNotFoundError, InputError, Part
-from fibbench.sources import Folder, Row, index_folder, read_table
+from fibbench.sources import Folder, Row, index_folder, read_table, video_stem
+from fibbench_tasks._classes import is_total
 from fibbench_tasks._entries import as_segment, class_name
 from fibbench_tasks.own.spec import Columns
 
@@ -30,16 +34,22 @@ class Item:
     group: str = ""
     id: str = ""
     segment: tuple[float, float] | None = None
+    first_name: str = ""
+    """What the first row of the same file calls it."""
+
+    @property
+    def name(self) -> str:
+        """The one name of the video, however its rows name it."""
+        return self.first_name or self.video
 
 
 class VideoFinder:
-    """Finds the video that a table's cell names."""
+    """Finds the videos that a table's cells name."""
 
     def __init__(self, root: Path, prefer: str) -> None:
         self._root = root
         self._prefer = prefer
-        self._found: dict[str, tuple[str, Path | None]] = {}
-        self._names: dict[Path, str] = {}
+        self._found: dict[str, Path | None] = {}
 
     @cached_property
     def _index(self) -> Folder:
@@ -47,24 +57,54 @@ class VideoFinder:
 
     def __call__(self, cell: str) -> tuple[str, Path | None]:
         """The video's name and its file. Its extension may differ, but not the folders in the cell."""
-        if cell not in self._found:
-            name = PurePosixPath(cell.replace("\\", "/"))
-            if name.is_relative_to(self._root):
-                name = name.relative_to(self._root)
-            path = self._find(name)
-            # One file is one video, however its rows name it.
-            self._found[cell] = self._names.setdefault(path, str(name)) if path else str(name), path
-        return self._found[cell]
+        name = PurePosixPath(cell.replace("\\", "/"))
+        if str(name) not in self._found:
+            inside = name.is_relative_to(self._root)
+            self._found[str(name)] = self._find(name.relative_to(self._root) if inside else name)
+        return str(name), self._found[str(name)]
 
     def _find(self, name: PurePosixPath) -> Path | None:
         exact, folders = self._root / name, name.parent.parts
         if len(name.name.encode()) <= 255 and exact.exists() and not exact.is_dir():
             return exact
-        return self._index.find_video(
-            name.name,
-            prefer=self._prefer,
-            where=lambda path: not folders or path.parent.parts[-len(folders) :] == folders,
-        )
+
+        def find(spell: Callable[[str], str]) -> Path | None:
+            def in_folders(path: Path) -> bool:
+                return list(map(spell, path.parent.parts[-len(folders) :])) == list(map(spell, folders))
+
+            return self._index.find_video(
+                name.name, prefer=self._prefer, where=in_folders if folders else None
+            )
+
+        return find(str) or find(str.casefold)
+
+    def settle(self, items: Sequence[Item]) -> list[Item]:
+        """Give each file one name, however its rows name it, once all rows are known.
+
+        A row keeps a file of another letter case only if no other row spells that file differently.
+        """
+        names_of = defaultdict(list)
+        for name, path in self._found.items():
+            if path:
+                names_of[path].append(name)
+        first_names = {}
+        for path, names in names_of.items():
+            owners = [name for name in names if _spelling(str(path)).endswith(_spelling(name))]
+            if not owners and len({_spelling(posixpath.basename(name)) for name in names}) == 1:
+                owners = names
+            first_names |= dict.fromkeys(owners, owners[0])
+        return [
+            item
+            if not self._found.get(item.video)
+            else replace(item, first_name=first_names[item.video])
+            if item.video in first_names
+            else replace(item, path=None)
+            for item in items
+        ]
+
+
+def _spelling(name: str) -> str:
+    return unicodedata.normalize("NFC", video_stem(name))
 
 
 def row_items(row: Row, columns: Columns, video: str, path: Path | None, part: Part | None) -> Iterator[Item]:
@@ -101,6 +141,8 @@ def _target_and_texts(row: Row, columns: Columns) -> tuple[str, list[str]]:
 
 def table_items(path: Path, columns: Columns, find: VideoFinder, part: Part | None) -> list[Item]:
     rows = read_table(path, columns.names)
+    if rows and is_total(last := rows[-1].get(columns.video)) and not find(last)[1]:
+        rows.pop()
     if not rows:
         raise InputError(f"{path} has no rows. Add one for each video.")
     return [item for row in rows for item in row_items(row, columns, *find(row[columns.video]), part)]

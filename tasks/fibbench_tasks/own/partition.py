@@ -5,35 +5,66 @@ from __future__ import annotations
 import hashlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from fibbench import InputError, Part, Sample
-from fibbench.sources import inform, read_json, replacing
+from fibbench.sources import inform, read_json, replacing, warn
 from fibbench_tasks._entries import check_fields
 from fibbench_tasks.own.spec import Spec
 
 VERSION = 1
 
 
-def partition_groups(samples: Sequence[Sample], spec: Spec, path: Path) -> dict[str, Part]:
-    """Each group's part. Groups that `path` names stay where they are, and new ones are added to it."""
-    saved = _read(path, spec) if path.exists() else {}
-    parts = _divide(samples, saved, spec)
+@dataclass(frozen=True)
+class SavedPartition:
+    """What a `.partition.json` holds. It is empty where there is no such file."""
+
+    parts: Mapping[str, Part] = field(default_factory=dict)
+    """Each group's part."""
+    bases: Sequence[str] = ()
+    """The folders that were cut from absolute paths to name the groups."""
+
+
+def partition_groups(
+    samples: Sequence[Sample], spec: Spec, path: Path, saved: SavedPartition, bases: Sequence[str] = ()
+) -> dict[str, Part]:
+    """Each group's part. Saved groups stay where they are, and new ones are added to the file at `path`."""
+    parts = _divide(samples, saved.parts, spec)
     if not any(parts[sample.group] == "test" for sample in samples):
         raise InputError(
             f"Too few groups to set any aside for testing in {path}. Add videos, or name a 'part' column."
         )
-    if parts != saved:
-        content = {"version": VERSION, "seed": spec.seed, "test_share": spec.test_share}
-        groups = {side: sorted(key for key in parts if parts[key] == side) for side in ("train", "test")}
-        with replacing(path) as partial:
-            partial.write_text(json.dumps(content | groups, indent=1) + "\n", encoding="utf-8")
-        inform(f"Divided {len(parts) - len(saved):,} groups into train and test, and saved that in {path}.")
+    new = len(parts) - len(saved.parts)
+    if new or list(bases) != list(saved.bases):
+        try:
+            _write(path, spec, SavedPartition(parts, bases))
+        except OSError as error:
+            if new:
+                warn(
+                    f"The parts of {new:,} groups cannot be saved in {path} ({error.strerror}). The same "
+                    "rows are always divided in the same way, but added rows may move them. To prevent that, "
+                    "keep the task file in a folder that you can write to."
+                )
+        else:
+            if new:
+                inform(f"Divided {new:,} groups into train and test, and saved that in {path}.")
     return parts
 
 
-def _read(path: Path, spec: Spec) -> dict[str, Part]:
+def _write(path: Path, spec: Spec, partition: SavedPartition) -> None:
+    content: dict[str, object] = {"version": VERSION, "seed": spec.seed, "test_share": spec.test_share}
+    if partition.bases:
+        content["bases"] = partition.bases
+    for side in ("train", "test"):
+        content[side] = sorted(group for group, part in partition.parts.items() if part == side)
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+
+
+def read_partition(path: Path, spec: Spec) -> SavedPartition:
+    """Read a saved partition, and check that it was made with this seed and share."""
     content = read_json(path)
     check_fields(content, {"version": int}, str(path))
     if content["version"] > VERSION:
@@ -50,10 +81,11 @@ def _read(path: Path, spec: Spec) -> dict[str, Part]:
     for group in map(str, content["test"]):
         if parts.setdefault(group, "test") != "test":
             raise InputError(f"{path} has the group {group!r} under both train and test. Delete one.")
-    return parts
+    check_fields({"bases": []} | content, {"bases": list}, str(path))
+    return SavedPartition(parts, list(map(str, content.get("bases", ()))))
 
 
-def _divide(samples: Sequence[Sample], saved: dict[str, Part], spec: Spec) -> dict[str, Part]:
+def _divide(samples: Sequence[Sample], saved: Mapping[str, Part], spec: Spec) -> dict[str, Part]:
     """Each class gives the same share of its samples, and has a group on either side if it can."""
     sizes, parts = Counter(sample.group for sample in samples), dict(saved)
     for groups in _strata(samples, spec):

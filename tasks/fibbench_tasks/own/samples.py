@@ -1,32 +1,34 @@
-"""Giving the rows of someone's own dataset their ids and groups."""
+"""Giving the rows of someone's own dataset their ids."""
 
 from __future__ import annotations
 
 import posixpath
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 from fibbench import Clip, InputError, Sample
 from fibbench.sources import video_stem
 from fibbench_tasks._entries import check_spellings
 from fibbench_tasks.own.items import Item
+from fibbench_tasks.own.names import default_bases, relative_name
 from fibbench_tasks.own.spec import Spec
 
 
-def make_samples(items: Sequence[Item], spec: Spec) -> list[Sample]:
+def make_samples(items: Sequence[Item], groups: Sequence[str], spec: Spec, root: Path) -> list[Sample]:
     """One sample for each item."""
-    relative = _relative({item.video for item in items})
+    names = {item.name for item in items}
+    bases = default_bases(names, root)
+    relative = {name: relative_name(name, bases) for name in names}
     short = _shortest(relative.values())
-    videos = [short[relative[item.video]] + _times(item) for item in items]
+    videos = [short[relative[item.name]] + _times(item) for item in items]
     rows, seen = Counter(videos), Counter[str]()
     samples = []
-    for item, video in zip(items, videos, strict=True):
+    for item, video, group in zip(items, videos, groups, strict=True):
         numbered = spec.kind != "classification" and rows[video] > 1
         key = item.id or (f"{video}#{seen[video]}" if numbered else video)
         seen[video] += 1
         clip = Clip(item.path, item.segment) if item.path else None
-        group = item.group or _group(item, relative[item.video], spec.group_pattern)
         samples.append(
             Sample(key, item.target or video, clip, group, item.text, "" if key == video else video)
         )
@@ -52,17 +54,6 @@ def _times(item: Item) -> str:
     return f"_{item.segment[0]:.10g}-{item.segment[1]:.10g}" if item.segment else ""
 
 
-def _relative(names: set[str]) -> dict[str, str]:
-    """Names with no absolute folder, since they end up in records."""
-    absolute = {name for name in names if re.match(r"/|[A-Za-z]:/", name)}
-    folders = [posixpath.dirname(name.lstrip("/")) for name in absolute]
-    shared = posixpath.commonpath(folders) if folders else ""
-    return {
-        name: name.lstrip("/").removeprefix(shared).lstrip("/") if name in absolute else name
-        for name in names
-    }
-
-
 def _shortest(names: Iterable[str]) -> dict[str, str]:
     """A video's id is its stem; where two share one, its path, and then with the extension."""
     ids = {name: name for name in names}
@@ -71,15 +62,6 @@ def _shortest(names: Iterable[str]) -> dict[str, str]:
         counts = Counter(map(form, ids))
         ids |= {name: form(name) for name in ids if counts[form(name)] == 1}
     return ids
-
-
-def _group(item: Item, name: str, pattern: re.Pattern[str] | None) -> str:
-    if pattern is None:
-        return video_stem(name)
-    match = pattern.search(name)
-    if not (group := match and match[min(1, pattern.groups)]):
-        raise InputError(f"{item.where}: group_pattern finds nothing in {name!r}. Change the pattern.")
-    return group
 
 
 def _check_labels(items: Sequence[Item], videos: Sequence[str]) -> None:
