@@ -7,13 +7,15 @@ from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
 from fibbench.sources import Folder, download_archive, index_folder, read_json
-from fibbench_tasks._entries import Entry, check_fields, paragraph
-from fibbench_tasks._listed import ListedDataset, Lists, WithUtdSplits
+from fibbench_tasks.shared.list_entries import ListEntry, check_fields, paragraph
+from fibbench_tasks.shared.listed_dataset import ListedDataset, ListFiles, WithUtdSplits
 
 LISTS_URL = "https://cs.stanford.edu/people/ranjaykrishna/densevid/captions.zip"
 
 
 class ActivityNet(ListedDataset):
+    """The val_1 set of ActivityNet Captions."""
+
     facts = TaskFacts(
         "retrieval",
         "activitynet",
@@ -21,27 +23,30 @@ class ActivityNet(ListedDataset):
         "`fibbench data fetch` downloads val_1.json. Ask for the videos (both v1-2 and v1-3) at "
         "http://activity-net.org/download.html and put them in the same folder, as v_<youtube id>.mp4.",
     )
-    test = Lists(("val_1.json", "val_info.csv"), sizes=(4917,))
-    train = Lists(("train.json", "train_info.csv"))
+    test = ListFiles(("val_1.json", "val_info.csv"), sizes=(4917,))
+    train = ListFiles(("train.json", "train_info.csv"))
     paragraphs = True
 
-    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
-        """Sentences stay in the file's order, as in published results, even where they are out of time."""
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
+        """Read the official JSON. Sentences keep the file's order, as in published results."""
         videos = read_json(path)
         if not isinstance(videos, dict):
             raise InputError(f"{path} does not map video ids to sentences. Check that it is the right file.")
         for key, video in videos.items():
             check_fields(video, {"sentences": list}, f"{path}, video {key}")
-        return [Entry(key, captions=paragraph(map(str, video["sentences"]))) for key, video in videos.items()]
+        return [
+            ListEntry(key, captions=paragraph(map(str, video["sentences"]))) for key, video in videos.items()
+        ]
 
-    def find_videos(self, videos: Folder, entries: Sequence[Entry]) -> list[Path | None]:
+    def find_videos(self, videos: Folder, entries: Sequence[ListEntry]) -> list[Path | None]:
         names = [entry.file or entry.id for entry in entries]
         return [videos.find_video(name, name.removeprefix("v_"), prefer=self.prefer) for name in names]
 
     def fetch(self, data: Path) -> None:
+        """Download the lists. The videos are given out on request."""
         if not index_folder(data).find_files(*self.test.names):
             download_archive(LISTS_URL, data)
 
 
 class ActivityNetUtd(WithUtdSplits, ActivityNet, key="activity_net_val"):
-    pass
+    """ActivityNet Captions with the UTD authors' splits."""

@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 
 from fibbench import DataNotFoundError, Part, Partition, Sample, Splits, TaskFacts
-from fibbench_tasks._drawing import COLOURS, DIRECTIONS, SHAPES, Scene
+from fibbench_tasks.shared.scenes import COLOURS, DIRECTIONS, SHAPES, Scene
 
 # The videos' folder. A change in what is drawn needs a new name, as files already there are reused.
 _EDITION = "v1"
@@ -25,7 +25,7 @@ def _check_part(part: Part) -> None:
 
 
 class Demo:
-    """The class is the direction of motion. In most clips the ball's colour gives it away too."""
+    """Classify the direction of motion. In most clips the ball's colour gives it away too."""
 
     facts = TaskFacts(
         "classification",
@@ -64,7 +64,7 @@ class Demo:
 
 
 class DemoRetrieval:
-    """Captions name a colour, a shape and a direction. For some clips the first two are enough."""
+    """Find a clip by its colour, shape and direction. For some clips the first two are enough."""
 
     facts = TaskFacts(
         "retrieval",

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 
 from fibbench import Part, Partition, Sample, TaskFacts
-from fibbench_tasks._drawing import COLOURS, DIRECTIONS, SHAPES, Scene
+from fibbench_tasks.shared.scenes import COLOURS, DIRECTIONS, SHAPES, Scene
 
 # The videos' folder. A change in what is drawn needs a new name, as files already there are reused.
 _EDITION = "v1"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from fibbench import Part, RunError, TaskFacts
 from fibbench.sources import Folder, download, first_few, read_lines, read_table, video_stem
-from fibbench_tasks._entries import Entry, paragraph
-from fibbench_tasks._listed import Lists, OpenDataset, WithUtdSplits
+from fibbench_tasks.shared.list_entries import ListEntry, paragraph
+from fibbench_tasks.shared.listed_dataset import ListFiles, OpenDataset, WithUtdSplits
 
 LISTS_URL = "https://raw.githubusercontent.com/LisaAnne/LocalizingMoments/master/data"
 VIDEOS_URL = "https://multimedia-commons.s3-us-west-2.amazonaws.com/data/videos/mp4"
@@ -19,7 +19,10 @@ _MOST_ABSENT = 20
 
 
 class Didemo(OpenDataset):
-    """An id keeps its extension, as in UTD, so 33 videos that are listed under two extensions count twice."""
+    """The test set of DiDeMo.
+
+    An id keeps its extension, as in UTD, so 33 videos that are listed under two extensions count twice.
+    """
 
     facts = TaskFacts(
         "retrieval",
@@ -28,24 +31,24 @@ class Didemo(OpenDataset):
         "Open download; see https://github.com/LisaAnne/LocalizingMoments. The folder needs test_data.json "
         "and the videos, named as in the list, with or without an added .mp4.",
     )
-    test = Lists(("test_data.json", "test_info.csv"), sizes=(1037,))
-    train = Lists(("train_data.json", "train_info.csv"))
+    test = ListFiles(("test_data.json", "test_info.csv"), sizes=(1037,))
+    train = ListFiles(("train_data.json", "train_info.csv"))
     paragraphs = True
     skips_failed_videos = True
 
-    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
         sentences = defaultdict(list)
         for row in read_table(path, ["video", "description"]):
             sentences[row["video"]].append(row.get("description"))
-        return [Entry(key, captions=paragraph(texts)) for key, texts in sentences.items()]
+        return [ListEntry(key, captions=paragraph(texts)) for key, texts in sentences.items()]
 
-    def group(self, entry: Entry) -> str:
+    def group(self, entry: ListEntry) -> str:
         return video_stem(entry.id)
 
-    def find_videos(self, videos: Folder, entries: Sequence[Entry]) -> list[Path | None]:
+    def find_videos(self, videos: Folder, entries: Sequence[ListEntry]) -> list[Path | None]:
         """`a.mov` is the file `a.mov` or `a.mov.mp4`, and only failing those `a.mp4` or `a.avi.mp4`."""
 
-        def find(entry: Entry) -> Path | None:
+        def find(entry: ListEntry) -> Path | None:
             def exact(path: Path) -> bool:
                 name = path.name.casefold()
                 return entry.id.casefold() in (name, name.rpartition(".")[0])
@@ -78,4 +81,4 @@ class Didemo(OpenDataset):
 
 
 class DidemoUtd(WithUtdSplits, Didemo, key="didemo_test"):
-    pass
+    """DiDeMo with the UTD authors' splits."""

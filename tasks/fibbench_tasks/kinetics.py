@@ -10,9 +10,9 @@ from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
 from fibbench.sources import Folder, download, download_archive, index_folder, read_lines, read_table
-from fibbench_tasks._classes import classes_of_folders, contradicted_indices
-from fibbench_tasks._entries import Entry, class_name, opening, read_path_list
-from fibbench_tasks._listed import Lists, OpenDataset, WithUtdSplits
+from fibbench_tasks.shared.class_files import classes_of_folders, contradicted_indices
+from fibbench_tasks.shared.list_entries import ListEntry, class_name, file_start, read_path_list
+from fibbench_tasks.shared.listed_dataset import ListFiles, OpenDataset, WithUtdSplits
 
 CVDF_URL = "https://s3.amazonaws.com/kinetics"
 
@@ -33,17 +33,17 @@ def _facts(number: int, size: str) -> TaskFacts:
     )
 
 
-def _test_lists(number: int, *sizes: int) -> Lists:
+def _test_lists(number: int, *sizes: int) -> ListFiles:
     names = ("val.csv", "validate.csv", f"kinetics-{number}_val.csv", "val_info.csv")
-    return Lists(names, sizes, cut_down=("val.txt", f"kinetics{number}_val_list_videos.txt"))
+    return ListFiles(names, sizes, of_copies=("val.txt", f"kinetics{number}_val_list_videos.txt"))
 
 
-def _train_lists(number: int) -> Lists:
+def _train_lists(number: int) -> ListFiles:
     names = ("train.csv", f"kinetics-{number}_train.csv", "train_info.csv")
-    return Lists(names, cut_down=("train.txt", f"kinetics{number}_train_list_videos.txt"))
+    return ListFiles(names, of_copies=("train.txt", f"kinetics{number}_train_list_videos.txt"))
 
 
-def _with_incomplete_csv(lists: Lists, word: str) -> Lists:
+def _with_incomplete_csv(lists: ListFiles, word: str) -> ListFiles:
     """CVDF's read-me marks its val.csv and train.csv of Kinetics-600 as incomplete."""
     name = f"{word}.csv"
     warning = f"{name} may be the list that CVDF marks incomplete. CVDF's whole list is {word}.txt."
@@ -51,15 +51,17 @@ def _with_incomplete_csv(lists: Lists, word: str) -> Lists:
 
 
 class _Kinetics(OpenDataset):
+    """What the three editions share: the forms of their lists, and the downloads from CVDF."""
+
     edition: str
     """CVDF's name for it."""
 
-    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
-        if _TABLE_HEADER.search(opening(path)) or path.suffix.lower() in (".parquet", ".pq", ".xlsx"):
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
+        if _TABLE_HEADER.search(file_start(path)) or path.suffix.lower() in (".parquet", ".pq", ".xlsx"):
             return self._read_table(path)
         return self._read_paths(path, classes)
 
-    def _read_paths(self, path: Path, classes: Mapping[int, str]) -> list[Entry]:
+    def _read_paths(self, path: Path, classes: Mapping[int, str]) -> list[ListEntry]:
         """The class is the folder's where that is named after one, and else the index's."""
         lines = list(read_path_list(path))
         folders = {folder for _, folder, _, _ in lines}
@@ -77,7 +79,7 @@ class _Kinetics(OpenDataset):
                     f"{self.class_files[0]} beside the list, or name it with -T class_list=FILE."
                 )
             entries.append(
-                Entry(stem, labels.get(folder) or self.class_at(index, classes, where), index=index)
+                ListEntry(stem, labels.get(folder) or self.class_at(index, classes, where), index=index)
             )
         if (others := folders - labels.keys()) and (contradicted := contradicted_indices(entries, classes)):
             raise InputError(
@@ -93,7 +95,7 @@ class _Kinetics(OpenDataset):
             return []
         return [name.replace("_", " ") for name in folders]
 
-    def _read_table(self, path: Path) -> list[Entry]:
+    def _read_table(self, path: Path) -> list[ListEntry]:
         entries = []
         for row in read_table(path, ["label", "youtube_id", "time_start", "time_end"]):
             if row["youtube_id"].startswith(("#", "=")):
@@ -101,17 +103,17 @@ class _Kinetics(OpenDataset):
                     f"{row.where}: a spreadsheet took the YouTube id for a formula. Get a new copy."
                 )
             start, end = int(row.number("time_start")), int(row.number("time_end"))
-            entries.append(Entry(f"{row['youtube_id']}_{start:06d}_{end:06d}", class_name(row["label"])))
+            entries.append(ListEntry(f"{row['youtube_id']}_{start:06d}_{end:06d}", class_name(row["label"])))
         return entries
 
     def class_text(self, name: str) -> str:
         return name
 
-    def group(self, entry: Entry) -> str:
+    def group(self, entry: ListEntry) -> str:
         return _TIMES.sub("", entry.id)
 
-    def find_videos(self, videos: Folder, entries: Sequence[Entry]) -> list[Path | None]:
-        """A file named by its YouTube id alone will do, unless that video gave several clips."""
+    def find_videos(self, videos: Folder, entries: Sequence[ListEntry]) -> list[Path | None]:
+        """Find each clip by its id, or by its YouTube id alone if that video gave one clip."""
         clips = Counter(map(self.group, entries))
         paths = []
         for entry in entries:
@@ -130,6 +132,8 @@ class _Kinetics(OpenDataset):
 
 
 class K400(_Kinetics):
+    """The validation set of Kinetics-400."""
+
     facts = _facts(400, "19,906")
     test = _test_lists(400, 19906, 18009)
     train = _train_lists(400)
@@ -143,6 +147,8 @@ class K400(_Kinetics):
 
 
 class K600(_Kinetics):
+    """The validation set of Kinetics-600."""
+
     facts = _facts(600, "28,267")
     test = _with_incomplete_csv(_test_lists(600, 28267, 30000), "val")
     train = _with_incomplete_csv(_train_lists(600), "train")
@@ -151,11 +157,13 @@ class K600(_Kinetics):
     edition = "600"
 
     def fetch_lists(self, data: Path) -> None:
-        if not index_folder(data).find_files(*self.test.cut_down):
+        if not index_folder(data).find_files(*self.test.of_copies):
             download(f"{CVDF_URL}/600/annotations/val.txt", data / "annotations" / "val.txt")
 
 
 class K700(_Kinetics):
+    """The validation set of Kinetics-700."""
+
     facts = _facts(700, "33,909")
     test = _test_lists(700, 33909)
     train = _train_lists(700)
@@ -165,12 +173,12 @@ class K700(_Kinetics):
 
 
 class K400Utd(WithUtdSplits, K400, key="kinetics_400_val"):
-    pass
+    """Kinetics-400 with the UTD authors' splits."""
 
 
 class K600Utd(WithUtdSplits, K600, key="kinetics_600_val"):
-    pass
+    """Kinetics-600 with the UTD authors' splits."""
 
 
 class K700Utd(WithUtdSplits, K700, key="kinetics_700_val"):
-    pass
+    """Kinetics-700 with the UTD authors' splits."""

@@ -8,14 +8,16 @@ from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
 from fibbench.sources import read_lines
-from fibbench_tasks._entries import Entry
-from fibbench_tasks._listed import ListedDataset, Lists, WithUtdSplits
+from fibbench_tasks.shared.list_entries import ListEntry
+from fibbench_tasks.shared.listed_dataset import ListedDataset, ListFiles, WithUtdSplits
 
 _COLUMNS = 6
 _CLIP_ID = re.compile(r"\d{4}_.+")
 
 
 class Lsmdc(ListedDataset):
+    """The 1,000 clips of the public LSMDC test set."""
+
     facts = TaskFacts(
         "retrieval",
         "lsmdc",
@@ -25,14 +27,14 @@ class Lsmdc(ListedDataset):
         "LSMDC16_challenge_1000_publictect.csv and the clips, as <film>/<clip id>.avi.",
     )
     # The first spelling is the official one.
-    test = Lists(
+    test = ListFiles(
         ("LSMDC16_challenge_1000_publictect.csv", "LSMDC16_challenge_1000_publictest.csv", "test_info.csv"),
         sizes=(1000,),
     )
-    train = Lists(("LSMDC16_annos_training.csv", "train_info.csv"))
+    train = ListFiles(("LSMDC16_annos_training.csv", "train_info.csv"))
 
-    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
-        """Tab-separated, with no header and no quoting. The clips are already cut, so the times go unused."""
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
+        """Read a tab-separated list with no header. The clips are already cut, so its times go unused."""
         entries = []
         for number, line in read_lines(path):
             cells = line.split("\t")
@@ -46,13 +48,13 @@ class Lsmdc(ListedDataset):
                     f"{path}, line {number}: {cells[0][:60]!r} is no clip id. Use the file as MPII gives it, "
                     "with no header and no quoting."
                 )
-            entries.append(Entry(cells[0].strip(), captions=(cells[-1].strip(),)))
+            entries.append(ListEntry(cells[0].strip(), captions=(cells[-1].strip(),)))
         return entries
 
-    def group(self, entry: Entry) -> str:
-        """The film."""
+    def group(self, entry: ListEntry) -> str:
+        """Group clips by film."""
         return entry.id.rpartition("_")[0] or entry.id
 
 
 class LsmdcUtd(WithUtdSplits, Lsmdc, key="lsmdc_test"):
-    pass
+    """LSMDC with the UTD authors' splits."""

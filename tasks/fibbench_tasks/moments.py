@@ -10,9 +10,9 @@ from pathlib import Path
 
 from fibbench import InputError, Part, Partition, TaskFacts
 from fibbench.sources import Folder, read_lines
-from fibbench_tasks._classes import ClassFile
-from fibbench_tasks._entries import Entry, class_name, split_path
-from fibbench_tasks._listed import ListedDataset, Lists, WithUtdSplits
+from fibbench_tasks.shared.class_files import ClassFile
+from fibbench_tasks.shared.list_entries import ListEntry, class_name, split_path
+from fibbench_tasks.shared.listed_dataset import ListedDataset, ListFiles, WithUtdSplits
 
 # The path, then the official label and two counts of annotators, or else one class index.
 _LINE = re.compile(
@@ -26,15 +26,17 @@ _UTD_SUBSET = {
 
 
 class _InClassFolders(ListedDataset):
-    def group(self, entry: Entry) -> str:
-        """A name ends in the clip's place in its source video."""
+    """What both datasets share: videos in class folders, where file names can repeat."""
+
+    def group(self, entry: ListEntry) -> str:
+        """Group clips by source video. A name ends in the clip's place in it."""
         return _CLIP_NUMBER.sub("", entry.file) or entry.id
 
-    def find_videos(self, videos: Folder, entries: Sequence[Entry]) -> list[Path | None]:
-        """A file of the same name in another class's folder is another video."""
+    def find_videos(self, videos: Folder, entries: Sequence[ListEntry]) -> list[Path | None]:
+        """Find each video, passing over files of the same name in another class's folder."""
         folders = {entry.folder.casefold() for entry in entries}
 
-        def find(entry: Entry) -> Path | None:
+        def find(entry: ListEntry) -> Path | None:
             def fits(path: Path) -> bool:
                 folder = path.parent.name.casefold()
                 return folder == entry.folder.casefold() or folder not in folders
@@ -45,6 +47,8 @@ class _InClassFolders(ListedDataset):
 
 
 class Mit(_InClassFolders):
+    """The validation set of Moments in Time v2."""
+
     facts = TaskFacts(
         "classification",
         "mit",
@@ -52,13 +56,13 @@ class Mit(_InClassFolders):
         "Ask at http://moments.csail.mit.edu/ for version 2. The folder needs validationSet.csv and "
         "validation/<class>/<file>.mp4, and trainingSet.csv and training/ for protocols that train.",
     )
-    test = Lists(("validationSet.csv", "val_split.txt", "val_info.csv"), sizes=(30500,))
-    train = Lists(("trainingSet.csv", "train_split.txt", "train_info.csv"), partial=_UTD_SUBSET)
+    test = ListFiles(("validationSet.csv", "val_split.txt", "val_info.csv"), sizes=(30500,))
+    train = ListFiles(("trainingSet.csv", "train_split.txt", "train_info.csv"), partial=_UTD_SUBSET)
     class_files = ("moments_categories.txt", "category_momentsv2.txt")
     most_classes = 339
 
-    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
-        """The class is the label, or else the folder: the class files differ in order, so no index is."""
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
+        """Read a list. The class is the label or the folder, since class files differ in their order."""
         entries, indices = [], dict[str, str | None]()
         for number, line in read_lines(path):
             if not line.strip(",;\t"):
@@ -76,11 +80,11 @@ class Mit(_InClassFolders):
                     "Use a list whose paths are <class>/<file>.mp4."
                 )
             index = int(match["index"]) if match["index"] else None
-            entries.append(Entry(stem, label, file=stem, folder=folder, index=index))
+            entries.append(ListEntry(stem, label, file=stem, folder=folder, index=index))
         return entries
 
     def read_classes(self, path: Path) -> ClassFile:
-        """Sorted by name, so that the class files of one edition agree."""
+        """Read a class file and sort it by name, so that the files of one edition agree."""
         class_file = super().read_classes(path)
         return replace(class_file, texts=sorted(class_file.texts))
 
@@ -88,7 +92,7 @@ class Mit(_InClassFolders):
         return name.replace("+", " ")
 
     def load(self, data: Path, part: Part) -> Partition:
-        """UTD cuts a name at its first dot, so the few samples with a dot answer to that id too."""
+        """Read one part. An id with a dot also answers to what comes before the dot, as UTD cuts it."""
         partition = super().load(data, part)
         cuts = Counter(sample.id.partition(".")[0] for sample in partition.samples)
         samples = [
@@ -101,6 +105,8 @@ class Mit(_InClassFolders):
 
 
 class Smit(_InClassFolders):
+    """The test set of Spoken Moments in Time."""
+
     facts = TaskFacts(
         "retrieval",
         "smit",
@@ -109,13 +115,13 @@ class Smit(_InClassFolders):
         "videos/<class>/<file>.mp4, and S-MiT/test_info.csv from the UTD authors' metadata at "
         "https://drive.google.com/drive/folders/1Ks597ykP3of-lsIcIsrL0SHHt7Ke64Wt",
     )
-    test = Lists(("test_info.csv",))
-    train = Lists(("train_info.csv",), partial=_UTD_SUBSET)
+    test = ListFiles(("test_info.csv",))
+    train = ListFiles(("train_info.csv",), partial=_UTD_SUBSET)
 
 
 class MitUtd(WithUtdSplits, Mit, key="MiT_val"):
-    pass
+    """Moments in Time with the UTD authors' splits."""
 
 
 class SmitUtd(WithUtdSplits, Smit, key="S-MiT_test"):
-    pass
+    """Spoken Moments in Time with the UTD authors' splits."""

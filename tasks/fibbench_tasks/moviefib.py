@@ -30,7 +30,9 @@ _TIMES = re.compile(r"[\d.:,-]*")
 _TWO_TIMES = re.compile(rf"""([\t,;|]) *"?{_TIME}"? *\1 *"?{_TIME}""")
 
 
-class _Row(NamedTuple):
+class _Question(NamedTuple):
+    """One row of a list, without the whole sentence."""
+
     clip: str
     question: str
     answer: str
@@ -87,6 +89,8 @@ class MovieFib:
 
 
 class MovieFibDebiased(MovieFib):
+    """MovieFIB with the splits that `fibbench debias` made of it."""
+
     facts = replace(MovieFib.facts, summary="MovieFIB, with the split that `fibbench debias` makes of it.")
 
     def splits(self, data: Path) -> Splits:
@@ -112,7 +116,7 @@ def _film(clip: str) -> str:
     return match[1] if (match := _CLIP.fullmatch(clip)) else clip
 
 
-def _read_rows(path: Path) -> list[_Row]:
+def _read_rows(path: Path) -> list[_Question]:
     """The form is told by the content: only official rows have columns of times."""
     lines = read_text(path).split("\n")
     for start, line in enumerate(lines[:_LINES_SEARCHED]):
@@ -128,7 +132,7 @@ def _read_rows(path: Path) -> list[_Row]:
     return rows
 
 
-def _read_official(path: Path, lines: Sequence[str], start: int, separator: str) -> list[_Row]:
+def _read_official(path: Path, lines: Sequence[str], start: int, separator: str) -> list[_Question]:
     # Lines above the first row are a title or a header, unless they hold a question.
     start = next((index for index in range(start) if _GAP in lines[index]), start)
     # The official files have no quoting, and some sentences open with a quote. A spreadsheet adds quoting.
@@ -157,11 +161,11 @@ def _read_official(path: Path, lines: Sequence[str], start: int, separator: str)
     return rows
 
 
-def _row(clip: str, question: str, answer: str) -> _Row:
-    return _Row(video_stem(clip), " ".join(question.split()), answer)
+def _row(clip: str, question: str, answer: str) -> _Question:
+    return _Question(video_stem(clip), " ".join(question.split()), answer)
 
 
-def _damage(rows: Sequence[_Row], part: str) -> list[str]:
+def _damage(rows: Sequence[_Question], part: str) -> list[str]:
     counts = {
         "with no gap": sum(_GAP not in row.question for row in rows),
         "with the gap inside a word": sum(bool(_GAP_IN_WORD.search(row.question)) for row in rows),

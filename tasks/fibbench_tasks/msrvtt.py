@@ -8,8 +8,8 @@ from pathlib import Path
 
 from fibbench import DataNotFoundError, InputError, Part, TaskFacts
 from fibbench.sources import download_archive, first_few, read_json, read_table, video_stem
-from fibbench_tasks._entries import Entry, check_fields
-from fibbench_tasks._listed import Lists, OpenDataset, WithUtdSplits
+from fibbench_tasks.shared.list_entries import ListEntry, check_fields
+from fibbench_tasks.shared.listed_dataset import ListFiles, OpenDataset, WithUtdSplits
 
 LISTS_URL = "https://github.com/ArrowLuo/CLIP4Clip/releases/download/v0.0/msrvtt_data.zip"
 VIDEOS_URL = "https://www.robots.ox.ac.uk/~maxbain/frozen-in-time/data/MSRVTT.zip"
@@ -18,6 +18,8 @@ _ALL_CAPTIONS = "MSRVTT_data.json"
 
 
 class Msrvtt(OpenDataset):
+    """The 1k-A test set of MSR-VTT."""
+
     facts = TaskFacts(
         "retrieval",
         "msrvtt",
@@ -25,10 +27,10 @@ class Msrvtt(OpenDataset):
         f"Open download: the lists from {LISTS_URL} and the videos from {VIDEOS_URL}. The folder needs "
         "MSRVTT_JSFUSION_test.csv and video<N>.mp4.",
     )
-    test = Lists(("MSRVTT_JSFUSION_test.csv", "msrvtt_ret_test1k.json", "test_info.csv"), sizes=(1000,))
-    train = Lists(("MSRVTT_train.9k.csv", "msrvtt_ret_train9k.json", "train_info.csv"))
+    test = ListFiles(("MSRVTT_JSFUSION_test.csv", "msrvtt_ret_test1k.json", "test_info.csv"), sizes=(1000,))
+    train = ListFiles(("MSRVTT_train.9k.csv", "msrvtt_ret_train9k.json", "train_info.csv"))
 
-    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
         captions: dict[str, list[str]] = defaultdict(list)
         # `vid_key` (msr<N>) is no file's name.
         columns = [("video_id", "video"), ("sentence", "caption")]
@@ -37,7 +39,7 @@ class Msrvtt(OpenDataset):
             captions[key] += [text for column in columns[1] if column in row for text in row.texts(column)]
         if captions and not any(captions.values()):
             _add_captions(captions, path)
-        return [Entry(key, captions=tuple(texts)) for key, texts in captions.items()]
+        return [ListEntry(key, captions=tuple(texts)) for key, texts in captions.items()]
 
     def fetch_lists(self, data: Path) -> None:
         download_archive(LISTS_URL, data)
@@ -47,7 +49,7 @@ class Msrvtt(OpenDataset):
 
 
 def _add_captions(captions: dict[str, list[str]], listing: Path) -> None:
-    """The training list holds ids alone."""
+    """Fill in the captions of a list that holds ids alone."""
     path = listing.with_name(_ALL_CAPTIONS)
     if not path.exists():
         raise DataNotFoundError(f"{listing} has no captions. Put {_ALL_CAPTIONS} beside it, from {LISTS_URL}")
@@ -62,4 +64,4 @@ def _add_captions(captions: dict[str, list[str]], listing: Path) -> None:
 
 
 class MsrvttUtd(WithUtdSplits, Msrvtt, key="msrvtt_test"):
-    pass
+    """MSR-VTT with the UTD authors' splits."""

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
 from fibbench.sources import read_json, read_table
-from fibbench_tasks._classes import ClassFile
-from fibbench_tasks._entries import Entry, class_name, opening
-from fibbench_tasks._listed import ListedDataset, Lists, WithUtdSplits
+from fibbench_tasks.shared.class_files import ClassFile
+from fibbench_tasks.shared.list_entries import ListEntry, class_name, file_start
+from fibbench_tasks.shared.listed_dataset import ListedDataset, ListFiles, WithUtdSplits
 
 
 class Ssv2(ListedDataset):
+    """The validation set of Something-Something v2."""
+
     facts = TaskFacts(
         "classification",
         "ssv2",
@@ -24,22 +26,22 @@ class Ssv2(ListedDataset):
         mirror_safe=False,
         sampling_rule="centres",
     )
-    test = Lists(
+    test = ListFiles(
         ("validation.json", "something-something-v2-validation.json", "val_info.csv"), sizes=(24777,)
     )
-    train = Lists(("train.json", "something-something-v2-train.json", "train_info.csv"))
+    train = ListFiles(("train.json", "something-something-v2-train.json", "train_info.csv"))
     class_files = ("labels.json", "something-something-v2-labels.json")
     most_classes = 174
 
-    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
         # `label` is the filled-in caption. The class is the template without its brackets.
         return [
-            Entry(row["id"], row["template"].replace("[", "").replace("]", ""))
+            ListEntry(row["id"], row["template"].replace("[", "").replace("]", ""))
             for row in read_table(path, ["id", "template"])
         ]
 
     def read_classes(self, path: Path) -> ClassFile:
-        if not opening(path).startswith(("{", "[")):
+        if not file_start(path).startswith(("{", "[")):
             return super().read_classes(path)
         indices = read_json(path)
         if not (isinstance(indices, dict) and all(str(index).isdecimal() for index in indices.values())):
@@ -53,4 +55,4 @@ class Ssv2(ListedDataset):
 
 
 class Ssv2Utd(WithUtdSplits, Ssv2, key="ssv2_val"):
-    pass
+    """Something-Something v2 with the UTD authors' splits."""

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
 from fibbench.sources import download_archive
-from fibbench_tasks._classes import ClassFile, read_class_lines
-from fibbench_tasks._entries import Entry, read_path_list
-from fibbench_tasks._listed import Lists, OpenDataset, WithUtdSplits
+from fibbench_tasks.shared.class_files import ClassFile, read_class_lines
+from fibbench_tasks.shared.list_entries import ListEntry, read_path_list
+from fibbench_tasks.shared.listed_dataset import ListFiles, OpenDataset, WithUtdSplits
 
 # Both checksums are from tensorflow/datasets, tensorflow_datasets/url_checksums/ucf101.txt. UCF's server
 # sends no intermediate certificate, so its file can be downloaded only with its checksum.
@@ -23,7 +23,7 @@ _CLIP = re.compile(r"(v_([A-Za-z]+)_g\d+)_c\d+")
 
 
 class Ucf101(OpenDataset):
-    """Split 1. `-T train_list=trainlist02.txt -T test_list=testlist02.txt` gives another."""
+    """Split 1 of UCF101. `-T train_list=trainlist02.txt -T test_list=testlist02.txt` gives another."""
 
     facts = TaskFacts(
         "classification",
@@ -32,12 +32,12 @@ class Ucf101(OpenDataset):
         "Open download (7 GB) from https://www.crcv.ucf.edu/data/UCF101.php. The folder needs testlist01.txt "
         "and the videos, and trainlist01.txt for protocols that train.",
     )
-    test = Lists(("testlist01.txt", "testlist01_info.csv"), sizes=(3783,))
-    train = Lists(("trainlist01.txt", "trainlist01_info.csv", "train_info.csv"), sizes=(9537,))
+    test = ListFiles(("testlist01.txt", "testlist01_info.csv"), sizes=(3783,))
+    train = ListFiles(("trainlist01.txt", "trainlist01_info.csv", "train_info.csv"), sizes=(9537,))
     class_files = ("classInd.txt",)
     most_classes = 101
 
-    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
         entries = []
         for where, folder, stem, index in read_path_list(path):
             if not stem.lower().startswith("v_") or " " in stem:
@@ -51,14 +51,14 @@ class Ucf101(OpenDataset):
                     f"{where}: the class of {stem} would be {label}. "
                     "A line reads <Class>/<file>, or <file> <index> with the indices of classInd.txt."
                 )
-            entries.append(Entry(stem, label, index=index))
+            entries.append(ListEntry(stem, label, index=index))
         return entries
 
     def read_classes(self, path: Path) -> ClassFile:
         return ClassFile.of(read_class_lines(path, first_index=1))
 
-    def group(self, entry: Entry) -> str:
-        """The clips of one class and group number were cut from one video."""
+    def group(self, entry: ListEntry) -> str:
+        """Group the clips of one class and group number, which were cut from one video."""
         return match[1] if (match := _CLIP.fullmatch(entry.id)) else entry.id
 
     def fetch_lists(self, data: Path) -> None:
@@ -69,4 +69,4 @@ class Ucf101(OpenDataset):
 
 
 class Ucf101Utd(WithUtdSplits, Ucf101, key="ucf_testlist01"):
-    pass
+    """UCF101 with the UTD authors' splits."""

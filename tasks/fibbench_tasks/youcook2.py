@@ -8,8 +8,8 @@ from pathlib import Path
 
 from fibbench import Part, TaskFacts
 from fibbench.sources import download_archive, read_json, read_table
-from fibbench_tasks._entries import Entry, as_segment, check_fields, opening
-from fibbench_tasks._listed import Lists, OpenDataset, WithUtdSplits
+from fibbench_tasks.shared.list_entries import ListEntry, as_segment, check_fields, file_start
+from fibbench_tasks.shared.listed_dataset import ListFiles, OpenDataset, WithUtdSplits
 
 LISTS_URL = "http://youcook2.eecs.umich.edu/static/YouCookII/youcookii_annotations_trainval.tar.gz"
 VIDEOS_URL = "https://prism.eecs.umich.edu/natlouis/youcook2/raw_videos.tar.gz"
@@ -18,6 +18,8 @@ _ANNOTATIONS = "youcookii_annotations_trainval.json"
 
 
 class YouCook2(OpenDataset):
+    """The validation set of YouCook2."""
+
     facts = TaskFacts(
         "retrieval",
         "youcook2",
@@ -25,11 +27,11 @@ class YouCook2(OpenDataset):
         f"Open download from http://youcook2.eecs.umich.edu/download. The folder needs {_ANNOTATIONS} and "
         "the uncut videos, named by their YouTube ids.",
     )
-    test = Lists((_ANNOTATIONS, "val_info.csv"), sizes=(3492,), cut_down=("validation_youcook.csv",))
-    train = Lists((_ANNOTATIONS, "train_info.csv"), sizes=(10337,))
+    test = ListFiles((_ANNOTATIONS, "val_info.csv"), sizes=(3492,), of_copies=("validation_youcook.csv",))
+    train = ListFiles((_ANNOTATIONS, "train_info.csv"), sizes=(10337,))
 
-    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
-        if not opening(path).startswith("{"):
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
+        if not file_start(path).startswith("{"):
             return _read_mil_nce(path)
         content = read_json(path)
         check_fields(content, {"database": dict}, str(path))
@@ -45,8 +47,8 @@ class YouCook2(OpenDataset):
                     )
         return entries
 
-    def group(self, entry: Entry) -> str:
-        """The uncut video."""
+    def group(self, entry: ListEntry) -> str:
+        """Group segments by their uncut video."""
         return entry.file
 
     def fetch_lists(self, data: Path) -> None:
@@ -56,11 +58,11 @@ class YouCook2(OpenDataset):
         download_archive(VIDEOS_URL, data)
 
 
-def _entry(video: str, step: int | str, sentence: str, segment: tuple[float, float]) -> Entry:
-    return Entry(f"{video}_{step}", captions=(sentence.strip(),), segment=segment, file=video)
+def _entry(video: str, step: int | str, sentence: str, segment: tuple[float, float]) -> ListEntry:
+    return ListEntry(f"{video}_{step}", captions=(sentence.strip(),), segment=segment, file=video)
 
 
-def _read_mil_nce(path: Path) -> list[Entry]:
+def _read_mil_nce(path: Path) -> list[ListEntry]:
     """MIL-NCE's list of the videos that were still online. Its rows follow the order of the steps."""
     entries, steps = [], Counter[str]()
     for row in read_table(path, ["video_id", "start", "end", "text"]):
@@ -71,4 +73,4 @@ def _read_mil_nce(path: Path) -> list[Entry]:
 
 
 class YouCook2Utd(WithUtdSplits, YouCook2, key="youcook_val"):
-    pass
+    """YouCook2 with the UTD authors' splits."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fibbench_tasks._drawing import COLOURS
 from fibbench_tasks.demo_fib import _CUES
+from fibbench_tasks.shared.scenes import COLOURS
 
 
 class SeesColoursReadsHints:

@@ -7,8 +7,8 @@ from scipy.stats import chi2_contingency
 
 from fibbench import read_frames
 from fibbench_tasks import _drawing
-from fibbench_tasks._drawing import COLOURS, DIRECTIONS, Scene
 from fibbench_tasks.demo import Demo, DemoRetrieval
+from fibbench_tasks.shared.scenes import COLOURS, DIRECTIONS, Scene
 
 
 @pytest.fixture(scope="module")

@@ -27,7 +27,7 @@ _FOLDERS_REMEMBERED = 4
 
 
 def video_stem(name: str) -> str:
-    """A file's name without its video extensions. Other dots stay: `a.1.mov.mp4` gives `a.1`."""
+    """Cut the video extensions from a file's name. Other dots stay: `a.1.mov.mp4` gives `a.1`."""
     while True:
         stem, _, extension = name.rpartition(".")
         if not stem or extension.lower() not in VIDEO_EXTENSIONS:
@@ -53,7 +53,7 @@ class Folder:
             self._walk()
 
     def find_files(self, *names: str) -> list[Path]:
-        """The files with one of these names, in any letter case, at the top or up to five folders down."""
+        """Find the files with one of these names, in any letter case, up to five folders down."""
         wanted = dict.fromkeys(name.lower() for name in names)
         return [Path(path) for name in wanted for path in sorted(self._others.get(name, ()))]
 
@@ -82,7 +82,7 @@ class Folder:
         return first
 
     def locate(self, path: Path, option: str) -> Path:
-        """The path that a `-T` option gives, from this folder or else from the working directory."""
+        """Find the path that a `-T` option gives, from this folder or else from the working directory."""
         for candidate in (self.root / path.expanduser(), path.absolute()):
             if candidate.exists():
                 return candidate
@@ -211,7 +211,7 @@ _indexed: dict[Path, Folder] = {}
 
 
 def index_folder(root: Path) -> Folder:
-    """The index of a folder. It is walked again only when a file has been added, removed or renamed."""
+    """Index a folder. It is walked again only when a file has been added, removed or renamed."""
     root = root.absolute()
     folder = _indexed.pop(root, None)
     _indexed[root] = folder if folder and folder._is_current() else Folder(root)

@@ -52,7 +52,7 @@ class Row:
 
     @classmethod
     def of(cls, cells: Mapping[str, Any], source: str, number: int) -> Row:
-        """A row of a table that was read some other way."""
+        """Make a row of a table that was read some other way."""
         return cls({_key(name): value for name, value in cells.items()}, source, "row", number)
 
     @property
@@ -83,6 +83,7 @@ class Row:
         return [self[column]]
 
     def number(self, column: str) -> float:
+        """The cell as a finite number. Anything else is an `InputError`."""
         text = self[column]
         try:
             number = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)

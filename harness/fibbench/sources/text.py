@@ -22,6 +22,7 @@ _BINARY_FORMATS = {
 
 
 def check_file(path: Path) -> None:
+    """Refuse a path that is no file, is over 1 GB, or is a Git LFS pointer."""
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
     if path.stat().st_size > MAX_BYTES:
@@ -39,7 +40,7 @@ def refuse_lfs_pointer(path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
-    """The file as UTF-8, with every line ending as a line feed."""
+    """Read a file as UTF-8, with every line ending as a line feed."""
     check_file(path)
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -67,16 +68,18 @@ def _first_bytes(path: Path) -> bytes:
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
-    """The lines that are not blank, trimmed, each with its number from 1."""
+    """Read the lines that are not blank, trimmed, each with its number from 1."""
     lines = enumerate(read_text(path).split("\n"), 1)
     return [(number, trimmed) for number, line in lines if (trimmed := line.strip())]
 
 
 def read_json(path: Path) -> Any:
+    """Read a JSON file. A key that occurs twice in one object is an error."""
     return parse_json(read_text(path), str(path))
 
 
 def parse_json(text: str, where: str) -> Any:
+    """Parse JSON text, with errors that name `where`."""
     try:
         return json.loads(text, object_pairs_hook=_without_repeated_keys)
     except RecursionError as error:

@@ -80,9 +80,11 @@ class Transfer:
 
     @property
     def received(self) -> int:
+        """The number of bytes that have arrived."""
         return self.partial.stat().st_size if self.partial.exists() else 0
 
     def discard(self) -> None:
+        """Delete what has arrived, so that the next try starts again."""
         self.partial.unlink(missing_ok=True)
         self._version_file.unlink(missing_ok=True)
         self.resumed = False

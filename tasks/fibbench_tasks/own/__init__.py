@@ -10,7 +10,7 @@ from pathlib import Path
 from fibbench import DataNotFoundError, InputError, Part, Partition, Sample, Splits, TaskFacts
 from fibbench.sources import read_splits, spelled_as
 from fibbench_tasks.own.hub import hub_items
-from fibbench_tasks.own.items import Item, VideoFinder, folder_items, table_items
+from fibbench_tasks.own.items import DatasetItem, VideoFinder, folder_items, table_items
 from fibbench_tasks.own.leaks import find_leaks
 from fibbench_tasks.own.names import assign_groups
 from fibbench_tasks.own.partition import SavedPartition, partition_groups, read_partition
@@ -19,7 +19,10 @@ from fibbench_tasks.own.spec import read_spec
 
 
 class TaskFile:
-    """Paths in the file start from its folder. `--data` takes the place of `videos` or `folders`."""
+    """The task that a TOML file describes.
+
+    Paths in the file start from its folder. `--data` takes the place of `videos` or `folders`.
+    """
 
     facts = TaskFacts("classification", "task-file", "Your own dataset, of any kind: --task FILE.toml.")
 
@@ -33,6 +36,7 @@ class TaskFile:
         self._parts: dict[Path, dict[Part, Partition]] = {}
 
     def load(self, data: Path, part: Part) -> Partition:
+        """Return one part. All parts are read and divided at the first call."""
         if data not in self._parts:
             self._parts[data] = self._read(data)
         if part not in self._parts[data]:
@@ -42,16 +46,17 @@ class TaskFile:
         return self._parts[data][part]
 
     def splits(self, data: Path) -> Splits | None:
+        """Read the splits file that the TOML file names, if any."""
         return read_splits(self._path(self.spec.splits)) if self.spec.splits else None
 
     def _path(self, text: str) -> Path:
         return self.file.parent / Path(text.replace("\\", "/")).expanduser()
 
-    def _items(self, data: Path) -> list[Item]:
+    def _items(self, data: Path) -> list[DatasetItem]:
         spec, find = self.spec, VideoFinder(data, self.prefer)
         if spec.columns is None:
             return folder_items(data)
-        items: list[Item] = []
+        items: list[DatasetItem] = []
         if isinstance(spec.table, str):
             items = table_items(self._path(spec.table), spec.columns, find, None)
         elif spec.table:
@@ -84,7 +89,7 @@ class TaskFile:
             for side, part in parts.items()
         }
 
-    def _divide(self, items: Sequence[Item], data: Path) -> tuple[list[Sample], list[Part], list[str]]:
+    def _divide(self, items: Sequence[DatasetItem], data: Path) -> tuple[list[Sample], list[Part], list[str]]:
         """Each item's sample and part, and what a reader of the scores should know about the parts."""
         given, path = [item.part or "train" for item in items], self.file.with_suffix(".partition.json")
         is_saved = set(given) == {"train"} and path.exists()

@@ -10,7 +10,7 @@ import xxhash
 
 from fibbench import InputError
 from fibbench.sources import Row, read_table, replacing, video_stem
-from fibbench_tasks.own.items import Item, VideoFinder, row_items
+from fibbench_tasks.own.items import DatasetItem, VideoFinder, row_items
 from fibbench_tasks.own.spec import Columns, Spec
 
 # Places that only the datasets library can open: on the hub, or inside an archive.
@@ -19,7 +19,8 @@ _TABLE_SUFFIXES = (".arrow", ".csv", ".jsonl", ".parquet", ".tsv")
 _LARGEST_LFS_POINTER = 200
 
 
-def hub_items(spec: Spec, base: Path, find: VideoFinder, store: Path) -> list[Item]:
+def hub_items(spec: Spec, base: Path, find: VideoFinder, store: Path) -> list[DatasetItem]:
+    """Read the items of a Hugging Face dataset. Embedded videos are written into `store`."""
     assert spec.huggingface
     try:
         return _items(spec, base, find, store)
@@ -36,9 +37,9 @@ def _check_tiny_tables(folder: Path) -> None:
             read_table(path, [])
 
 
-def _items(spec: Spec, base: Path, find: VideoFinder, store: Path) -> list[Item]:
+def _items(spec: Spec, base: Path, find: VideoFinder, store: Path) -> list[DatasetItem]:
     assert spec.huggingface and spec.columns
-    items: list[Item] = []
+    items: list[DatasetItem] = []
     splits = _load(spec.huggingface, spec, base)
     for split, dataset in splits.items():
         part = Row.part_named(split)

@@ -13,16 +13,18 @@ from pathlib import Path, PurePosixPath
 
 from fibbench import DataNotFoundError, InputError, Part
 from fibbench.sources import Folder, Row, index_folder, read_table, video_stem
-from fibbench_tasks._classes import is_total
-from fibbench_tasks._entries import as_segment, class_name
 from fibbench_tasks.own.spec import Columns
+from fibbench_tasks.shared.class_files import is_total
+from fibbench_tasks.shared.list_entries import as_segment, class_name
 
 _GAP = re.compile(r"_{3,}")
 _LIST_AS_TEXT = re.compile(r"""\[\s*['"].*['"]\s*\]""", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class DatasetItem:
+    """One label, caption or question for one video, before it has an id and a group."""
+
     where: str
     video: str
     """The video as the user names it, with forward slashes."""
@@ -78,7 +80,7 @@ class VideoFinder:
 
         return find(str) or find(str.casefold)
 
-    def settle(self, items: Sequence[Item]) -> list[Item]:
+    def settle(self, items: Sequence[DatasetItem]) -> list[DatasetItem]:
         """Give each file one name, however its rows name it, once all rows are known.
 
         A row keeps a file of another letter case only if no other row spells that file differently.
@@ -107,8 +109,10 @@ def _spelling(name: str) -> str:
     return unicodedata.normalize("NFC", video_stem(name))
 
 
-def row_items(row: Row, columns: Columns, video: str, path: Path | None, part: Part | None) -> Iterator[Item]:
-    """One item, or one for each caption where the cell holds a list."""
+def row_items(
+    row: Row, columns: Columns, video: str, path: Path | None, part: Part | None
+) -> Iterator[DatasetItem]:
+    """Yield one item for a row, or one for each caption where the cell holds a list."""
     if columns.part:
         part = row.part(columns.part)
     segment = None
@@ -118,7 +122,7 @@ def row_items(row: Row, columns: Columns, video: str, path: Path | None, part: P
     group, key = (row[column] if column else "" for column in (columns.group, columns.id))
     for index, text in enumerate(texts):
         suffix = f"#{index}" if key and len(texts) > 1 else ""
-        yield Item(row.where, video, path, target, text, part, group, key + suffix, segment)
+        yield DatasetItem(row.where, video, path, target, text, part, group, key + suffix, segment)
 
 
 def _target_and_texts(row: Row, columns: Columns) -> tuple[str, list[str]]:
@@ -139,7 +143,8 @@ def _target_and_texts(row: Row, columns: Columns) -> tuple[str, list[str]]:
     return row[columns.answer].lower(), [question]
 
 
-def table_items(path: Path, columns: Columns, find: VideoFinder, part: Part | None) -> list[Item]:
+def table_items(path: Path, columns: Columns, find: VideoFinder, part: Part | None) -> list[DatasetItem]:
+    """Read the items of a table."""
     rows = read_table(path, columns.names)
     if rows and is_total(last := rows[-1].get(columns.video)) and not find(last)[1]:
         rows.pop()
@@ -148,8 +153,8 @@ def table_items(path: Path, columns: Columns, find: VideoFinder, part: Part | No
     return [item for row in rows for item in row_items(row, columns, *find(row[columns.video]), part)]
 
 
-def folder_items(root: Path) -> list[Item]:
-    """`<class>/<video>`, or `<part>/<class>/<video>` where every top folder is named for a part."""
+def folder_items(root: Path) -> list[DatasetItem]:
+    """List videos that lie as `<class>/<video>`, or as `<part>/<class>/<video>`."""
     names = {path: path.relative_to(root) for path in index_folder(root).videos()}
     if not names:
         raise DataNotFoundError(
@@ -166,5 +171,5 @@ def folder_items(root: Path) -> list[Item]:
             layout = "<train or test>/<class>/<video>" if parted and tops else "<class>/<video>"
             raise InputError(f"{path} is not in a class folder. Move it, so that all videos lie as {layout}.")
         part = parts[folders[0]] if parted else None
-        items.append(Item(str(path), name.as_posix(), path, class_name(folders[parted]), part=part))
+        items.append(DatasetItem(str(path), name.as_posix(), path, class_name(folders[parted]), part=part))
     return items

@@ -14,6 +14,7 @@ _FIRST_BYTES = 2**16
 
 
 def find_leaks(test: Sequence[Sample], other: Sequence[Sample], other_name: str) -> list[str]:
+    """Return a warning for groups, and one for identical files, that both parts hold."""
     notes = []
     if groups := sorted({sample.group for sample in test} & {sample.group for sample in other}):
         notes.append(

@@ -10,14 +10,14 @@ from pathlib import Path, PurePosixPath
 
 from fibbench import InputError
 from fibbench.sources import video_stem
-from fibbench_tasks.own.items import Item
+from fibbench_tasks.own.items import DatasetItem
 from fibbench_tasks.own.partition import SavedPartition
 
 Pattern = re.Pattern[str] | None
 
 
 def default_bases(names: Iterable[str], root: Path) -> list[str]:
-    """The folders to cut from absolute names: the videos' folder, then the one that all other names share."""
+    """Return the folders to cut from absolute names: `root`, then the one that the other names share."""
     outside = [name for name in names if _is_absolute(name) and not _base_of(name, [root.as_posix()])]
     if not outside:
         return [root.as_posix()]
@@ -26,13 +26,13 @@ def default_bases(names: Iterable[str], root: Path) -> list[str]:
 
 
 def relative_name(name: str, bases: Sequence[str]) -> str:
-    """An absolute name without the first of these folders that holds it. Any other name stays."""
+    """Cut from an absolute name the first of these folders that holds it."""
     base = _base_of(name, bases)
     return name.lstrip("/").removeprefix(base.strip("/")).lstrip("/") if base else name
 
 
 def assign_groups(
-    items: Sequence[Item], pattern: Pattern, root: Path, saved: SavedPartition
+    items: Sequence[DatasetItem], pattern: Pattern, root: Path, saved: SavedPartition
 ) -> tuple[list[str], list[str]]:
     """Return each item's group, and the base folders that the groups' names start from.
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from fibbench import InputError, Part, Sample
 from fibbench.sources import inform, read_json, replacing, warn
-from fibbench_tasks._entries import check_fields
 from fibbench_tasks.own.spec import Spec
+from fibbench_tasks.shared.list_entries import check_fields
 
 VERSION = 1
 
@@ -30,7 +30,7 @@ class SavedPartition:
 def partition_groups(
     samples: Sequence[Sample], spec: Spec, path: Path, saved: SavedPartition, bases: Sequence[str] = ()
 ) -> dict[str, Part]:
-    """Each group's part. Saved groups stay where they are, and new ones are added to the file at `path`."""
+    """Give each group a part. Saved groups keep theirs, and new ones are added to the file at `path`."""
     parts = _divide(samples, saved.parts, spec)
     if not any(parts[sample.group] == "test" for sample in samples):
         raise InputError(

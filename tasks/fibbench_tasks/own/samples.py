@@ -9,14 +9,14 @@ from pathlib import Path
 
 from fibbench import Clip, InputError, Sample
 from fibbench.sources import video_stem
-from fibbench_tasks._entries import check_spellings
-from fibbench_tasks.own.items import Item
+from fibbench_tasks.own.items import DatasetItem
 from fibbench_tasks.own.names import default_bases, relative_name
 from fibbench_tasks.own.spec import Spec
+from fibbench_tasks.shared.list_entries import check_spellings
 
 
-def make_samples(items: Sequence[Item], groups: Sequence[str], spec: Spec, root: Path) -> list[Sample]:
-    """One sample for each item."""
+def make_samples(items: Sequence[DatasetItem], groups: Sequence[str], spec: Spec, root: Path) -> list[Sample]:
+    """Make one sample of each item, with an id that holds no absolute folder."""
     names = {item.name for item in items}
     bases = default_bases(names, root)
     relative = {name: relative_name(name, bases) for name in names}
@@ -37,9 +37,9 @@ def make_samples(items: Sequence[Item], groups: Sequence[str], spec: Spec, root:
     return samples
 
 
-def without_repeats(items: Sequence[Item], samples: Sequence[Sample]) -> list[Sample]:
-    """The samples of one part, each once."""
-    first: dict[str, tuple[Item, Sample]] = {}
+def without_repeats(items: Sequence[DatasetItem], samples: Sequence[Sample]) -> list[Sample]:
+    """Drop the samples that repeat an earlier one, and refuse different ones that share an id."""
+    first: dict[str, tuple[DatasetItem, Sample]] = {}
     for item, sample in zip(items, samples, strict=True):
         earlier, same = first.setdefault(sample.id, (item, sample))
         if same != sample:
@@ -50,7 +50,7 @@ def without_repeats(items: Sequence[Item], samples: Sequence[Sample]) -> list[Sa
     return [sample for _, sample in first.values()]
 
 
-def _times(item: Item) -> str:
+def _times(item: DatasetItem) -> str:
     return f"_{item.segment[0]:.10g}-{item.segment[1]:.10g}" if item.segment else ""
 
 
@@ -64,9 +64,9 @@ def _shortest(names: Iterable[str]) -> dict[str, str]:
     return ids
 
 
-def _check_labels(items: Sequence[Item], videos: Sequence[str]) -> None:
+def _check_labels(items: Sequence[DatasetItem], videos: Sequence[str]) -> None:
     check_spellings({item.target: item.where for item in reversed(items)})
-    first: dict[str, Item] = {}
+    first: dict[str, DatasetItem] = {}
     for item, video in zip(items, videos, strict=True):
         other = first.setdefault(video, item)
         if other.target != item.target:

@@ -17,6 +17,8 @@ VERSION = 1
 
 
 class _Section(BaseModel):
+    """A section of the file. It refuses unknown keys, with advice."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True, str_min_length=1)
 
     @model_validator(mode="before")
@@ -35,6 +37,8 @@ class _Section(BaseModel):
 
 
 class Columns(_Section):
+    """The `[columns]` section: which of a table's columns holds what."""
+
     video: str = "video"
     label: str | None = None
     caption: str | None = None
@@ -57,10 +61,13 @@ class Columns(_Section):
 
     @property
     def names(self) -> list[str]:
+        """The columns that the table must have."""
         return [name for name in self.model_dump().values() if name]
 
 
 class Spec(_Section):
+    """The content of a task file."""
+
     version: Literal[1] = 1
     name: str | None = None
     summary: str | None = None
@@ -95,12 +102,14 @@ class Spec(_Section):
 
     @property
     def kind(self) -> Literal["classification", "retrieval", "fill-in"]:
+        """The kind of task, which follows from the columns."""
         if self.columns is None or self.columns.label:
             return "classification"
         return "retrieval" if self.columns.caption else "fill-in"
 
 
 def read_spec(path: Path) -> Spec:
+    """Read and check a task file."""
     try:
         content = tomllib.loads(read_text(path))
     except RecursionError as error:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fibbench import InputError
 from fibbench.sources import Row, first_few, read_lines, read_table
-from fibbench_tasks._entries import Entry, class_name
+from fibbench_tasks.shared.list_entries import ListEntry, class_name
 
 _SEPARATORS = "\t,;|"
 _INDEX_THEN_NAME = re.compile(r"(\d+)[:.]?\s+(.+)")
@@ -25,7 +25,7 @@ _NAME_COLUMNS = ("name", "classname", "labelname", "class", "category", "action"
 
 @dataclass(frozen=True)
 class ClassFile:
-    """Two class files agree when they give the same classes in the same order."""
+    """The content of a class file. Two are equal when they give the same classes in the same order."""
 
     texts: Sequence[tuple[str, str]] = ()
     """Each class's name, and its wording if the file has one."""
@@ -33,6 +33,7 @@ class ClassFile:
 
     @classmethod
     def of(cls, by_index: Mapping[int, str]) -> ClassFile:
+        """Make one from class names by index, with no wording."""
         return cls([(by_index[index], "") for index in sorted(by_index)], by_index)
 
 
@@ -115,7 +116,7 @@ def _letters(name: str) -> str:
 
 
 def classes_of_folders(folders: Iterable[str], classes: Iterable[str]) -> dict[str, str]:
-    """The class that each folder is named after. Other folders are left out."""
+    """Map each folder to the class that it is named after. Other folders are left out."""
     spelled = {name: name for name in classes}
     by_letters = {_letters(name): name for name in spelled}
     return {
@@ -125,8 +126,8 @@ def classes_of_folders(folders: Iterable[str], classes: Iterable[str]) -> dict[s
     }
 
 
-def with_labels_spelled_as(entries: Sequence[Entry], classes: Collection[str]) -> list[Entry]:
-    """The entries, with each label in the letter case that the class file gives it."""
+def with_labels_spelled_as(entries: Sequence[ListEntry], classes: Collection[str]) -> list[ListEntry]:
+    """Give each label the letter case that the class file has."""
     spellings = {name.casefold(): name for name in classes}
     return [
         entry
@@ -136,8 +137,8 @@ def with_labels_spelled_as(entries: Sequence[Entry], classes: Collection[str]) -
     ]
 
 
-def contradicted_indices(entries: Sequence[Entry], by_index: Mapping[int, str]) -> list[Entry]:
-    """The entries whose index is not that of their class. Without a class file, first mentions decide."""
+def contradicted_indices(entries: Sequence[ListEntry], by_index: Mapping[int, str]) -> list[ListEntry]:
+    """Find the entries whose index is not their class's. Without a class file, first mentions decide."""
     indexed = [(entry.index, entry) for entry in entries if entry.index is not None]
     if not by_index:
         first_indices = {entry.label: index for index, entry in reversed(indexed)}
@@ -146,9 +147,9 @@ def contradicted_indices(entries: Sequence[Entry], by_index: Mapping[int, str]) 
 
 
 def misfiled_videos(
-    entries: Sequence[Entry], paths: Sequence[Path | None], classes: Iterable[str]
+    entries: Sequence[ListEntry], paths: Sequence[Path | None], classes: Iterable[str]
 ) -> list[str]:
-    """The ids of the videos that lie in the folder of a class that the list does not give them."""
+    """Find the ids of the videos that lie in the folder of another class than the list gives them."""
     filed = classes_of_folders((path.parent.name for path in paths if path), classes)
     found = [
         (entry, path)

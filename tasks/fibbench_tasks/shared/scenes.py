@@ -39,7 +39,7 @@ class Scene:
     shape: str = "ball"
 
     def frames(self) -> np.ndarray:
-        """The start is uniform and the edges wrap round, so no frame's content depends on the direction."""
+        """Draw the frames. The start is uniform and the edges wrap round, so no frame shows the direction."""
         start = _generator(self.name).randint(SIDE, size=2)
         centres = start + np.outer(np.arange(FRAMES) * PIXELS_A_FRAME, DIRECTIONS[self.direction])
         offsets = np.abs((np.arange(SIDE) - centres[:, :, None] + SIDE // 2) % SIDE - SIDE // 2)

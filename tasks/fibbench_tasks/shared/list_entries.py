@@ -19,7 +19,7 @@ _PATH_AND_INDEX = re.compile(r"(.+?)(?:[\s,;]+(\d+))?")
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ListEntry:
     """One video, or one segment of it. Two lists agree when they hold equal entries, in any order."""
 
     id: str
@@ -35,7 +35,7 @@ class Entry:
 
 
 def split_path(text: str) -> tuple[str, str]:
-    """A listed video's innermost folder and its stem."""
+    """Split a listed video into its innermost folder and its stem."""
     path = PurePosixPath(text.strip('"').replace("\\", "/"))
     return path.parent.name, video_stem(path.name)
 
@@ -49,7 +49,7 @@ def read_path_list(path: Path) -> Iterator[tuple[str, str, str, int | None]]:
 
 
 def without_borrowed_files(names: Sequence[str], paths: Sequence[Path | None]) -> list[Path | None]:
-    """Where several listed names found one file, leaves it to those that spell it in its own letter case.
+    """Take a file away from the names that found it in another letter case, if several names found it.
 
     YouTube ids that differ only in case are different videos, and one of them may be missing.
     """
@@ -65,7 +65,7 @@ def without_borrowed_files(names: Sequence[str], paths: Sequence[Path | None]) -
 
 
 def class_name(text: str) -> str:
-    """A typed class name without the differences that nobody can see."""
+    """Normalise the white space and the Unicode form of a class name."""
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
@@ -82,11 +82,12 @@ def check_spellings(places: Mapping[str, str]) -> None:
 
 
 def paragraph(sentences: Iterable[str]) -> tuple[str]:
-    """Sentences joined into a single caption."""
+    """Join sentences into a single caption."""
     return (" ".join(filter(None, map(str.strip, sentences))),)
 
 
 def as_segment(times: Any, where: str) -> tuple[float, float]:
+    """Check that a value is a start and a later end in seconds, and return the pair."""
     pair = isinstance(times, list | tuple) and len(times) == 2
     if not (pair and all(isinstance(t, int | float) for t in times) and 0 <= times[0] < times[1] < math.inf):
         raise InputError(f"{where}: {str(times)[:60]} is not a start and a later end, in seconds.")
@@ -102,8 +103,8 @@ def check_fields(item: Any, fields: dict[str, Any], where: str) -> None:
             )
 
 
-def opening(path: Path) -> str:
-    """The start of a list, in lower case. It tells the list's form, which its name does not."""
+def file_start(path: Path) -> str:
+    """Return the start of a file in lower case. It tells a list's form, which its name does not."""
     if not path.is_file():
         return ""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -112,10 +113,11 @@ def opening(path: Path) -> str:
 
 def is_info_table(path: Path) -> bool:
     """Whether this is one of the UTD authors' `<split>_info.csv` files, perhaps under another name."""
-    return path.name.lower().endswith("_info.csv") or "full_path" in opening(path)
+    return path.name.lower().endswith("_info.csv") or "full_path" in file_start(path)
 
 
-def read_info_table(path: Path, *, captioned: bool, as_paragraph: bool) -> list[Entry]:
+def read_info_table(path: Path, *, captioned: bool, as_paragraph: bool) -> list[ListEntry]:
+    """Read one of the UTD authors' `<split>_info.csv` files."""
     entries = []
     for row in read_table(
         path, ["video_id", "full_path", ("caption", "captions") if captioned else "class_name"]
@@ -125,7 +127,9 @@ def read_info_table(path: Path, *, captioned: bool, as_paragraph: bool) -> list[
         label, captions = ("", tuple(_captions(row))) if captioned else (class_name(row["class_name"]), ())
         if as_paragraph:
             captions = paragraph(captions)
-        entries.append(Entry(row["video_id"], label, captions, segment, file, folder, row.get("class_text")))
+        entries.append(
+            ListEntry(row["video_id"], label, captions, segment, file, folder, row.get("class_text"))
+        )
     return entries
 
 

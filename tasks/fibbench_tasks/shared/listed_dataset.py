@@ -20,7 +20,7 @@ from fibbench.sources import (
     index_folder,
     inform,
 )
-from fibbench_tasks._classes import (
+from fibbench_tasks.shared.class_files import (
     ClassFile,
     contradicted_indices,
     misfiled_videos,
@@ -28,11 +28,11 @@ from fibbench_tasks._classes import (
     read_utd_classes,
     with_labels_spelled_as,
 )
-from fibbench_tasks._entries import (
-    Entry,
+from fibbench_tasks.shared.list_entries import (
+    ListEntry,
     check_spellings,
+    file_start,
     is_info_table,
-    opening,
     read_info_table,
     without_borrowed_files,
 )
@@ -41,14 +41,14 @@ _UTD_CLASS_FILE = "classes.csv"
 
 
 @dataclass(frozen=True)
-class Lists:
-    """The list of one part."""
+class ListFiles:
+    """The names under which one part's list is looked for."""
 
     names: tuple[str, ...]
     """Its usual file names."""
     sizes: tuple[int, ...] = ()
     """The sizes of its published editions."""
-    cut_down: tuple[str, ...] = ()
+    of_copies: tuple[str, ...] = ()
     """Lists of what someone's copy happened to hold. They are read only where none of `names` is found."""
     partial: Mapping[str, str] = field(default_factory=dict)
     """Lists published with a part left out, each with its warning. Any longer list wins over them."""
@@ -58,7 +58,7 @@ class Lists:
 class _Listing:
     """One list as it was read. Another agrees with it if it has the same entries, in any order and case."""
 
-    entries: Sequence[Entry] = field(compare=False)
+    entries: Sequence[ListEntry] = field(compare=False)
     classes: Sequence[str] = field(compare=False)
     class_texts: Mapping[str, str] = field(compare=False)
     content: Counter[Any]
@@ -66,11 +66,11 @@ class _Listing:
 
 
 class ListedDataset:
-    """A subclass names its files and implements `read`."""
+    """A dataset that is given as lists of videos. A subclass names its files and implements `read`."""
 
     facts: TaskFacts
-    test: Lists
-    train: Lists
+    test: ListFiles
+    train: ListFiles
     class_files: tuple[str, ...] = ()
     most_classes = 0
     paragraphs = False
@@ -89,24 +89,28 @@ class ListedDataset:
         self.videos = videos
         self.prefer = prefer
 
-    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[Entry]:
+    def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
         """Read a list in one of the dataset's own forms. `classes` are the class file's, by index, if any."""
         raise InputError(f"{path} is not in the form of the UTD authors' *_info.csv, the only one known.")
 
     def read_classes(self, path: Path) -> ClassFile:
+        """Read a class file in the dataset's own form."""
         return ClassFile.of(read_class_lines(path))
 
     def class_text(self, name: str) -> str:
-        """The wording for prompts; empty where cutting the name into words will do."""
+        """Return a class's wording for prompts, or nothing where cutting its name into words will do."""
         return ""
 
-    def group(self, entry: Entry) -> str:
+    def group(self, entry: ListEntry) -> str:
+        """Return the group of an entry, which by default is its own."""
         return entry.id
 
-    def find_videos(self, videos: Folder, entries: Sequence[Entry]) -> list[Path | None]:
+    def find_videos(self, videos: Folder, entries: Sequence[ListEntry]) -> list[Path | None]:
+        """Return each entry's video, or `None` where it is missing."""
         return [videos.find_video(entry.file or entry.id, prefer=self.prefer) for entry in entries]
 
     def load(self, data: Path, part: Part) -> Partition:
+        """Find and read one part's list, and look for its videos."""
         if part == "validation":
             raise DataNotFoundError(
                 f"{self.facts.dataset} has a train and a test part, but no validation part."
@@ -135,7 +139,7 @@ class ListedDataset:
         return Partition(samples, listing.classes, listing.class_texts, lists.sizes, notes)
 
     def _samples(
-        self, entries: Sequence[Entry], paths: Sequence[Path | None], part: Part
+        self, entries: Sequence[ListEntry], paths: Sequence[Path | None], part: Part
     ) -> Iterator[Sample]:
         """A video's several captions become `<id>#0`, `<id>#1`, as do several labels in a training list."""
         rows, seen = Counter(entry.id for entry in entries), Counter[str]()
@@ -149,7 +153,7 @@ class ListedDataset:
                 yield Sample(f"{entry.id}#{seen[entry.id]}", target, clip, group, text, entry.id)
                 seen[entry.id] += 1
 
-    def _find_listing(self, folder: Folder, lists: Lists, part: Part) -> _Listing:
+    def _find_listing(self, folder: Folder, lists: ListFiles, part: Part) -> _Listing:
         read = cache(lambda path: self._read_listing(folder, path, part))
 
         def find(names: tuple[str, ...], otherwise: tuple[str, ...] = ()) -> _Listing:
@@ -159,9 +163,9 @@ class ListedDataset:
         every_name = (*lists.names, *lists.partial)
         found = tuple(name for name in lists.partial if folder.find_files(name))
         if self.chosen[part] or not found or len((partial := find(found)).entries) in lists.sizes:
-            return find(every_name, lists.cut_down)
+            return find(every_name, lists.of_copies)
         with suppress(DataNotFoundError):
-            if len((other := find(lists.names, lists.cut_down)).entries) >= len(partial.entries):
+            if len((other := find(lists.names, lists.of_copies)).entries) >= len(partial.entries):
                 return other
         return replace(find(every_name), notes=[*partial.notes, *(lists.partial[name] for name in found)])
 
@@ -212,7 +216,7 @@ class ListedDataset:
     def _read_classes(self, path: Path) -> ClassFile:
         utd_column = r"class[\W_]*" + ("name" if path.name.lower() == _UTD_CLASS_FILE else "text")
         class_file = (
-            read_utd_classes(path) if re.search(utd_column, opening(path)) else self.read_classes(path)
+            read_utd_classes(path) if re.search(utd_column, file_start(path)) else self.read_classes(path)
         )
         if not class_file.texts:
             raise InputError(f"{path} names no class. Delete it, or get a new copy.")
@@ -246,9 +250,11 @@ class OpenDataset(ListedDataset):
     """`fetch_videos` may end with some videos missing, so the next `fetch` calls it again."""
 
     def fetch_lists(self, data: Path) -> None:
+        """Download the lists into this folder."""
         raise NotImplementedError
 
     def fetch_videos(self, data: Path) -> None:
+        """Download the test videos into this folder."""
         raise NotImplementedError
 
     def fetch(self, data: Path) -> None:
@@ -282,9 +288,11 @@ class WithUtdSplits(ListedDataset):
             )
 
     def splits(self, data: Path) -> Splits:
+        """Read the UTD authors' splits of this dataset."""
         return find_authors_splits(data, self.utd_key, f"{self.facts.dataset}-utd")
 
     def fetch(self, data: Path) -> None:
+        """Download the dataset where it is open, and then the authors' splits."""
         if fetch_dataset := getattr(super(), "fetch", None):
             fetch_dataset(data)
         try:
