@@ -6,8 +6,8 @@ import pytest
 from scipy.stats import chi2_contingency
 
 from fibbench import read_frames
-from fibbench_tasks import _drawing
 from fibbench_tasks.demo import Demo, DemoRetrieval
+from fibbench_tasks.shared import scenes
 from fibbench_tasks.shared.scenes import COLOURS, DIRECTIONS, Scene
 
 
@@ -73,7 +73,7 @@ def test_writers_at_once_or_interrupted_leave_the_same_whole_file(tmp_path, monk
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(_drawing, "_encode", interrupted)
+        patch.setattr(scenes, "_encode", interrupted)
         scene.clip(tmp_path / "shared")
     with ThreadPoolExecutor(4) as pool:
         written = pool.map(lambda _: scene.clip(tmp_path / "shared").path.read_bytes(), range(4))
