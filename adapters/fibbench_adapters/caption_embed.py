@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fibbench import Input, ModelFacts, Question
-from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts
+from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts, refusing_changes
 from fibbench_adapters.sentence_encoding import SentenceEncoder, Style, unit_rows
 
 _EMBEDDER = "intfloat/e5-small-v2"
@@ -46,6 +46,7 @@ class CaptionEmbed:
     def fingerprint(self) -> str:
         return f"{self._encoder.fingerprint()} {self.inputs!r}"
 
+    @refusing_changes
     def load(self, device: str, dtype: str) -> None:
         self._encoder.load(device, dtype)
 

@@ -2,26 +2,38 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, wraps
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import xxhash
-
-from fibbench import InputError, ModelFacts
+from fibbench import InputError, ModelFacts, RunError
+from fibbench_adapters.local_files import Snapshot, stamps
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pth", ".pt", ".ckpt")
 _WEIGHT_FORMATS = (r"(^|/)model(-.*)?\.safetensors$", r"(^|/)pytorch_model(-.*)?\.bin$", r"\.safetensors$")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 # What a training script leaves beside the weights. It can be several times their size.
 _TRAINING_STATE = re.compile(r"(optimizer|scheduler|scaler|rng_state|trainer_state|training_args).*|.*\.md")
+
+_T = TypeVar("_T")
+
+
+class checkpoint_property(cached_property[_T]):
+    """A `cached_property` of a `Checkpoint` or its adapter, kept until `fingerprint` finds new content."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        derived = (instance if isinstance(instance, Checkpoint) else instance.checkpoint).derived
+        if (name := self.func.__qualname__) not in derived:
+            derived[name] = self.func(instance)
+        return derived[name]
 
 
 class Checkpoint:
@@ -41,7 +53,10 @@ class Checkpoint:
         self.source = str(source)
         self.option = option
         self.member = member
+        self.derived: dict[str, Any] = {}
+        """The values of the `checkpoint_property`s that were computed from this content."""
         self._revision = revision
+        self._snapshot: Snapshot | None = None
 
     def __str__(self) -> str:
         return self.source
@@ -70,22 +85,30 @@ class Checkpoint:
             return self.local.name if self.local.is_file() else self.local.resolve().name
         return f"{self.source}/{self.member}" if self.member else self.source
 
-    @cached_property
+    @checkpoint_property
     def revision(self) -> str:
-        """The hub commit that everything is read from, or a digest of the local content."""
+        """The hub commit that everything is read from, or a digest of the content last fingerprinted."""
         if self.local:
-            return f"xxh3:{self._content_digest()}"
+            self._snapshot = self._snapshot or Snapshot.take(self._local_files())
+            return f"xxh3:{self._snapshot.digest}"
         from huggingface_hub import resolve_revision
 
         with self._hub_errors():
             return resolve_revision(self.source, revision=self._revision).resolved
 
     def fingerprint(self, *libraries: str) -> str:
-        """Stands for the content, and for the versions of the distributions that run it."""
+        """Identify the content as it is now, and the versions of the distributions that run it.
+
+        Local files are hashed again only if the file system shows a change.
+        """
+        if old := self._snapshot:
+            self._snapshot = old.updated(self._local_files())
+            if self._snapshot.digest != old.digest:
+                self.derived.clear()
         content = self.revision if self.local or not self.member else f"{self.revision}/{self.member}"
         return " ".join([content, *(f"{library}=={version(library)}" for library in libraries)])
 
-    @cached_property
+    @checkpoint_property
     def files(self) -> tuple[str, ...]:
         """The names of its files."""
         if self.local:
@@ -135,7 +158,7 @@ class Checkpoint:
             raise InputError(f"{path} should hold a JSON object. Save or download it again.")
         return content
 
-    @cached_property
+    @checkpoint_property
     def config(self) -> dict[str, Any]:
         return self.read_json("config.json")
 
@@ -170,14 +193,23 @@ class Checkpoint:
         if self.local and self.local.is_file():
             raise InputError(f"{self} is one file. Give {self.option} the folder that also has its config.")
 
-    def _content_digest(self) -> str:
-        assert self.local
-        digest = xxhash.xxh3_128()
-        for name in self.files:
-            with self.file(name).open("rb") as file:
-                content = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
-            digest.update(json.dumps([name if self.local.is_dir() else "", content]).encode())
-        return digest.hexdigest()
+    def _local_files(self) -> dict[str, Path]:
+        if self.local and self.local.is_dir():
+            return {name: self.local / name for name in _model_files(self.local)}
+        return {"": self.local} if self.local else {}
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Refuse whatever the block read if a local file was written meanwhile, even to its old content."""
+        before = stamps(self._local_files())
+        try:
+            yield
+        finally:
+            if stamps(self._local_files()) != before:
+                raise RunError(
+                    f"The checkpoint {self} changed while it was being loaded, so a score could belong to "
+                    "other weights than its record names. If a training job is saving there, evaluate a copy."
+                )
 
     @contextmanager
     def _hub_errors(self) -> Iterator[None]:
@@ -208,6 +240,17 @@ class Checkpoint:
         if isinstance(error, errors.HfHubHTTPError):
             return f"the hub refused it (HTTP {error.response.status_code})"
         return self._hub_cause(error.__cause__) if error.__cause__ else "the hub cannot be reached"
+
+
+def refusing_changes(load: Callable[[Any, str, str], None]) -> Callable[[Any, str, str], None]:
+    """Make an adapter's `load` fail if the files of its `checkpoint` are written while it runs."""
+
+    @wraps(load)
+    def checked(self: Any, device: str, dtype: str) -> None:
+        with self.checkpoint.unchanged() if self.checkpoint else nullcontext():
+            load(self, device, dtype)
+
+    return checked
 
 
 class CheckpointFacts:

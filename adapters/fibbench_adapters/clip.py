@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from fibbench import InputError, ModelFacts, Preprocess
-from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts
+from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts, checkpoint_property, refusing_changes
 from fibbench_adapters.processors import pair
 
 CLIP_MEAN = (0.48145466, 0.4578275, 0.40821073)
@@ -67,7 +67,7 @@ class OpenClip:
         libraries = self.checkpoint.fingerprint("open-clip-torch", "timm")
         return f"{libraries} {self._architecture} {self._pretrained} quick_gelu={self._quick_gelu}"
 
-    @cached_property
+    @checkpoint_property
     def preprocess(self) -> Preprocess:
         network, settings = self._configs
         mode = settings.get("resize_mode") or "shortest"
@@ -87,6 +87,7 @@ class OpenClip:
             rounding="nearest",
         )
 
+    @refusing_changes
     def load(self, device: str, dtype: str) -> None:
         import open_clip
         from open_clip.convert import convert_state_dict
@@ -126,7 +127,7 @@ class OpenClip:
     def cuts_short(self, texts: Sequence[str]) -> list[bool]:
         return too_long(self._tokenizer, texts)
 
-    @cached_property
+    @checkpoint_property
     def _tokenizer(self) -> Any:
         import open_clip
 
@@ -137,7 +138,7 @@ class OpenClip:
     def _name(self) -> str:
         return self._architecture or f"local-dir:{self.checkpoint.folder(weights=False)}"
 
-    @cached_property
+    @checkpoint_property
     def _configs(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         """The network's settings, and the preprocessing's."""
         if self._architecture:

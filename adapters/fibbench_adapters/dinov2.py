@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 from fibbench import ModelFacts, Preprocess
-from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts
+from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts, checkpoint_property, refusing_changes
 from fibbench_adapters.processors import read_preprocess
 
 _DEFAULT = "facebook/dinov2-small"
@@ -27,11 +26,12 @@ class Dinov2:
     def fingerprint(self) -> str:
         return self.checkpoint.fingerprint("transformers")
 
-    @cached_property
+    @checkpoint_property
     def preprocess(self) -> Preprocess:
         self.checkpoint.model_type("dinov2", "dinov2_with_registers")
         return read_preprocess(self.checkpoint, resample=3)
 
+    @refusing_changes
     def load(self, device: str, dtype: str) -> None:
         from transformers import AutoModel
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from fibbench import ModelFacts, Preprocess
+from fibbench_adapters.checkpoints import refusing_changes
 from fibbench_adapters.published import Published, PublishedModel
 
 _CLASSIFIERS = ("aux1.", "aux2.", "fc.")
@@ -23,6 +24,7 @@ class GoogLeNet(PublishedModel):
     frames = 8
     preprocess = Preprocess(resize=256, crop=224, rounding="nearest")
 
+    @refusing_changes
     def load(self, device: str, dtype: str) -> None:
         import torch
         from torchvision.models import GoogLeNet as Network

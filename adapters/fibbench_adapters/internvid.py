@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from fibbench import ModelFacts, Preprocess, Sampling
-from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts
+from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts, checkpoint_property, refusing_changes
 from fibbench_adapters.clip import CLIP_MEAN, CLIP_STD, too_long
 
 _DEFAULT = "OpenGVLab/ViCLIP-B-16-hf"
@@ -51,12 +51,13 @@ class InternVid:
     def fingerprint(self) -> str:
         return f"{self.checkpoint.fingerprint('open-clip-torch')} {self._preprocessing}"
 
-    @cached_property
+    @checkpoint_property
     def attention_heads(self) -> int:
         from fibbench_adapters.viclip import vision_heads
 
         return vision_heads(self._weights(), self.checkpoint)
 
+    @refusing_changes
     def load(self, device: str, dtype: str) -> None:
         from fibbench_adapters.viclip import ViClip
 

@@ -62,7 +62,20 @@ def load_pretrained(
             ) from error
     missing = [key for key in report["missing_keys"] if not key.startswith(unused)]
     _refuse_unfit(checkpoint, missing, report["mismatched_keys"])
-    return model.to(device).eval().requires_grad_(False)
+    model.to(device).eval().requires_grad_(False)
+    if checkpoint.local:
+        copy_out_of_files(model)
+    return model
+
+
+def copy_out_of_files(model: torch.nn.Module) -> None:
+    """Give each weight on the CPU memory of its own.
+
+    transformers leaves them mapped to their file, where they would change if a trainer saved over it.
+    """
+    for tensor in (*model.parameters(), *model.buffers()):
+        if tensor.is_cpu:
+            tensor.data = tensor.data.clone()
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fibbench import InputError, ModelFacts, Query
-from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts
+from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts, refusing_changes
 
 DEFAULT = "google-bert/bert-base-uncased"
 _GAP = re.compile(r"_{5,}")
@@ -41,6 +41,7 @@ class MaskedLm:
     def fingerprint(self) -> str:
         return f"1 {self.checkpoint.fingerprint('transformers')}"
 
+    @refusing_changes
     def load(self, device: str, dtype: str) -> None:
         from transformers import AutoModelForMaskedLM
 

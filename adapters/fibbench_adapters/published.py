@@ -43,16 +43,20 @@ class PublishedModel:
     published: Published
 
     def __init__(self, checkpoint: str | None = None) -> None:
-        self._own = None if checkpoint is None else Checkpoint(checkpoint)
-        if self._own:
-            if not Path(self._own.source).expanduser().is_file():
+        self.checkpoint = None if checkpoint is None else Checkpoint(checkpoint)
+        if self.checkpoint:
+            if not Path(self.checkpoint.source).expanduser().is_file():
                 raise InputError(
                     f"-M checkpoint={checkpoint} is not a file. Give one like {self.published.name}."
                 )
-            self.facts = self._own.describe(self.facts)
+            self.facts = self.checkpoint.describe(self.facts)
 
     def fingerprint(self) -> str:
-        return f"1 {self._own.revision if self._own else self.published.sha256_start}"
+        if not self.checkpoint:
+            return f"1 {self.published.sha256_start}"
+        content = self.checkpoint.fingerprint()
+        self.facts = self.checkpoint.describe(type(self).facts)
+        return f"1 {content}"
 
     def _weights_file(self, model: str) -> Path:
-        return self._own.weights_file() if self._own else self.published.fetch(model)
+        return self.checkpoint.weights_file() if self.checkpoint else self.published.fetch(model)

@@ -9,7 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from fibbench import InputError, ModelFacts, Preprocess
-from fibbench_adapters.checkpoints import WEIGHT_SUFFIXES, Checkpoint, CheckpointFacts
+from fibbench_adapters.checkpoints import (
+    WEIGHT_SUFFIXES,
+    Checkpoint,
+    CheckpointFacts,
+    checkpoint_property,
+    refusing_changes,
+)
 
 _DEFAULT = "timm/resnet18.a1_in1k"
 _TIMM_CROP_SHARE = 0.875
@@ -40,7 +46,7 @@ class TimmModel:
     def fingerprint(self) -> str:
         return self.checkpoint.fingerprint("timm")
 
-    @cached_property
+    @checkpoint_property
     def preprocess(self) -> Preprocess:
         config = self.checkpoint.config
         settings = config.get("pretrained_cfg", config)
@@ -69,6 +75,7 @@ class TimmModel:
             rounding="nearest",
         )
 
+    @refusing_changes
     def load(self, device: str, dtype: str) -> None:
         import timm
         from safetensors import SafetensorError

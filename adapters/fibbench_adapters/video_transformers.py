@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, ClassVar
 
 from fibbench import InputError, ModelFacts, Preprocess, Sampling
-from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts
+from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts, checkpoint_property, refusing_changes
 from fibbench_adapters.processors import read_preprocess
 
 
@@ -32,15 +31,15 @@ class TransformersEncoder:
     def fingerprint(self) -> str:
         return self.checkpoint.fingerprint("transformers")
 
-    @cached_property
+    @checkpoint_property
     def sampling(self) -> Sampling:
         return Sampling(count=self._setting("num_frames"), fixed=True)
 
-    @cached_property
+    @checkpoint_property
     def preprocess(self) -> Preprocess:
         return read_preprocess(self.checkpoint, self._setting("image_size"), self._resample)
 
-    @cached_property
+    @checkpoint_property
     def _tokenizer(self) -> Any:
         from fibbench_adapters.loading import load_tokenizer
 
@@ -63,7 +62,7 @@ class TransformersEncoder:
             return written[key]
         return getattr(getattr(self._full_config, part, self._full_config), key)
 
-    @cached_property
+    @checkpoint_property
     def _full_config(self) -> Any:
         """With the defaults that the file leaves out, at the cost of importing transformers."""
         from transformers import AutoConfig
@@ -96,6 +95,7 @@ class TransformersVideo(TransformersEncoder):
             )
         return names
 
+    @refusing_changes
     def load(self, device: str, dtype: str) -> None:
         from transformers import AutoModel, AutoModelForVideoClassification
 
@@ -162,12 +162,12 @@ class Vjepa2(TransformersVideo):
     def __init__(self, checkpoint: str = _DEFAULT, revision: str | None = None) -> None:
         super().__init__(checkpoint, revision)
 
-    @cached_property
+    @checkpoint_property
     def sampling(self) -> Sampling:
         # Its positions are rotary, so it takes other counts too.
         return Sampling(count=self._setting("frames_per_clip"))
 
-    @cached_property
+    @checkpoint_property
     def preprocess(self) -> Preprocess:
         return read_preprocess(self.checkpoint, self._setting("crop_size"))
 

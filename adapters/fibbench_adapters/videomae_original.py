@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from fibbench import ModelFacts, Preprocess, Sampling
-from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts
+from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts, checkpoint_property, refusing_changes
 from fibbench_adapters.videomae import last_block, pooled
 
 if TYPE_CHECKING:
@@ -34,10 +33,11 @@ class _OriginalFormat:
     def fingerprint(self) -> str:
         return f"{self.checkpoint.fingerprint('transformers')} heads={self._heads}"
 
-    @cached_property
+    @checkpoint_property
     def attention_heads(self) -> int:
         return self._heads or self._read().heads
 
+    @refusing_changes
     def load(self, device: str, dtype: str) -> None:
         self._backbone, self._token_norm, self._mean_norm = self._read().build(device, dtype)
 

@@ -66,7 +66,7 @@ class OriginalEncoder:
         check_shapes(self._weights, self._shapes(model, last_norm), self._source)
         fill(model, self._renamed(), self._source)
         if "pos_embed" in self._weights:
-            model.embeddings.position_embeddings = self._weights["pos_embed"]
+            model.embeddings.position_embeddings = self._weights["pos_embed"].clone()  # not the mapped file
         norm = torch.nn.LayerNorm(self._width, eps=_EPSILON)
         norm.load_state_dict({kind: self._weights[f"{last_norm}.{kind}"] for kind in ("weight", "bias")})
         for module in (model, norm):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fibbench import ModelFacts
-from fibbench_adapters.checkpoints import CheckpointFacts
+from fibbench_adapters.checkpoints import CheckpointFacts, refusing_changes
 from fibbench_adapters.video_transformers import TransformersEncoder, published
 
 _DEFAULT = "microsoft/xclip-base-patch16-zero-shot"
@@ -28,6 +28,7 @@ class XClip(TransformersEncoder):
     def __init__(self, checkpoint: str = _DEFAULT, revision: str | None = None) -> None:
         super().__init__(checkpoint, revision)
 
+    @refusing_changes
     def load(self, device: str, dtype: str) -> None:
         from transformers import XCLIPModel
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from fibbench import ModelFacts, Preprocess, Sampling
+from fibbench_adapters.checkpoints import refusing_changes
 from fibbench_adapters.published import Published, PublishedModel
 
 
@@ -26,6 +27,7 @@ class C3d(PublishedModel):
     preprocess = Preprocess(resize=128, crop=112, mean=(104 / 255, 117 / 255, 128 / 255), std=(1 / 255,) * 3)
     max_batch_size = 32
 
+    @refusing_changes
     def load(self, device: str, dtype: str) -> None:
         import torch
 

@@ -125,14 +125,18 @@ class Vlm:
             from fibbench_adapters.vlm.openai_backend import OpenAiBackend
 
             self._backend = OpenAiBackend(self._server, self._concurrency)
-        elif self._kind == "vllm":
+        else:
+            with self.checkpoint.unchanged():
+                self._backend = self._local_backend(device, dtype)
+
+    def _local_backend(self, device: str, dtype: str) -> Any:
+        if self._kind == "vllm":
             from fibbench_adapters.vlm.vllm_backend import VllmBackend
 
-            self._backend = VllmBackend(self.checkpoint, dtype, self._engine_options)
-        else:
-            from fibbench_adapters.vlm.transformers_backend import TransformersBackend
+            return VllmBackend(self.checkpoint, dtype, self._engine_options)
+        from fibbench_adapters.vlm.transformers_backend import TransformersBackend
 
-            self._backend = TransformersBackend(self.checkpoint, device, dtype, self._concurrency)
+        return TransformersBackend(self.checkpoint, device, dtype, self._concurrency)
 
     def choose_answers(self, queries: Sequence[Query], candidates: Sequence[str]) -> list[Reply | Failure]:
         return self._backend.choose(self._prompts.build(queries, candidates), candidates)

@@ -1,0 +1,75 @@
+"""The content of a checkpoint on disk, and whether it has changed since it was hashed."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
+
+# A file written this recently could change again within its clock's tick, with no sign of it.
+_SETTLING_SECONDS = 2
+# A log or a result that grows in a checkpoint's folder changes no model.
+_READ_BY_LOADERS = re.compile(
+    r"\.(safetensors|bin|pth|pth\.tar|pt|ckpt|model|jinja)$"
+    r"|(config|token|vocab|merges|index|modules|template)[^/]*\.(json|txt)$"
+)
+
+Files = Mapping[str, Path]
+"""A folder's files by name, or a lone file under the empty name."""
+
+
+class Stamp(NamedTuple):
+    """What the file system says of a file. Every write changes its ctime, which cannot be set back."""
+
+    size: int
+    mtime: int
+    ctime: int
+    inode: int
+
+
+def stamps(files: Files) -> dict[str, Stamp]:
+    """Of the files that a model is loaded from."""
+    found = {name: path.stat() for name, path in files.items() if not name or _READ_BY_LOADERS.search(name)}
+    return {name: Stamp(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for name, s in found.items()}
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The hashes of a checkpoint's files, with their stamps from just before."""
+
+    hashes: Mapping[str, str]
+    stamps: Mapping[str, Stamp]
+    is_settled: bool
+
+    @classmethod
+    def take(cls, files: Files) -> Snapshot:
+        before = stamps(files)
+        is_settled = all(time.time() - stamp.ctime / 1e9 > _SETTLING_SECONDS for stamp in before.values())
+        return cls({name: _hash(path) for name, path in files.items()}, before, is_settled)
+
+    @property
+    def digest(self) -> str:
+        digest = xxhash.xxh3_128()
+        for name, content in self.hashes.items():
+            digest.update(json.dumps([name, content]).encode())
+        return digest.hexdigest()
+
+    def updated(self, files: Files) -> Snapshot:
+        """A snapshot of the files as they are now. Its digest is this one's unless the model has changed."""
+        if self.is_settled and stamps(files) == self.stamps:
+            return self
+        new = Snapshot.take(files)
+        is_same = all(self.hashes.get(name) == new.hashes.get(name) for name in {*self.stamps, *new.stamps})
+        return Snapshot(self.hashes, new.stamps, new.is_settled) if is_same else new
+
+
+def _hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
