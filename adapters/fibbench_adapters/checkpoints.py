@@ -13,10 +13,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fibbench import InputError, ModelFacts, RunError
+from fibbench.sources import refuse_lfs_pointer
 from fibbench_adapters.local_files import Snapshot, stamps
+from fibbench_adapters.unused_weights import refuse_lora_in_file
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pth", ".pt", ".ckpt")
 _WEIGHT_FORMATS = (r"(^|/)model(-.*)?\.safetensors$", r"(^|/)pytorch_model(-.*)?\.bin$", r"\.safetensors$")
+_PEFT_WEIGHTS = re.compile(r"adapter_model\.(safetensors|bin)")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 # What a training script leaves beside the weights. It can be several times their size.
 _TRAINING_STATE = re.compile(r"(optimizer|scheduler|scaler|rng_state|trainer_state|training_args).*|.*\.md")
@@ -105,6 +108,7 @@ class Checkpoint:
             self._snapshot = old.updated(self._local_files())
             if self._snapshot.digest != old.digest:
                 self.derived.clear()
+        self._refuse_lora()
         content = self.revision if self.local or not self.member else f"{self.revision}/{self.member}"
         return " ".join([content, *(f"{library}=={version(library)}" for library in libraries)])
 
@@ -134,7 +138,9 @@ class Checkpoint:
                 f"Give {self.option} a hub id or a folder that has one."
             )
         if self.local:
-            return self.local / name if self.local.is_dir() else self.local
+            path = self.local / name if self.local.is_dir() else self.local
+            refuse_lfs_pointer(path)
+            return path
         from huggingface_hub import hf_hub_download
 
         with self._hub_errors():
@@ -165,7 +171,11 @@ class Checkpoint:
     def folder(self, weights: bool = True) -> Path:
         """A folder for `from_pretrained`, with the configs, the tokenizer and one copy of the weights."""
         self._refuse_lone_file()
+        if weights:
+            self._refuse_lora()
         if self.local:
+            for name in _one_copy(list(self.files)) if weights else ():
+                refuse_lfs_pointer(self.local / name)
             return self.local
         names = [name for name in self.files if _is_beside_model(name)]
         wanted = [name for name in names if name.endswith((".json", ".txt", ".model", ".jinja"))]
@@ -188,6 +198,17 @@ class Checkpoint:
         facts = table.get(self.name, ModelFacts())
         summary = facts.summary or default.summary
         return replace(facts, summary=summary, checkpoint=self.name, revision=self.revision)
+
+    def _refuse_lora(self) -> None:
+        """Refuse LoRA weights before the cache is asked, where the base model's outputs may lie."""
+        if adapters := [name for name in self.files if _PEFT_WEIGHTS.fullmatch(name)]:
+            raise InputError(
+                f"The checkpoint {self} holds a PEFT adapter ({adapters[0]}), which would not be applied. "
+                "Merge it into its base model (`merge_and_unload`) and save the result in a new folder."
+            )
+        for path in self._local_files().values():
+            if path.suffix == ".safetensors":
+                refuse_lora_in_file(path, self)
 
     def _refuse_lone_file(self) -> None:
         if self.local and self.local.is_file():

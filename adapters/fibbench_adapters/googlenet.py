@@ -29,13 +29,13 @@ class GoogLeNet(PublishedModel):
         import torch
         from torchvision.models import GoogLeNet as Network
 
-        from fibbench_adapters.loading import fill, read_weights
+        from fibbench_adapters.loading import fill, read_weights, without
 
         path = self._weights_file("googlenet")
         # These weights were trained on pixels from -1 to 1; `transform_input` converts to that.
         network = Network(aux_logits=False, transform_input=True, init_weights=False)
         network.fc = torch.nn.Identity()
-        fill(network, {k: v for k, v in read_weights(path).items() if not k.startswith(_CLASSIFIERS)}, path)
+        fill(network, without(read_weights(path), _CLASSIFIERS, path), path)
         self._network = network.to(device, getattr(torch, dtype)).eval().requires_grad_(False)
 
     def encode_frames(self, frames: Any) -> Any:

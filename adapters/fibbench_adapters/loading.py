@@ -14,7 +14,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from fibbench import InputError
+from fibbench.sources import refuse_lfs_pointer
 from fibbench_adapters.checkpoints import Checkpoint
+from fibbench_adapters.unused_weights import account_for_unused, refuse_lora, some
 
 _UNREADABLE = (SafetensorError, pickle.UnpicklingError, EOFError)
 
@@ -60,12 +62,21 @@ def load_pretrained(
                 f"The checkpoint {checkpoint} cannot be loaded: {_first_line(error)}\n"
                 f"Give {checkpoint.option} a complete checkpoint of this model, in the transformers format."
             ) from error
+    refuse_lora(report["unexpected_keys"], checkpoint)
     missing = [key for key in report["missing_keys"] if not key.startswith(unused)]
     _refuse_unfit(checkpoint, missing, report["mismatched_keys"])
+    account_for_unused(report["unexpected_keys"], _top_level_parts(model), checkpoint)
     model.to(device).eval().requires_grad_(False)
     if checkpoint.local:
         copy_out_of_files(model)
     return model
+
+
+def _top_level_parts(model: Any) -> list[str]:
+    """The names of a model's and its backbone's modules, with and without the backbone's prefix."""
+    own = [name for name, module in model.named_children() if module is not model.base_model]
+    backbone = [name for name, _ in model.base_model.named_children()]
+    return [*own, *backbone, *(f"{model.base_model_prefix}.{name}" for name in backbone)]
 
 
 def copy_out_of_files(model: torch.nn.Module) -> None:
@@ -94,25 +105,45 @@ def mixed_precision(device: str, dtype: str) -> torch.autocast:
 
 def read_weights(path: Path) -> dict[str, torch.Tensor]:
     """The tensors of a safetensors or PyTorch file. A pickle is never allowed to run code."""
+    content = _read_file(path)
+    for wrapper in ("model", "module", "state_dict"):
+        if isinstance(content, Mapping) and isinstance(content.get(wrapper), Mapping):
+            others = [str(key) for key, value in content.items() if key != wrapper and _tensors_of(value)]
+            account_for_unused(others, (), path)
+            content = content[wrapper]
+    weights = {key.removeprefix("module."): value for key, value in _tensors_of(content).items()}
+    if not weights:
+        raise InputError(f"{path} holds no weights. Give the file that the model's authors publish.")
+    refuse_lora(weights, path)
+    return weights
+
+
+def _read_file(path: Path) -> Any:
+    refuse_lfs_pointer(path)
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
         # Training scripts save their arguments beside the weights.
         with torch.serialization.safe_globals([Namespace]):
-            content = torch.load(path, map_location="cpu", weights_only=True)
+            return torch.load(path, map_location="cpu", weights_only=True)
     except (*_UNREADABLE, RuntimeError, ValueError, KeyError, IndexError) as error:
         raise InputError(
             f"{path} is damaged, or holds Python objects that would run code when read. Download it again "
             "or, if you trust it, save its weights alone with safetensors in the project that made it."
         ) from error
-    for wrapper in ("model", "module", "state_dict"):
-        if isinstance(content, Mapping) and isinstance(content.get(wrapper), Mapping):
-            content = content[wrapper]
+
+
+def _tensors_of(content: Any) -> dict[str, torch.Tensor]:
     items = content.items() if isinstance(content, Mapping) else ()
-    weights = {str(key).removeprefix("module."): value for key, value in items if torch.is_tensor(value)}
-    if not weights:
-        raise InputError(f"{path} holds no weights. Give the file that the model's authors publish.")
-    return weights
+    return {str(key): value for key, value in items if torch.is_tensor(value)}
+
+
+def without(
+    weights: Mapping[str, torch.Tensor], heads: tuple[str, ...], source: object
+) -> dict[str, torch.Tensor]:
+    """Drop the weights whose names start with one of `heads`, and say so."""
+    account_for_unused([key for key in weights if key.startswith(heads)], (), source)
+    return {key: value for key, value in weights.items() if not key.startswith(heads)}
 
 
 def fill(module: torch.nn.Module, weights: Mapping[str, torch.Tensor], source: object) -> None:
@@ -135,7 +166,7 @@ def check_shapes(weights: Mapping[str, torch.Tensor], shapes: Mapping[str, Any],
     _refuse_unfit(source, shapes.keys() - weights.keys(), wrong)
     if spare := weights.keys() - shapes.keys():
         raise InputError(
-            f"The checkpoint {source} has weights that this model has no place for: {_some(spare)}. "
+            f"The checkpoint {source} has weights that this model has no place for: {some(spare)}. "
             "It is of another architecture."
         )
 
@@ -159,20 +190,15 @@ def depth_of(weights: Mapping[str, torch.Tensor], prefix: str) -> int:
 def _refuse_unfit(source: object, missing: Collection[str], wrong: Collection[tuple[str, Any, Any]]) -> None:
     if missing:
         raise InputError(
-            f"The checkpoint {source} lacks weights that the model uses: {_some(missing)}. "
+            f"The checkpoint {source} lacks weights that the model uses: {some(missing)}. "
             "They would stay random, so use a complete checkpoint of this architecture."
         )
     if wrong:
         shapes = [f"{key} is {tuple(found)}, not {tuple(needed)}" for key, found, needed in wrong]
         raise InputError(
-            f"The checkpoint {source} has weights of the wrong shape: {_some(shapes)}. "
+            f"The checkpoint {source} has weights of the wrong shape: {some(shapes)}. "
             "Use weights and a config that belong together."
         )
-
-
-def _some(names: Collection[str], count: int = 4) -> str:
-    more = f" and {len(names) - count} more" if len(names) > count else ""
-    return ", ".join(sorted(names)[:count]) + more
 
 
 def _first_line(error: Exception) -> str:

@@ -8,7 +8,8 @@ import torch
 
 from fibbench import InputError
 from fibbench_adapters.checkpoints import Checkpoint
-from fibbench_adapters.loading import check_shapes, depth_of, fill, read_weights, shape_of
+from fibbench_adapters.loading import check_shapes, depth_of, fill, read_weights, shape_of, without
+from fibbench_adapters.unused_weights import account_for_unused
 
 # The authors' value; transformers defaults to 1e-12.
 _EPSILON = 1e-6
@@ -34,7 +35,8 @@ class OriginalEncoder:
         inside = {
             key.removeprefix(prefix): value for key, value in everything.items() if key.startswith(prefix)
         }
-        self._weights = {key: value for key, value in inside.items() if not key.startswith(_NOT_ENCODER)}
+        account_for_unused([key for key in everything if not key.startswith(prefix)], (), source)
+        self._weights = without(inside, _NOT_ENCODER, source)
         self._width, _, _, self._patch, _ = shape_of(self._weights, _PATCHES, 5, source)
         usual_heads, usual_depth = _HEADS_AND_DEPTH.get(self._width, (0, 0))
         self.heads = heads or usual_heads

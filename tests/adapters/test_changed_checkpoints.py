@@ -131,7 +131,7 @@ def test_an_adapter_that_is_evaluated_twice_gets_its_new_fingerprint(tmp_path):
 
     def fingerprint_of_run(adapter):
         run = fibbench.evaluate(adapter, "support.toys:Listed", data="data", protocol="linear", workers=0)
-        assert run.setup.model.fingerprint.startswith(run.setup.model.revision)
+        assert run.setup.model.fingerprint.startswith(run.setup.model.facts.revision)
         return run.setup.model.fingerprint
 
     adapter = VideoMae(str(folder))

@@ -132,7 +132,6 @@ def test_c3d_reads_both_published_key_layouts():
         "conv1.weight",
         "conv2.bias",
         "conv3a.bias",
-        "fc8.bias",
         "backbone.conv5b.conv.bias",
         "fc7.bias",
     ]

@@ -31,13 +31,13 @@ class C3d(PublishedModel):
     def load(self, device: str, dtype: str) -> None:
         import torch
 
-        from fibbench_adapters.c3d.network import Network, renamed
-        from fibbench_adapters.loading import fill, read_weights
+        from fibbench_adapters.c3d.network import CLASSIFIERS, Network, renamed
+        from fibbench_adapters.loading import fill, read_weights, without
 
         path = self._weights_file("c3d")
         with torch.device("meta"):
             network = Network()
-        fill(network.to_empty(device="cpu"), renamed(read_weights(path)), path)
+        fill(network.to_empty(device="cpu"), renamed(without(read_weights(path), CLASSIFIERS, path)), path)
         self._network = network.to(device, getattr(torch, dtype)).eval().requires_grad_(False)
 
     def encode_frames(self, frames: Any) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from torch import Tensor, nn
 
 _GROUPS = ((64,), (128,), (256, 256), (512, 512), (512, 512))
-_CLASSIFIERS = ("fc8.", "cls_head.")
+CLASSIFIERS = ("fc8.", "cls_head.")
 
 
 class Network(nn.Sequential):
@@ -36,5 +36,4 @@ def renamed(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {
         re.sub(r"^(conv[12])\.", r"\1a.", key.removeprefix("backbone.").replace(".conv.", ".")): value
         for key, value in weights.items()
-        if not key.startswith(_CLASSIFIERS)
     }
