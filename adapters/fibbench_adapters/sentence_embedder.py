@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fibbench import ModelFacts
-from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts
+from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts, refusing_changes
 from fibbench_adapters.sentence_encoding import Role, SentenceEncoder, Style
 
 _DEFAULT = "intfloat/e5-large-v2"
@@ -42,6 +42,7 @@ class SentenceEmbedder:
     def fingerprint(self) -> str:
         return f"{self._encoder.fingerprint()} {self._prefix!r}"
 
+    @refusing_changes
     def load(self, device: str, dtype: str) -> None:
         self._encoder.load(device, dtype)
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from fibbench import InputError
-from fibbench_adapters.checkpoints import Checkpoint
+from fibbench_adapters.checkpoints import Checkpoint, checkpoint_property
 
 Role = Literal["query", "passage"]
 Style = Literal["auto", "e5", "instruct", "checkpoint"]
@@ -22,6 +22,7 @@ _STYLE_BY_NAME: dict[Style, re.Pattern[str]] = {
 }
 _PROMPTS_FILE = "config_sentence_transformers.json"
 _PROMPT_NAMES = {"query": ("query",), "passage": ("document", "passage", "corpus")}
+_SPECIAL_TOKEN_PLACES = {"add_bos_token": 0, "add_eos_token": -1}
 _GENERAL_INSTRUCTION = "Given a text about a video, retrieve the texts that describe the same video"
 
 
@@ -32,7 +33,8 @@ class SentenceEncoder:
         self._model: Any = None
 
     def fingerprint(self) -> str:
-        return f"{self.checkpoint.fingerprint('sentence-transformers', 'transformers')} {self._style}"
+        content = self.checkpoint.fingerprint("sentence-transformers", "transformers")
+        return " ".join([content, self._style, *self._dropped_flags])
 
     @property
     def follows_instructions(self) -> bool:
@@ -58,7 +60,12 @@ class SentenceEncoder:
         from sentence_transformers import SentenceTransformer
         from transformers import AutoModel
 
-        from fibbench_adapters.loading import load_pretrained, load_tokenizer, quiet_transformers
+        from fibbench_adapters.loading import (
+            copy_out_of_files,
+            load_pretrained,
+            load_tokenizer,
+            quiet_transformers,
+        )
 
         # sentence-transformers leaves absent weights random and cannot be asked which, so a trial load asks.
         load_pretrained(AutoModel, self.checkpoint, "cpu", dtype, unused=("pooler.", "decoder."))
@@ -76,6 +83,10 @@ class SentenceEncoder:
                 f"sentence-transformers cannot load {self.checkpoint}: {error}\n"
                 f"Give {self.checkpoint.option} a complete checkpoint that needs no remote code."
             ) from error
+        if self.checkpoint.local:
+            copy_out_of_files(self._model)
+        if self._dropped_flags:
+            _restore_flags(self._model.tokenizer, self._dropped_flags)
 
     def encode(self, texts: Sequence[str], prefix: str) -> np.ndarray:
         """Unit vectors, `(texts, width)`."""
@@ -88,7 +99,7 @@ class SentenceEncoder:
         tokens = self._model.tokenizer([prefix + text for text in texts], verbose=False)["input_ids"]
         return [len(ids) > self._model.max_seq_length for ids in tokens]
 
-    @cached_property
+    @checkpoint_property
     def _style(self) -> Style:
         if self._wanted_style != "auto":
             return self._wanted_style
@@ -98,14 +109,40 @@ class SentenceEncoder:
         styles = (style for style, pattern in _STYLE_BY_NAME.items() if pattern.search(name.lower()))
         return next(styles, "checkpoint")
 
-    @cached_property
+    @checkpoint_property
     def _settings(self) -> dict[str, Any]:
         return self.checkpoint.read_json(_PROMPTS_FILE) if _PROMPTS_FILE in self.checkpoint.files else {}
+
+    @checkpoint_property
+    def _dropped_flags(self) -> tuple[str, ...]:
+        """Which of `add_bos_token` and `add_eos_token` the tokenizer's config sets in vain.
+
+        transformers 5 ignores both where there is a tokenizer.json, so last-token pooling would read a word.
+        """
+        if not {"tokenizer_config.json", "tokenizer.json"} <= set(self.checkpoint.files):
+            return ()
+        config = self.checkpoint.read_json("tokenizer_config.json")
+        asked = [flag for flag in _SPECIAL_TOKEN_PLACES if config.get(flag)]
+        if not asked:
+            return ()
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_str(json.dumps(self.checkpoint.read_json("tokenizer.json")))
+        tokenizer.no_padding()
+        is_added = tokenizer.encode("a").special_tokens_mask
+        return tuple(flag for flag in asked if not is_added[_SPECIAL_TOKEN_PLACES[flag]])
 
     def _own_prompt(self, role: Role) -> str:
         prompts = self._settings.get("prompts") or {}
         names = (*_PROMPT_NAMES[role], self._settings.get("default_prompt_name"))
         return next((prompts[name] for name in names if prompts.get(name)), "")
+
+
+def _restore_flags(tokenizer: Any, flags: Sequence[str]) -> None:
+    """Turn these flags on. Setting one rewrites the whole template, so the other is set to what it was."""
+    is_added = tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"]
+    for flag, place in _SPECIAL_TOKEN_PLACES.items():
+        setattr(tokenizer, flag, flag in flags or bool(is_added[place]))
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:

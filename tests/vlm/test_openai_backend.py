@@ -219,6 +219,8 @@ def test_options_that_could_hold_a_secret_are_refused_unrepeated(run, server, mo
         {"base_url": server.url.replace("/v1", f"/{KEY}/v1")},
         {"base_url": server.url.replace("//", f"//me:{KEY}@")},
         {"base_url": f"{server.url}?key={KEY}"},
+        {"base_url": server.url.replace("/v1", f"/key-{KEY}/v1")},
+        {"base_url": f"{server.url};password={KEY}"},
         {"api_key_env": KEY},
         {"api_key": KEY},
     ]

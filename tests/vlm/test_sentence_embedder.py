@@ -1,18 +1,22 @@
 """`sentence-embedder`, and `caption-embed` on top of it."""
 
+import json
 import shutil
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoModel, AutoTokenizer
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from transformers import AutoModel, AutoTokenizer, MistralConfig, PreTrainedTokenizerFast
 
 from fibbench import InputError
 from fibbench_adapters.caption_embed import CaptionEmbed
 from fibbench_adapters.sentence_embedder import SentenceEmbedder
-from support.chat_models import tiny_embedder
+from support.adapters import edit_json
+from support.chat_models import LIVELY, SMALL, tiny_embedder
 from support.chat_server import colour_of, completion, images_of
+from support.checkpoints import write_json
 
 TEXTS = ["a dog", "two boats at a pier"]
 OWN = {"query": "Q: ", "document": "D: "}
@@ -101,3 +105,59 @@ def test_both_pass_the_adapter_check(cli, tiny, tmp_path):
     options = [f"embedder={folder}", f'captioner_options={{"checkpoint": "{tiny()}"}}', "max_tokens=3"]
     result = cli("check-adapter", "caption-embed", *(w for o in options for w in ("-M", o)), "--frames", 1)
     assert result.code == 0, result.out + result.err
+
+
+def test_a_login_in_the_captioners_address_is_refused_and_not_shown(cli, server, walls, tmp_path):
+    served = json.dumps({"backend": "openai", "base_url": server.url.replace("//", "//me:MADEUP@")})
+    options = ["-M", f"captioner_options={served}", "-M", f"embedder={tiny_embedder(tmp_path / 'mine')}"]
+    result = cli("run", "--model", "caption-embed", *options, *walls("retrieval"))
+    assert result.code == 2 and "may hold no user, password" in result.err
+    assert "MADEUP" not in result.out + result.err and server.requests == []
+
+
+def last_token_embedder(folder, template, **flags):
+    """As e5-mistral is published: a decoder whose tokenizer's config may ask for more than its template."""
+    words = {
+        word: n for n, word in enumerate(["<unk>", "<s>", "</s>", *sorted(set(" ".join(TEXTS).split()))])
+    }
+    core = Tokenizer(models.WordLevel(words, "<unk>"))
+    core.pre_tokenizer = pre_tokenizers.Whitespace()
+    core.post_processor = processors.TemplateProcessing(template, special_tokens=[("<s>", 1), ("</s>", 2)])
+    named = {"bos_token": "<s>", "eos_token": "</s>", "pad_token": "</s>", "unk_token": "<unk>"}
+    PreTrainedTokenizerFast(tokenizer_object=core, model_max_length=16, **named).save_pretrained(folder)
+    edit_json(folder / "tokenizer_config.json", **flags)
+    torch.manual_seed(0)
+    config = MistralConfig(**SMALL, **LIVELY, num_key_value_heads=1, vocab_size=len(words))
+    model = AutoModel.from_config(config).eval()
+    model.save_pretrained(folder)
+    shutil.copy(tiny_embedder(folder.with_name("bert")) / "modules.json", folder)
+    pooling = {
+        "word_embedding_dimension": 32,
+        "pooling_mode_lasttoken": True,
+        "pooling_mode_mean_tokens": False,
+    }
+    write_json(folder / "1_Pooling/config.json", pooling)
+    return model, words
+
+
+@pytest.mark.parametrize(
+    ("template", "flags", "framed", "was_wrong"),
+    [
+        ("<s> $A", {"add_bos_token": True, "add_eos_token": True}, "<s> {} </s>", True),
+        ("<s> $A", {"add_eos_token": True}, "<s> {} </s>", True),
+        ("$A", {"add_eos_token": True}, "{} </s>", True),
+        ("$A </s>", {"add_bos_token": True}, "<s> {} </s>", True),
+        ("<s> $A </s>", {"add_eos_token": True}, "<s> {} </s>", False),
+        ("<s> $A", {"add_eos_token": False}, "<s> {}", False),
+    ],
+)
+def test_the_last_token_is_the_one_that_the_tokenizers_config_asks_for(
+    tmp_path, template, flags, framed, was_wrong
+):
+    model, words = last_token_embedder(tmp_path / "mine", template, **flags)
+    ids = [torch.tensor([[words[word] for word in framed.format(text).split()]]) for text in TEXTS]
+    expected = torch.nn.functional.normalize(torch.cat([model(row).last_hidden_state[:, -1] for row in ids]))
+    embedder = loaded(SentenceEmbedder(str(tmp_path / "mine")))
+    assert embedder.encode_texts(TEXTS) == pytest.approx(expected.detach().numpy(), abs=1e-5)
+    libraries = embedder.checkpoint.fingerprint("sentence-transformers", "transformers")
+    assert (embedder.fingerprint() != f"{libraries} checkpoint ''") == was_wrong

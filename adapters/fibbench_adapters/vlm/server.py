@@ -29,8 +29,9 @@ class Server:
             raise ValueError(
                 "the openai back end needs the server's address, as -M base_url=http://HOST:PORT/v1"
             )
-        holds_key = len(self.key) >= SHORTEST_SECRET and self.key in unquote(self.base_url).split("/")[3:]
-        if holds_key or any(mark in unquote(self.base_url) for mark in "@?#"):
+        path = "/".join(unquote(self.base_url).split("/")[3:])
+        holds_key = len(self.key) >= SHORTEST_SECRET and self.key in path
+        if holds_key or any(mark in unquote(self.base_url) for mark in "@?#;"):
             raise ValueError(
                 "base_url is written to run records, so it may hold no user, password, key or query. "
                 f"Put the key in the environment variable {USUAL_KEY_VARIABLE}"
