@@ -75,6 +75,9 @@ class _Examination:
     def _first_instance(self) -> Iterator[Finding]:
         model = self.opened()
         self.fingerprint, _, _ = model.fingerprint, model.facts, model.preprocess
+        if fingerprint_of(model.built) != self.fingerprint:  # the engine would refuse to load it
+            yield _verdict("fingerprint", "stable", "It changes between calls, and so between instances.")
+            return
         abilities = [ability for ability in get_args(Ability) if model.can(ability)]
         if "score_classes" in abilities and (finding := _class_names(model)):
             abilities.remove("score_classes")

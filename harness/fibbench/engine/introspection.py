@@ -33,7 +33,8 @@ def _own_packages() -> set[str]:
 
 def values_in(adapter: Any) -> Iterator[Any]:
     """Yield the adapter, what it holds, and the variables that its methods use, a few levels deep."""
-    waiting, seen = deque([(adapter, 0), *((f, 1) for f in _methods(type(adapter)))]), {}
+    waiting = deque([(adapter, 0), *((f, 1) for f in _methods(type(adapter)))])
+    seen: dict[int, Any] = {}
     while waiting and len(seen) < _MOST_VALUES:
         value, depth = waiting.popleft()
         if not is_plain(value):

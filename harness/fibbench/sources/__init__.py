@@ -9,8 +9,8 @@ from fibbench.sources.folder import Folder, index_folder, video_stem
 from fibbench.sources.ids import spelled_as
 from fibbench.sources.splits import fetch_authors_splits, find_authors_splits, read_splits
 from fibbench.sources.tables import Row, read_table
-from fibbench.terminal import first_few, inform, warn
 from fibbench.sources.text import read_json, read_lines, read_text, refuse_lfs_pointer
+from fibbench.terminal import first_few, inform, warn
 
 __all__ = [
     "Folder",
