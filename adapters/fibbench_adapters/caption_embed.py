@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from fibbench import Input, ModelFacts, Question
-from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts, refusing_changes
-from fibbench_adapters.sentence_encoding import SentenceEncoder, Style, unit_rows
+from fibbench_adapters.shared.checkpoints import Checkpoint, CheckpointFacts, refusing_changes
+from fibbench_adapters.shared.sentence_encoding import SentenceEncoder, Style, unit_rows
 
 _EMBEDDER = "intfloat/e5-small-v2"
 _PROMPT = "Describe this image in one sentence: who or what is in it, and what is happening."
 
 
 class CaptionEmbed:
+    """`caption-embed`: embeds a clip as the mean of its frames' captions."""
+
     frames = 8
     protocol = "zero-shot"
     facts = CheckpointFacts(

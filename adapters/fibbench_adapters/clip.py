@@ -9,11 +9,15 @@ from functools import cached_property
 from typing import Any
 
 from fibbench import InputError, ModelFacts, Preprocess
-from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts, checkpoint_property, refusing_changes
-from fibbench_adapters.processors import pair
+from fibbench_adapters.shared.checkpoints import (
+    Checkpoint,
+    CheckpointFacts,
+    checkpoint_property,
+    refusing_changes,
+)
+from fibbench_adapters.shared.clip_inputs import CLIP_MEAN, CLIP_STD, too_long
+from fibbench_adapters.shared.processors import pair
 
-CLIP_MEAN = (0.48145466, 0.4578275, 0.40821073)
-CLIP_STD = (0.26862954, 0.26130258, 0.27577711)
 _DEFAULT = "timm/vit_base_patch16_clip_224.openai"
 _CONFIG = "open_clip_config.json"
 _WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin", "model.safetensors")
@@ -21,8 +25,11 @@ _RANKS_IGNORE = ("logit_scale", "logit_bias")
 
 
 class OpenClip:
-    """Name the weights by `checkpoint` (a hub id or folder with its config), or as open_clip does, by
-    `architecture` and `pretrained`. With an `architecture`, `checkpoint` can be a bare file."""
+    """`open-clip`: embeds frames and texts with an open_clip model.
+
+    Name the weights by `checkpoint` (a hub id or folder with its config), or as open_clip does, by
+    `architecture` and `pretrained`. With an `architecture`, `checkpoint` can be a bare file.
+    """
 
     facts = CheckpointFacts(
         ModelFacts(
@@ -93,7 +100,7 @@ class OpenClip:
         from open_clip.convert import convert_state_dict
         from open_clip.model import convert_to_custom_text_state_dict
 
-        from fibbench_adapters.loading import fill, read_weights
+        from fibbench_adapters.shared.loading import fill, read_weights
 
         self._placement = device, dtype
         quick_gelu = self._uses_quick_gelu()
@@ -111,13 +118,13 @@ class OpenClip:
         self._model = model.to(device).eval().requires_grad_(False)
 
     def encode_frames(self, frames: Any) -> Any:
-        from fibbench_adapters.loading import mixed_precision
+        from fibbench_adapters.shared.loading import mixed_precision
 
         with mixed_precision(*self._placement):
             return self._model.encode_image(frames, normalize=False)
 
     def encode_texts(self, texts: Sequence[str]) -> Any:
-        from fibbench_adapters.loading import mixed_precision
+        from fibbench_adapters.shared.loading import mixed_precision
 
         with mixed_precision(*self._placement):
             return self._model.encode_text(
@@ -188,14 +195,6 @@ class OpenClip:
             )
         tags = (open_clip.get_pretrained_cfg(*names) for names in open_clip.list_pretrained())
         return any(tag.get("quick_gelu") for tag in tags if tag.get("hf_hub") == f"{self.checkpoint}/")
-
-
-def too_long(tokenizer: Any, texts: Sequence[str]) -> list[bool]:
-    """Which texts an open_clip tokenizer would write differently if it had one more position."""
-    length = tokenizer.context_length
-    roomier = tokenizer([*texts, ""], context_length=length + 1)
-    changed = (roomier[:-1, :length] != tokenizer(list(texts))).any(dim=1)
-    return (changed | (roomier[:-1, length] != roomier[-1, length])).tolist()
 
 
 def _is_unused(key: str) -> bool:

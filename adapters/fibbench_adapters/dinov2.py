@@ -5,8 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from fibbench import ModelFacts, Preprocess
-from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts, checkpoint_property, refusing_changes
-from fibbench_adapters.processors import read_preprocess
+from fibbench_adapters.shared.checkpoints import (
+    Checkpoint,
+    CheckpointFacts,
+    checkpoint_property,
+    refusing_changes,
+)
+from fibbench_adapters.shared.processors import read_preprocess
 
 _DEFAULT = "facebook/dinov2-small"
 _FACTS = ModelFacts(
@@ -15,6 +20,8 @@ _FACTS = ModelFacts(
 
 
 class Dinov2:
+    """`dinov2`: embeds each frame as its class token."""
+
     facts = CheckpointFacts(
         _FACTS, {f"facebook/dinov2-{size}": _FACTS for size in ("base", "large", "giant")}
     )
@@ -35,7 +42,7 @@ class Dinov2:
     def load(self, device: str, dtype: str) -> None:
         from transformers import AutoModel
 
-        from fibbench_adapters.loading import load_pretrained
+        from fibbench_adapters.shared.loading import load_pretrained
 
         self._model = load_pretrained(AutoModel, self.checkpoint, device, dtype, ("embeddings.mask_token",))
 

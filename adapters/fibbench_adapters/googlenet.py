@@ -5,14 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from fibbench import ModelFacts, Preprocess
-from fibbench_adapters.checkpoints import refusing_changes
-from fibbench_adapters.published import Published, PublishedModel
+from fibbench_adapters.shared.checkpoints import refusing_changes
+from fibbench_adapters.shared.published import Published, PublishedModel
 
 _CLASSIFIERS = ("aux1.", "aux2.", "fc.")
 
 
 class GoogLeNet(PublishedModel):
-    """torchvision's ImageNet weights. The paper used Caffe's, which were trained separately."""
+    """`googlenet`: embeds each frame as GoogLeNet's pooled features.
+
+    torchvision's ImageNet weights. The paper used Caffe's, which were trained separately.
+    """
 
     published = Published("https://download.pytorch.org/models/googlenet-1378be20.pth", "1378be20")
     facts = ModelFacts(
@@ -29,7 +32,7 @@ class GoogLeNet(PublishedModel):
         import torch
         from torchvision.models import GoogLeNet as Network
 
-        from fibbench_adapters.loading import fill, read_weights, without
+        from fibbench_adapters.shared.loading import fill, read_weights, without
 
         path = self._weights_file("googlenet")
         # These weights were trained on pixels from -1 to 1; `transform_input` converts to that.

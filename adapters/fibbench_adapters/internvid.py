@@ -7,8 +7,13 @@ from functools import cached_property
 from typing import Any, Literal
 
 from fibbench import ModelFacts, Preprocess, Sampling
-from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts, checkpoint_property, refusing_changes
-from fibbench_adapters.clip import CLIP_MEAN, CLIP_STD, too_long
+from fibbench_adapters.shared.checkpoints import (
+    Checkpoint,
+    CheckpointFacts,
+    checkpoint_property,
+    refusing_changes,
+)
+from fibbench_adapters.shared.clip_inputs import CLIP_MEAN, CLIP_STD, too_long
 
 _DEFAULT = "OpenGVLab/ViCLIP-B-16-hf"
 _LARGE = "OpenGVLab/ViCLIP-L-14-hf"
@@ -32,7 +37,10 @@ _PREPROCESSING = {
 
 
 class InternVid:
-    """`preprocessing` is its authors' (`own`), or UTD's for retrieval (`utd`) or for probes (`utd-probe`)."""
+    """`internvid`: embeds videos and texts with ViCLIP.
+
+    `preprocessing` is its authors' (`own`), or UTD's for retrieval (`utd`) or for probes (`utd-probe`).
+    """
 
     facts = CheckpointFacts(_FACTS, {_LARGE: _FACTS})
     protocol = "zero-shot"
@@ -53,13 +61,13 @@ class InternVid:
 
     @checkpoint_property
     def attention_heads(self) -> int:
-        from fibbench_adapters.viclip import vision_heads
+        from fibbench_adapters.shared.viclip import vision_heads
 
         return vision_heads(self._weights(), self.checkpoint)
 
     @refusing_changes
     def load(self, device: str, dtype: str) -> None:
-        from fibbench_adapters.viclip import ViClip
+        from fibbench_adapters.shared.viclip import ViClip
 
         self._placement = device, dtype
         self._model = ViClip(self._weights(), self.checkpoint, _SIDE, _FRAMES, _TEXT_LENGTH)
@@ -87,11 +95,11 @@ class InternVid:
         return SimpleTokenizer(context_length=_TEXT_LENGTH)
 
     def _weights(self) -> dict[str, Any]:
-        from fibbench_adapters.loading import read_weights
+        from fibbench_adapters.shared.loading import read_weights
 
         return read_weights(self.checkpoint.weights_file("model.safetensors", "pytorch_model.bin"))
 
     def _precision(self) -> Any:
-        from fibbench_adapters.loading import mixed_precision
+        from fibbench_adapters.shared.loading import mixed_precision
 
         return mixed_precision(*self._placement)

@@ -10,7 +10,7 @@ from fibbench import InputError, ModelFacts, Query
 
 
 class Majority:
-    """Reads neither question nor video: the candidates come commonest first, and it keeps that order."""
+    """`majority`: ranks the answers by their count in training, which is the order that they come in."""
 
     facts = ModelFacts("No weights: always the commonest training answer", licence="MIT", training_sets=())
     frames = 0

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fibbench import InputError, ModelFacts, Query
-from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts, refusing_changes
+from fibbench_adapters.shared.checkpoints import Checkpoint, CheckpointFacts, refusing_changes
 
 DEFAULT = "google-bert/bert-base-uncased"
 _GAP = re.compile(r"_{5,}")
@@ -24,6 +24,8 @@ _ROWS_A_PASS = 32
 
 
 class MaskedLm:
+    """`masked-lm`: ranks the answers by their likelihood in the question's gap."""
+
     facts = CheckpointFacts(
         ModelFacts(
             "A masked language model ranks the training answers, from the text alone",
@@ -45,7 +47,7 @@ class MaskedLm:
     def load(self, device: str, dtype: str) -> None:
         from transformers import AutoModelForMaskedLM
 
-        from fibbench_adapters.loading import load_pretrained, load_tokenizer
+        from fibbench_adapters.shared.loading import load_pretrained, load_tokenizer
 
         self._model = load_pretrained(AutoModelForMaskedLM, self.checkpoint, device, dtype)
         tokenizer = load_tokenizer(self.checkpoint)

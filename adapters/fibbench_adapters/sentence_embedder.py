@@ -7,13 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from fibbench import ModelFacts
-from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts, refusing_changes
-from fibbench_adapters.sentence_encoding import Role, SentenceEncoder, Style
+from fibbench_adapters.shared.checkpoints import Checkpoint, CheckpointFacts, refusing_changes
+from fibbench_adapters.shared.sentence_encoding import Role, SentenceEncoder, Style
 
 _DEFAULT = "intfloat/e5-large-v2"
 
 
 class SentenceEmbedder:
+    """`sentence-embedder`: embeds texts, with an instruction before them if one is given."""
+
     frames = 0
     facts = CheckpointFacts(
         ModelFacts("Embeds texts through sentence-transformers; sees no video.", _DEFAULT, licence="MIT"),

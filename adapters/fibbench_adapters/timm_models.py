@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fibbench import InputError, ModelFacts, Preprocess
-from fibbench_adapters.checkpoints import (
+from fibbench_adapters.shared.checkpoints import (
     WEIGHT_SUFFIXES,
     Checkpoint,
     CheckpointFacts,
@@ -22,6 +22,8 @@ _TIMM_CROP_SHARE = 0.875
 
 
 class TimmModel:
+    """`resnet18`: embeds each frame as the input of a timm model's classifier."""
+
     facts = CheckpointFacts(
         ModelFacts(
             "A timm image model's pooled features, averaged over frames",
@@ -92,7 +94,7 @@ class TimmModel:
         self._model = model.to(device).eval().requires_grad_(False)
 
     def encode_frames(self, frames: Any) -> Any:
-        from fibbench_adapters.loading import mixed_precision
+        from fibbench_adapters.shared.loading import mixed_precision
 
         with mixed_precision(*self._placement):
             return self._model.forward_head(self._model.forward_features(frames), pre_logits=True)

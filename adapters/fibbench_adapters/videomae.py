@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from fibbench import ModelFacts
-from fibbench_adapters.checkpoints import CheckpointFacts
-from fibbench_adapters.video_transformers import TransformersVideo, published
+from fibbench_adapters.shared.checkpoints import CheckpointFacts
+from fibbench_adapters.shared.transformers_base import TransformersVideo, facts_by_hub_id
+from fibbench_adapters.shared.videomae_features import last_block, pooled
 
 _DEFAULT = "MCG-NJU/videomae-base"
 _LICENCE = "CC-BY-NC-4.0"
@@ -19,9 +20,11 @@ _TRAINED_ON = {
 
 
 class VideoMae(TransformersVideo):
+    """`videomae`: a pre-trained or fine-tuned VideoMAE."""
+
     facts = CheckpointFacts(
         ModelFacts("VideoMAE", _DEFAULT, licence=_LICENCE, training_sets=("k400",)),
-        published(_LICENCE, "MCG-NJU/videomae-", _TRAINED_ON),
+        facts_by_hub_id(_LICENCE, "MCG-NJU/videomae-", _TRAINED_ON),
     )
     model_types = ("videomae",)
 
@@ -34,17 +37,3 @@ class VideoMae(TransformersVideo):
     def encode_videos(self, clips: Any) -> Any:
         backbone = self._model.base_model
         return pooled(last_block(backbone, clips), backbone.layernorm, getattr(self._model, "fc_norm", None))
-
-
-def last_block(backbone: Any, clips: Any) -> Any:
-    """The tokens before the final LayerNorm, as UTD takes them."""
-    embeddings = backbone.embeddings
-    # transformers leaves this table on the CPU, and its copy in every call would wait for the GPU.
-    embeddings.position_embeddings = embeddings.position_embeddings.to(clips.device)
-    return backbone.encoder(embeddings(clips, None)).last_hidden_state
-
-
-def pooled(tokens: Any, token_norm: Any, mean_norm: Any) -> Any:
-    """The tokens' mean. A pre-trained model normalises before it, and a fine-tuned one after."""
-    mean = (token_norm(tokens) if token_norm else tokens).mean(dim=1)
-    return mean_norm(mean) if mean_norm else mean

@@ -5,11 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from fibbench import ModelFacts, Preprocess, Sampling
-from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts, checkpoint_property, refusing_changes
-from fibbench_adapters.videomae import last_block, pooled
+from fibbench_adapters.shared.checkpoints import (
+    Checkpoint,
+    CheckpointFacts,
+    checkpoint_property,
+    refusing_changes,
+)
+from fibbench_adapters.shared.videomae_features import last_block, pooled
 
 if TYPE_CHECKING:
-    from fibbench_adapters.videomae_renaming import OriginalEncoder
+    from fibbench_adapters.shared.videomae_renaming import OriginalEncoder
 
 _ORIGINALS = "OpenGVLab/VideoMAE2"
 _DISTILLED_BASE = "distill/vit_b_k710_dl_from_giant.pth"
@@ -18,7 +23,7 @@ _SIDE = 224
 
 
 class _OriginalFormat:
-    """The files carry no config. The authors train and test them all on ImageNet-normalised 224 x 224."""
+    """An encoder from a file with no config. Its authors always use ImageNet-normalised 224 x 224."""
 
     protocol = "attentive"
     preprocess = Preprocess(_SIDE, _SIDE, "bilinear")
@@ -48,12 +53,14 @@ class _OriginalFormat:
         return pooled(self.encode_tokens(clips), self._token_norm, self._mean_norm)
 
     def _read(self) -> OriginalEncoder:
-        from fibbench_adapters.videomae_renaming import OriginalEncoder
+        from fibbench_adapters.shared.videomae_renaming import OriginalEncoder
 
         return OriginalEncoder(self.checkpoint, self._heads, self.sampling.count, self._tubelet, _SIDE)
 
 
 class VideoMae2(_OriginalFormat):
+    """`videomae2`: VideoMAEv2, or any VideoMAE encoder in its authors' format."""
+
     _FACTS = ModelFacts(
         "VideoMAEv2, or any VideoMAE encoder in the authors' format",
         f"{_ORIGINALS}/{_DISTILLED_BASE}",
@@ -83,6 +90,8 @@ class VideoMae2(_OriginalFormat):
 
 
 class Umt(_OriginalFormat):
+    """`umt`: Unmasked Teacher's video encoder."""
+
     facts = CheckpointFacts(ModelFacts("Unmasked Teacher's video encoder, from a file of its authors'"))
     sampling = Sampling(count=8, fixed=True)
     _tubelet = 1

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fibbench import ModelFacts
-from fibbench_adapters.checkpoints import CheckpointFacts
-from fibbench_adapters.video_transformers import TransformersVideo
+from fibbench_adapters.shared.checkpoints import CheckpointFacts
+from fibbench_adapters.shared.transformers_base import TransformersVideo
 
 _DEFAULT = "google/videoprism-lvt-base-f16r288"
 _VIDEO_ONLY = "google/videoprism-base-f16r288"
@@ -21,6 +21,8 @@ _PUNCTUATION_TO_SPACES = str.maketrans(string.punctuation, " " * len(string.punc
 
 
 class VideoPrism(TransformersVideo):
+    """`videoprism`: embeds videos, and texts too if the checkpoint has a text encoder."""
+
     facts = CheckpointFacts(
         ModelFacts("VideoPrism; its lvt checkpoints read text", _DEFAULT, _CONVERTED[_DEFAULT], "Apache-2.0"),
         dict.fromkeys(

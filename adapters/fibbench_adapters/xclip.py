@@ -6,17 +6,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from fibbench import ModelFacts
-from fibbench_adapters.checkpoints import CheckpointFacts, refusing_changes
-from fibbench_adapters.video_transformers import TransformersEncoder, published
+from fibbench_adapters.shared.checkpoints import CheckpointFacts, refusing_changes
+from fibbench_adapters.shared.transformers_base import TransformersEncoder, facts_by_hub_id
 
 _DEFAULT = "microsoft/xclip-base-patch16-zero-shot"
 _TEXTS_AT_ONCE = 256
 
 
 class XClip(TransformersEncoder):
+    """`xclip`: scores each video against each text with the full forward pass."""
+
     facts = CheckpointFacts(
         ModelFacts("X-CLIP, through its full forward pass", _DEFAULT, licence="MIT", training_sets=("k400",)),
-        published(
+        facts_by_hub_id(
             "MIT",
             "microsoft/xclip-",
             dict.fromkeys(("base-patch32", "base-patch16", "large-patch14"), "k400"),
@@ -32,7 +34,7 @@ class XClip(TransformersEncoder):
     def load(self, device: str, dtype: str) -> None:
         from transformers import XCLIPModel
 
-        from fibbench_adapters.loading import load_pretrained
+        from fibbench_adapters.shared.loading import load_pretrained
 
         self._model = load_pretrained(XCLIPModel, self.checkpoint, device, dtype)
         # The forward pass is handed encoded texts in place of token ids, so each text is encoded once.

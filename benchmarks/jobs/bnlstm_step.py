@@ -68,7 +68,7 @@ def main(model: str, steps: str, rounds: str, data: str) -> None:
     examples = [Example(s.text, s.target, {"2d": clips[i % len(clips)]}) for i, s in enumerate(samples)]
     answers = sorted({sample.target for sample in samples})
     training = Training(examples, examples, answers, 0, Path(), lambda *_: None)
-    plan = Plan(_RECIPE, reduced=True, watches=model == "video", steps=None, device="cpu")
+    plan = Plan(_RECIPE, reduced=True, uses_video=model == "video", steps=None, device="cpu")
     trainers = {
         "packed": TorchTrainer(plan, training, padded=False),
         "ours": Trainer(plan, training),

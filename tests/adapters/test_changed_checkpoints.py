@@ -12,9 +12,9 @@ from safetensors.torch import save_file
 
 import fibbench
 from fibbench import RunError
-from fibbench_adapters import loading, local_files
-from fibbench_adapters.checkpoints import Checkpoint
 from fibbench_adapters.googlenet import GoogLeNet
+from fibbench_adapters.shared import loading, local_files
+from fibbench_adapters.shared.checkpoints import Checkpoint
 from fibbench_adapters.videomae import VideoMae
 from support import checkpoints
 from support.adapters import edit_json, made_up_frames, on_clip, opened

@@ -12,7 +12,7 @@ import pytest
 import xxhash
 
 from fibbench import InputError
-from fibbench_adapters.checkpoints import Checkpoint
+from fibbench_adapters.shared.checkpoints import Checkpoint
 from fibbench_adapters.videomae import VideoMae
 from support.checkpoints import write_json
 

@@ -15,7 +15,7 @@ from fibbench import InputError
 from fibbench_adapters.c3d import C3d
 from fibbench_adapters.c3d.network import renamed
 from fibbench_adapters.googlenet import GoogLeNet
-from fibbench_adapters.published import Published
+from fibbench_adapters.shared.published import Published
 
 CONVOLUTIONS = {
     "conv1a": (64, 3),

@@ -36,7 +36,7 @@ def _build(model_class, config, classes=None, seed=0):
 
 
 def _save(model, folder):
-    from fibbench_adapters.loading import quiet_transformers
+    from fibbench_adapters.shared.loading import quiet_transformers
 
     with quiet_transformers():
         model.save_pretrained(folder)

@@ -27,6 +27,8 @@ def _check_range(option: str, value: int | None, low: int, high: int) -> None:
 
 
 class BnLstmText:
+    """`bnlstm-text`: trains a BN-LSTM on the questions alone, and ranks answers with it."""
+
     facts = ModelFacts(
         "MovieFIB's text-only BN-LSTM, trained on the task's questions", licence="MIT", training_sets=()
     )
@@ -75,17 +77,19 @@ class BnLstmText:
         from fibbench_adapters.bnlstm.network import video_steps
 
         questions = [self._vocabulary.encode(q.text) for query in queries for q in query.questions]
-        watched = None
+        video_states = None
         if self.frames:
-            clips = self._network.watch([video_steps(query.clip, self.steps) for query in queries])
-            watched = clips[[row for row, query in enumerate(queries) for _ in query.questions]]
-        scores = self._network(questions, watched).log_softmax(dim=1).cpu().numpy()
+            clips = self._network.encode_clips([video_steps(query.clip, self.steps) for query in queries])
+            video_states = clips[[row for row, query in enumerate(queries) for _ in query.questions]]
+        scores = self._network(questions, video_states).log_softmax(dim=1).cpu().numpy()
         # A candidate that the model has no output for takes the extra last column.
         scores = np.pad(scores, ((0, 0), (0, 1)), constant_values=np.finfo(np.float32).min)
         return scores[:, [self._vocabulary.columns.get(candidate, -1) for candidate in candidates]]
 
 
 class _BnLstmVideo(BnLstmText):
+    """A BN-LSTM that also reads other models' features of the frames."""
+
     frames = 25
     paper_features: tuple[str, ...]
 
@@ -109,9 +113,9 @@ class _BnLstmVideo(BnLstmText):
                 f"-M features takes different frame models, with commas between: not {features!r}."
             )
         options = feature_options or {}
-        if strangers := options.keys() - set(names):
+        if unknown := options.keys() - set(names):
             raise ValueError(
-                f"-M feature_options names {min(strangers)}, but the features are {' and '.join(names)}."
+                f"-M feature_options names {min(unknown)}, but the features are {' and '.join(names)}."
             )
         self.inputs = {name: Input(name, options.get(name, {})) for name in names}
         if init == "text":
@@ -125,16 +129,22 @@ class _BnLstmVideo(BnLstmText):
 
 
 class BnLstm2d(_BnLstmVideo):
+    """`bnlstm-2d`: the BN-LSTM on GoogLeNet features."""
+
     facts = ModelFacts("MovieFIB's BN-LSTM on GoogLeNet features", licence="MIT", training_sets=("imagenet",))
     paper_features = ("googlenet",)
 
 
 class BnLstm3d(_BnLstmVideo):
+    """`bnlstm-3d`: the BN-LSTM on C3D features."""
+
     facts = ModelFacts("MovieFIB's BN-LSTM on C3D features", licence="MIT", training_sets=("sports-1m",))
     paper_features = ("c3d",)
 
 
 class BnLstm2d3d(_BnLstmVideo):
+    """`bnlstm-2d3d`: the BN-LSTM on GoogLeNet and C3D features."""
+
     facts = ModelFacts(
         "MovieFIB's BN-LSTM on GoogLeNet and C3D features",
         licence="MIT",

@@ -20,7 +20,7 @@ FEWEST_ROWS = 16
 
 
 def steps_with_statistics(lengths: Sequence[int], batch: int) -> int:
-    """How many steps a typical batch reaches with enough rows. Later ones share the last one's statistics."""
+    """Count the steps that get batch statistics of their own: those a typical batch has enough rows for."""
     longest_first = sorted(lengths, reverse=True)
     index = len(lengths) * FEWEST_ROWS // min(batch, len(lengths))
     # The first step has no recurrent statistics to share.
@@ -28,7 +28,7 @@ def steps_with_statistics(lengths: Sequence[int], batch: int) -> int:
 
 
 class StepNorm(nn.Module):
-    """Equation 9, with one gain for all steps and running statistics for each."""
+    """Batch normalisation (equation 9), with one gain for all steps and running statistics for each."""
 
     mean: Tensor
     variance: Tensor
@@ -72,7 +72,7 @@ class StepNorm(nn.Module):
 
 
 class BatchNormLSTM(nn.Module):
-    """One layer. The gates are in the paper's order: input, forget, output, candidate."""
+    """One batch-normalised LSTM layer. Its gates are in the order input, forget, output, candidate."""
 
     updates: Tensor
 
@@ -91,7 +91,7 @@ class BatchNormLSTM(nn.Module):
         self._momentum = MOMENTUM
 
     @contextmanager
-    def measuring_afresh(self) -> Iterator[None]:
+    def recomputing_statistics(self) -> Iterator[None]:
         """The running statistics become the plain mean of those of the batches inside the block."""
         self.updates.zero_()
         self._momentum = 0.0

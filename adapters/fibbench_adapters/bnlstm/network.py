@@ -19,6 +19,8 @@ TEXT_ENCODER = ("embedding", "before", "after")
 
 @dataclass(frozen=True)
 class Shape:
+    """The sizes of the network's layers."""
+
     words: int
     outputs: int
     embedding: int
@@ -38,6 +40,7 @@ class Dropout:
     generator: torch.Generator | None = None
 
     def apply(self, values: Tensor, rate: float) -> Tensor:
+        """Zero a random share of the values, and scale up the rest."""
         if not rate:
             return values
         noise = torch.rand(values.shape, generator=self.generator, device=values.device)
@@ -50,7 +53,7 @@ NO_DROPOUT = Dropout()
 def video_steps(
     inputs: Mapping[str, Any], steps: int | None, random: np.random.Generator | None = None
 ) -> np.ndarray:
-    """One clip's features side by side, at even positions or, for training, at random ones in time order."""
+    """Concatenate a clip's features, at even positions or, for training, random ones in time order."""
     features = [inputs[name] for name in sorted(inputs)]
     positions = len(features[0])
     steps = steps or positions
@@ -62,6 +65,8 @@ def video_steps(
 
 
 class Network(nn.Module):
+    """MovieFIB's model: BN-LSTMs over the words on each side of the gap and the video, then a classifier."""
+
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
@@ -79,10 +84,12 @@ class Network(nn.Module):
 
     @property
     def layers(self) -> list[BatchNormLSTM]:
+        """Return the LSTM layers."""
         return [layer for layer in (self.before, self.after, self.video) if layer]
 
     @torch.no_grad()
     def initialise(self, recipe: Recipe, generator: torch.Generator) -> None:
+        """Draw the starting weights as the recipe says."""
         self.embedding.weight.normal_(std=recipe.embedding_std, generator=generator)
         self.classifier.weight.normal_(std=recipe.classifier_std, generator=generator)
         self.classifier.bias.zero_()
@@ -94,16 +101,16 @@ class Network(nn.Module):
             layer.cell_norm.gain.fill_(recipe.cell_gain)
             layer.bias.view(4, -1)[1] = recipe.forget_bias
 
-    def watch(self, clips: Sequence[np.ndarray]) -> Tensor:
+    def encode_clips(self, clips: Sequence[np.ndarray]) -> Tensor:
         """Encode clips, each of which is `(steps, features)`."""
         assert self.video is not None
         by_step = torch.from_numpy(np.stack(clips, axis=1)).to(self.device)
         return self.video(by_step.flatten(0, 1), [len(clips)] * len(by_step), len(clips))
 
     def forward(
-        self, questions: Sequence[Sides], watched: Tensor | None = None, dropout: Dropout = NO_DROPOUT
+        self, questions: Sequence[Sides], video_states: Tensor | None = None, dropout: Dropout = NO_DROPOUT
     ) -> Tensor:
-        """Return the logits. `watched` has one row a question."""
+        """Return the logits. `video_states` has one row a question."""
         sides = [_Packed.of(sequences) for sequences in zip(*questions, strict=True)]
         # One look-up for both sides, since each would make a gradient the size of the whole embedding.
         words = torch.tensor(sides[0].words + sides[1].words, dtype=torch.long, device=self.device)
@@ -114,12 +121,14 @@ class Network(nn.Module):
             layer(rows, side.live, len(questions))[side.places]
             for layer, rows, side in zip((self.before, self.after), embedded, sides, strict=True)
         ]
-        joined = torch.cat(states if watched is None else [*states, watched], dim=1)
+        joined = torch.cat(states if video_states is None else [*states, video_states], dim=1)
         return self.classifier(dropout.apply(joined, dropout.classifier))
 
 
 @dataclass(frozen=True)
 class _Packed:
+    """Sequences of several lengths, arranged step by step with the longest first."""
+
     words: list[int]
     live: list[int]
     places: list[int]

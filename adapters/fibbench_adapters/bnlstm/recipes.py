@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Recipe:
+    """The optimiser's settings, the regularisation and the starting weights' scales."""
+
     learning_rate: float
     batch: int
     epochs: int

@@ -22,7 +22,7 @@ WEIGHTS = "model.safetensors"
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """A kill leaves the old file or the new one, never half of one."""
+    """Write a file atomically: a kill leaves the old file or the new one."""
     partial = path.with_name(f"{path.name}.partial")
     partial.write_bytes(content)
     partial.replace(path)
@@ -35,12 +35,14 @@ def write_model(
     weights: Mapping[str, Tensor],
     training: Mapping[str, Any],
 ) -> None:
+    """Save a fitted network's weights, sizes, vocabulary and training history."""
     write_whole(folder / WEIGHTS, save(dict(weights)))
     description = {"version": VERSION, "shape": asdict(shape), "training": training, **asdict(vocabulary)}
     write_whole(folder / DESCRIPTION, json.dumps(description).encode())
 
 
 def read_model(folder: Path) -> tuple[Network, Vocabulary]:
+    """Load the network and vocabulary that `write_model` saved."""
     try:
         description = json.loads((folder / DESCRIPTION).read_bytes())
         if description["version"] > VERSION:

@@ -38,14 +38,18 @@ _ORDER, _STEP, _STATISTICS = range(3)
 
 @dataclass(frozen=True)
 class Plan:
+    """What an adapter's options decide about training."""
+
     recipe: Recipe
     reduced: bool
-    watches: bool
+    uses_video: bool
     steps: int | None
     device: str
 
 
 class Trainer:
+    """Trains a network with early stopping, and resumes from its last checkpoint."""
+
     def __init__(self, plan: Plan, training: Training) -> None:
         self.plan, self.recipe, self.training = plan, plan.recipe, training
         if not (training.examples and training.validation):
@@ -69,6 +73,7 @@ class Trainer:
         self.best: dict[str, Tensor] = {}
 
     def run(self) -> None:
+        """Train to the end, and save the weights with the best validation accuracy."""
         self._resume()
         while not self._finished():
             self._train_epoch()
@@ -93,7 +98,7 @@ class Trainer:
         shape = (
             text_model.shape if text_model else Shape(words, outputs, width * 8 // 5, width, before, after)
         )
-        if self.plan.watches:
+        if self.plan.uses_video:
             steps, features = self._clip(self.training.examples[0]).shape
             shape = replace(shape, video_steps=steps, features=features)
         network = Network(shape)
@@ -132,12 +137,15 @@ class Trainer:
     def _logits(self, network: Network, rows: Sequence[int], random: np.random.Generator) -> Tensor:
         generator = torch.Generator(network.device).manual_seed(int(random.integers(2**63)))
         dropout = Dropout(self.recipe.embedding_dropout, self.recipe.classifier_dropout, generator)
-        watched = None
-        if self.plan.watches:
-            watched = network.watch([self._clip(self.training.examples[row], random) for row in rows])
-        return network([self.questions[row] for row in rows], watched, dropout)
+        video_states = None
+        if self.plan.uses_video:
+            video_states = network.encode_clips(
+                [self._clip(self.training.examples[row], random) for row in rows]
+            )
+        return network([self.questions[row] for row in rows], video_states, dropout)
 
     def update(self, rows: Sequence[int]) -> None:
+        """Take one step of the optimiser."""
         recipe = self.recipe
         logits = self._logits(self.network, rows, self._random(_STEP, self.updates))
         columns = [self.vocabulary.columns[self.training.examples[row].answer] for row in rows]
@@ -169,7 +177,7 @@ class Trainer:
         random = self._random(_STATISTICS, self.updates)
         with ExitStack() as stack:
             for layer in self.averaged.train().layers:
-                stack.enter_context(layer.measuring_afresh())
+                stack.enter_context(layer.recomputing_statistics())
             for rows in self._shuffled_batches(random)[:_STATISTICS_BATCHES]:
                 self._logits(self.averaged, rows.tolist(), random)
 
@@ -192,8 +200,10 @@ class Trainer:
                 validation[row] for row in range(start, min(start + _VALIDATION_BATCH, len(validation)))
             ]
             questions: list[Sides] = [self.vocabulary.encode(example.question) for example in examples]
-            watched = network.watch([self._clip(e) for e in examples]) if self.plan.watches else None
-            chosen = network(questions, watched).argmax(dim=1).tolist()
+            video_states = (
+                network.encode_clips([self._clip(e) for e in examples]) if self.plan.uses_video else None
+            )
+            chosen = network(questions, video_states).argmax(dim=1).tolist()
             right += sum(
                 self.vocabulary.outputs[c] == e.answer for c, e in zip(chosen, examples, strict=True)
             )

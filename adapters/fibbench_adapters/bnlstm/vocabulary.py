@@ -21,19 +21,22 @@ Sides = tuple[list[int], list[int]]
 
 
 def words_around_gap(question: str) -> tuple[list[str], list[str]]:
-    """A question with no gap is read as ending in one."""
+    """Split a question into the words before and after its gap. With no gap, it ends in one."""
     before, *after = _GAP.split(question.lower(), maxsplit=1)
     return _WORDPUNCT.findall(before), _WORDPUNCT.findall("".join(after))
 
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """The network's input words and output words."""
+
     words: Sequence[str]
     """Word `i` has embedding `i + 1`; all others share embedding 0."""
     outputs: Sequence[str]
 
     @classmethod
     def of(cls, examples: Sequence[Example], answers: Sequence[str], *, reduced: bool) -> Vocabulary:
+        """Collect the words of the training questions; `reduced` leaves out rare ones."""
         counts: Counter[str] = Counter()
         for example in examples:
             before, after = words_around_gap(example.question)
@@ -45,6 +48,7 @@ class Vocabulary:
 
     @cached_property
     def columns(self) -> dict[str, int]:
+        """Map each output word to its column of the logits."""
         return {word: column for column, word in enumerate(self.outputs)}
 
     @cached_property
@@ -52,6 +56,7 @@ class Vocabulary:
         return {word: row for row, word in enumerate(self.words, start=1)}
 
     def encode(self, question: str) -> Sides:
+        """Return the embedding rows of the words on each side of the gap."""
         before, after = words_around_gap(question)
         rows = self._embeddings
         return [rows.get(word, UNKNOWN) for word in before], [rows.get(word, UNKNOWN) for word in after[::-1]]

@@ -5,12 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from fibbench import ModelFacts, Preprocess, Sampling
-from fibbench_adapters.checkpoints import refusing_changes
-from fibbench_adapters.published import Published, PublishedModel
+from fibbench_adapters.shared.checkpoints import refusing_changes
+from fibbench_adapters.shared.published import Published, PublishedModel
 
 
 class C3d(PublishedModel):
-    """The Sports-1M weights, as mmaction2 publishes them and with its preprocessing."""
+    """`c3d`: embeds each window of 16 frames as C3D's fc7 features.
+
+    The Sports-1M weights, as mmaction2 publishes them and with its preprocessing.
+    """
 
     published = Published(
         "https://download.openmmlab.com/mmaction/recognition/c3d/c3d_sports1m_pretrain_20201016-dcc47ddc.pth",
@@ -32,7 +35,7 @@ class C3d(PublishedModel):
         import torch
 
         from fibbench_adapters.c3d.network import CLASSIFIERS, Network, renamed
-        from fibbench_adapters.loading import fill, read_weights, without
+        from fibbench_adapters.shared.loading import fill, read_weights, without
 
         path = self._weights_file("c3d")
         with torch.device("meta"):

@@ -13,7 +13,7 @@ CLASSIFIERS = ("fc8.", "cls_head.")
 
 
 class Network(nn.Sequential):
-    """From `(clips, 3, 16, 112, 112)` to `(clips, 4096)`."""
+    """C3D up to fc7: maps `(clips, 3, 16, 112, 112)` to `(clips, 4096)`."""
 
     def __init__(self) -> None:
         layers: OrderedDict[str, nn.Module] = OrderedDict()
@@ -32,7 +32,7 @@ class Network(nn.Sequential):
 
 
 def renamed(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Our names for mmaction2's (`conv1a.conv.weight`) and c3d-pytorch's (`conv1.weight`)."""
+    """Rename mmaction2's (`conv1a.conv.weight`) or c3d-pytorch's (`conv1.weight`) weights to ours."""
     return {
         re.sub(r"^(conv[12])\.", r"\1a.", key.removeprefix("backbone.").replace(".conv.", ".")): value
         for key, value in weights.items()

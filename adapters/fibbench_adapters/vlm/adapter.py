@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any, ClassVar, Literal
 
 from fibbench import Failure, InputError, ModelFacts, Query, Reply
-from fibbench_adapters.checkpoints import Checkpoint, CheckpointFacts
+from fibbench_adapters.shared.checkpoints import Checkpoint, CheckpointFacts
 from fibbench_adapters.vlm.prompts import PROMPT_VERSION, PromptBuilder
 from fibbench_adapters.vlm.server import USUAL_KEY_VARIABLE, Server
 
@@ -45,6 +45,8 @@ def _facts(default: ModelFacts) -> CheckpointFacts:
 
 
 class Vlm:
+    """`vlm`: answers questions about frames with a chat model, run locally or on a server."""
+
     facts = _facts(_ANY)
     frames = 8
     max_batch_size = 1024
@@ -103,6 +105,7 @@ class Vlm:
             self.protocol = "rank"
 
     def describe(self) -> ModelFacts:
+        """Return the facts of the local checkpoint, or of the served model."""
         if self._server is None:
             return self.checkpoint.describe(_ANY, _KNOWN)
         name = self._server.model
@@ -149,22 +152,32 @@ class Vlm:
 
 
 class SmolVlm(Vlm):
+    """`smolvlm`: `vlm` with SmolVLM2."""
+
     facts = _facts(_SMOLVLM)
 
 
 class Qwen3Vl(Vlm):
+    """`qwen3-vl`: `vlm` with Qwen3-VL."""
+
     facts = _facts(_QWEN3_VL)
 
 
 class Llava(Vlm):
+    """`llava-1.6`: `vlm` with LLaVA-1.6."""
+
     facts = _facts(_LLAVA)
 
 
 class SmolLm(Vlm):
+    """`smollm`: `vlm` with SmolLM2, which sees no frames."""
+
     facts = _facts(_SMOLLM)
     frames = 0
 
 
 class Mistral(Vlm):
+    """`mistral-7b`: `vlm` with Mistral 7B Instruct, which sees no frames."""
+
     facts = _facts(_MISTRAL)
     frames = 0

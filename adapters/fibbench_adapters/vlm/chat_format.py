@@ -10,8 +10,8 @@ from typing import Any
 from transformers import AutoProcessor, AutoTokenizer
 
 from fibbench import InputError
-from fibbench_adapters.checkpoints import Checkpoint
-from fibbench_adapters.loading import quiet_transformers
+from fibbench_adapters.shared.checkpoints import Checkpoint
+from fibbench_adapters.shared.loading import quiet_transformers
 from fibbench_adapters.vlm.prompts import Prompt, spellings
 from fibbench_adapters.vlm.token_tree import Answers
 
@@ -20,6 +20,8 @@ _TILING_MODELS = ("smolvlm", "idefics3")
 
 
 class ChatFormat:
+    """Turns prompts and answers into a checkpoint's tokens, through its chat template."""
+
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
         self.sees_images = "vision_config" in checkpoint.config
@@ -45,15 +47,19 @@ class ChatFormat:
         self._answers: tuple[tuple[str, ...], Answers] | None = None
 
     def render(self, prompt: Prompt, images: int) -> str:
-        """The text up to the reply's first token, with one placeholder an image."""
+        """Return the text up to the reply's first token, with one placeholder an image."""
         if images and not self.sees_images:
             raise InputError(f"{self.checkpoint} cannot see frames. Run it with -M text_only=true.")
-        examples = tuple((self._inert(asked), self._inert(reply)) for asked, reply in prompt.examples)
-        prompt = Prompt(self._inert(prompt.text), prompt.max_tokens, examples)
+        examples = tuple(
+            (self._escape_control_tokens(asked), self._escape_control_tokens(reply))
+            for asked, reply in prompt.examples
+        )
+        prompt = Prompt(self._escape_control_tokens(prompt.text), prompt.max_tokens, examples)
         # A space at the end belongs to the reply's first token.
         return self._apply(prompt.messages([{"type": "image"}] * images, self.sees_images)).rstrip(" ")
 
     def tokens(self, text: str) -> list[int]:
+        """Tokenise a rendered prompt."""
         return self.tokenizer(text, add_special_tokens=self._needs_start(text), verbose=False)["input_ids"]
 
     def model_inputs(self, text: str, images: Sequence[Any]) -> dict[str, Any]:
@@ -63,6 +69,7 @@ class ChatFormat:
             return dict(self.processor(text=[text], images=[list(images)], **options, **self.image_options))
 
     def decode(self, tokens: Sequence[int]) -> str:
+        """Turn the tokens of a reply into text."""
         return self.tokenizer.decode(list(tokens), skip_special_tokens=True).strip()
 
     @cached_property
@@ -76,7 +83,7 @@ class ChatFormat:
         return frozenset(token for token in tokens if token is not None)
 
     def answers(self, candidates: Sequence[str]) -> Answers:
-        """The candidates as the tokens of a reply. The last list is remembered."""
+        """Tokenise the candidates as replies. The last list is remembered."""
         if self._answers is None or self._answers[0] != tuple(candidates):
             paths = [[self._reply_tokens(text) for text in spellings(name)] for name in candidates]
             word = self._reply_tokens("yes")
@@ -88,10 +95,12 @@ class ChatFormat:
     def _reply_tokens(self, reply: str) -> tuple[int, ...]:
         """Tokenised after a prompt, since a word's tokens depend on what stands before it."""
         before, before_tokens, space = self._reply_start
-        tokens = self.tokens(before + space + self._inert(reply))
+        tokens = self.tokens(before + space + self._escape_control_tokens(reply))
         if tokens[: len(before_tokens)] == before_tokens:
             return tuple(tokens[len(before_tokens) :])
-        return tuple(self.tokenizer(space + self._inert(reply), add_special_tokens=False)["input_ids"])
+        return tuple(
+            self.tokenizer(space + self._escape_control_tokens(reply), add_special_tokens=False)["input_ids"]
+        )
 
     @cached_property
     def _reply_start(self) -> tuple[str, list[int], str]:
@@ -113,7 +122,7 @@ class ChatFormat:
         start = self.tokenizer.bos_token
         return self.sees_images and not (start and text.startswith(start))
 
-    def _inert(self, text: str) -> str:
+    def _escape_control_tokens(self, text: str) -> str:
         """Break up `<image>` and its like, so that a dataset's text cannot act as a control token."""
         return self._control_tokens.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
 

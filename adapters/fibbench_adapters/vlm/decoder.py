@@ -23,7 +23,7 @@ Chooser = Callable[[Sequence[int], torch.Tensor], int | None]
 
 @dataclass(frozen=True)
 class Context:
-    """What the model has read. Carrying on from it leaves it as it is."""
+    """The key-value cache of a prompt. Extending it leaves it unchanged."""
 
     cache: Any
     length: int
@@ -38,11 +38,13 @@ class Context:
 
 
 class Decoder:
+    """Runs a language model over cached prompts, to score answers or write replies."""
+
     def __init__(self, model: Any) -> None:
         self.model = model
 
     def read(self, inputs: Mapping[str, Any]) -> Context:
-        """Start from nothing, with one row of token ids and any images."""
+        """Run the model on one row of token ids and any images, and return the context."""
         inputs = {name: self._placed(value) for name, value in inputs.items()}
         # Qwen's models keep the last images' shift of positions in this attribute.
         body = self.model.base_model
@@ -55,13 +57,14 @@ class Decoder:
         return Context(output.cache, length, position, output.logits[0, -1].float())
 
     def extend(self, context: Context, tokens: Sequence[int]) -> Context:
+        """Return a new context with these tokens appended."""
         cache = copy.deepcopy(context.cache)
         positions = range(context.position, context.position + len(tokens))
         logits = self._forward([tokens], [positions], cache, logits_to_keep=1)
         return Context(cache, context.length + len(tokens), positions.stop, logits[0, -1].float())
 
     def next_log_probabilities(self, context: Context, answers: Answers) -> dict[TokenPath, dict[int, float]]:
-        """Of every token that may follow each beginning of an answer."""
+        """Return the log-probability of every token that may follow each prefix of an answer."""
         found = _pick(answers, [()], context.logits[None])
         if context.maskable:
             for nodes in answers.subtrees(_NODES_A_PASS):

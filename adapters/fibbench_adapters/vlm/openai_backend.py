@@ -26,15 +26,21 @@ _PROBE_WORD = "quillwort"
 
 
 class _Message(BaseModel):
+    """The part of a server's message that is read."""
+
     content: str | None = None
 
 
 class _Choice(BaseModel):
+    """One of a completion's replies."""
+
     message: _Message
     finish_reason: str | None = None
 
 
 class _Completion(BaseModel):
+    """The part of a server's response that is read."""
+
     choices: list[_Choice] = Field(min_length=1)
 
 
@@ -43,6 +49,8 @@ class _RefusedError(Exception):
 
 
 class OpenAiBackend:
+    """Sends prompts to an OpenAI-compatible server, several at a time."""
+
     def __init__(self, server: Server, concurrency: int) -> None:
         self._server, self._concurrency = server, concurrency
         if not (server.key.isascii() and server.key.isprintable()):
@@ -59,6 +67,7 @@ class OpenAiBackend:
         self._failures_in_a_row: list[Failure] = []
 
     def choose(self, clips: Sequence[ClipPrompts], candidates: Sequence[str]) -> list[Reply | Failure]:
+        """Return one reply a prompt, constrained to the candidates."""
         self._check_alive()
         if failure := self._check_constraint():
             return self._noted([failure for clip in clips for _ in clip.prompts])
@@ -69,6 +78,7 @@ class OpenAiBackend:
         ]
 
     def generate(self, clips: Sequence[ClipPrompts]) -> list[Reply | Failure]:
+        """Return one free reply a prompt."""
         self._check_alive()
         return self._noted(self._ask_all(clips, []))
 

@@ -57,12 +57,15 @@ class ClipPrompts:
 
 @dataclass(frozen=True)
 class PromptBuilder:
+    """Words the questions and shrinks the frames."""
+
     wording: str | None = None
     """The user's own, for blanks and actions; `{text}` stands for the sentence or the list."""
     max_tokens: int | None = None
     max_side: int = 768
 
     def build(self, queries: Sequence[Query], candidates: Sequence[str] = ()) -> list[ClipPrompts]:
+        """Return each query's images and prompts."""
         built = []
         for query in queries:
             images = [] if query.clip is None else [self._image(frame) for frame in query.clip]
@@ -70,12 +73,12 @@ class PromptBuilder:
             built.append(ClipPrompts(images, prompts))
         return built
 
-    def _prompt(self, question: Question, sighted: bool, candidates: Sequence[str]) -> Prompt:
+    def _prompt(self, question: Question, has_frames: bool, candidates: Sequence[str]) -> Prompt:
         text = question.text
         if question.kind == "action":
             text = text or "\n".join(candidates)
         if question.kind != "instruction":
-            usual = (_FRAMES if sighted else "") + _WORDING[question.kind]
+            usual = (_FRAMES if has_frames else "") + _WORDING[question.kind]
             text = (self.wording or usual).replace("{text}", text)
         limit = self.max_tokens or question.max_tokens or _MAX_TOKENS[question.kind]
         return Prompt(text, limit, tuple((asked, reply) for asked, reply in question.examples))
@@ -87,11 +90,11 @@ class PromptBuilder:
 
 
 def spellings(candidate: str) -> list[str]:
-    """The replies that count as this candidate. A chat model usually starts with a capital."""
+    """List the replies that count as this candidate. A chat model usually starts with a capital."""
     return list(dict.fromkeys([candidate, candidate[:1].upper() + candidate[1:]]))
 
 
 def candidates_by_spelling(candidates: Sequence[str]) -> dict[str, str]:
-    """Where `apple` and `Apple` are both listed, each keeps its own spelling."""
+    """Map each spelling to its candidate. Where `apple` and `Apple` are both listed, each keeps its own."""
     every = {spelling: candidate for candidate in candidates for spelling in spellings(candidate)}
     return every | {candidate: candidate for candidate in candidates}

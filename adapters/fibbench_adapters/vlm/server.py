@@ -16,6 +16,8 @@ USUAL_KEY_VARIABLE = "OPENAI_API_KEY"
 
 @dataclass(frozen=True)
 class Server:
+    """A server's address and settings, checked to hold no secret."""
+
     base_url: str
     model: str
     key_variable: str
@@ -50,6 +52,7 @@ class Server:
 
     @property
     def key(self) -> str:
+        """Read the API key from the environment."""
         return os.environ.get(self.key_variable, "").strip()
 
 

@@ -54,7 +54,7 @@ class Answers:
 
 
 def ancestry(nodes: Sequence[TokenPath]) -> np.ndarray:
-    """`(nodes, nodes)`: whether the column's node is the row's, or lies on the way to it."""
+    """Return `(nodes, nodes)`: whether the column's node is the row's, or one of its ancestors."""
     position = {node: index for index, node in enumerate(nodes)}
     sees = np.eye(len(nodes), dtype=bool)
     for row, node in enumerate(nodes):

@@ -13,14 +13,16 @@ import torch
 from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
 from fibbench import InputError, Reply, RunError
-from fibbench_adapters.checkpoints import Checkpoint
-from fibbench_adapters.loading import load_pretrained
+from fibbench_adapters.shared.checkpoints import Checkpoint
+from fibbench_adapters.shared.loading import load_pretrained
 from fibbench_adapters.vlm.chat_format import ChatFormat
 from fibbench_adapters.vlm.decoder import Chooser, Context, Decoder
 from fibbench_adapters.vlm.prompts import ClipPrompts, Prompt
 
 
 class TransformersBackend:
+    """Runs a chat model with transformers, and reads a clip's frames once for all its questions."""
+
     def __init__(self, checkpoint: Checkpoint, device: str, dtype: str, concurrency: int) -> None:
         self._format = ChatFormat(checkpoint)
         kind = AutoModelForImageTextToText if self._format.sees_images else AutoModelForCausalLM
@@ -33,12 +35,14 @@ class TransformersBackend:
 
     @torch.inference_mode()
     def rank(self, clips: Sequence[ClipPrompts], candidates: Sequence[str]) -> np.ndarray:
+        """Return each candidate's log-likelihood, `(prompts, candidates)`."""
         answers = self._format.answers(candidates)
         found = (self._decoder.next_log_probabilities(context, answers) for _, context in self._read(clips))
         return np.array([answers.likelihoods(one) for one in found], np.float32)
 
     @torch.inference_mode()
     def choose(self, clips: Sequence[ClipPrompts], candidates: Sequence[str]) -> list[Reply]:
+        """Return one reply a prompt, constrained to the candidates."""
         answers = self._format.answers(candidates)
 
         def best_allowed(reply: Sequence[int], logits: torch.Tensor) -> int | None:
@@ -51,6 +55,8 @@ class TransformersBackend:
 
     @torch.inference_mode()
     def generate(self, clips: Sequence[ClipPrompts]) -> list[Reply]:
+        """Return one free reply a prompt."""
+
         def greedy(prompt: Prompt) -> Chooser:
             # It goes one token past the cap, to tell a reply that just fits from one that is cut off.
             def best(reply: Sequence[int], logits: torch.Tensor) -> int | None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fibbench import InputError, Reply
-from fibbench_adapters.checkpoints import Checkpoint
+from fibbench_adapters.shared.checkpoints import Checkpoint
 from fibbench_adapters.vlm.chat_format import ChatFormat
 from fibbench_adapters.vlm.prompts import ClipPrompts, Prompt, candidates_by_spelling
 from fibbench_adapters.vlm.token_tree import Answers, TokenPath
@@ -19,6 +19,8 @@ _IDS_A_REQUEST = 256  # vLLM's limit on `logprob_token_ids`
 
 
 class VllmBackend:
+    """Runs a chat model on vLLM's offline engine."""
+
     def __init__(self, checkpoint: Checkpoint, dtype: str, engine_options: Mapping[str, Any]) -> None:
         # vLLM repeats its results only in one process, and logs to stdout, where our results go.
         os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
@@ -40,11 +42,13 @@ class VllmBackend:
             raise InputError(f"vLLM cannot start {checkpoint}: {error}\nCheck -M engine_options.") from error
 
     def rank(self, clips: Sequence[ClipPrompts], candidates: Sequence[str]) -> np.ndarray:
+        """Return each candidate's log-likelihood, `(prompts, candidates)`."""
         answers = self._format.answers(candidates)
         found = (self._next_log_probabilities(request, answers) for _, request in self._requests(clips))
         return np.array([answers.likelihoods(one) for one in found], np.float32)
 
     def choose(self, clips: Sequence[ClipPrompts], candidates: Sequence[str]) -> list[Reply]:
+        """Return one reply a prompt, constrained to the candidates."""
         meant = candidates_by_spelling(candidates)
         longest = max(len(spelling.encode()) for spelling in meant)  # a token is at least one byte
         replies = self._reply(
@@ -53,6 +57,7 @@ class VllmBackend:
         return [Reply(meant.get(reply.text, reply.text), reply.cut_off) for reply in replies]
 
     def generate(self, clips: Sequence[ClipPrompts]) -> list[Reply]:
+        """Return one free reply a prompt."""
         return self._reply(clips, lambda prompt: self._greedy(prompt.max_tokens))
 
     def _reply(self, clips: Sequence[ClipPrompts], settings_for: Callable[[Prompt], Any]) -> list[Reply]:

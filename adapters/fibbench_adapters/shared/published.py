@@ -7,11 +7,13 @@ from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 
 from fibbench import InputError, ModelFacts
-from fibbench_adapters.checkpoints import Checkpoint
+from fibbench_adapters.shared.checkpoints import Checkpoint
 
 
 @dataclass(frozen=True)
 class Published:
+    """A file of weights: its address, and the start of its SHA-256."""
+
     url: str
     sha256_start: str
 
@@ -20,7 +22,7 @@ class Published:
         return PurePosixPath(self.url).name
 
     def fetch(self, model: str) -> Path:
-        """The file in PyTorch's own cache, which may well hold it already."""
+        """Download the file into PyTorch's own cache, unless it is there, and return its path."""
         from torch import hub
 
         path = Path(hub.get_dir()) / "checkpoints" / self.name

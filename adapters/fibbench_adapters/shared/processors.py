@@ -7,13 +7,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from fibbench import InputError, Preprocess
-from fibbench_adapters.checkpoints import Checkpoint
+from fibbench_adapters.shared.checkpoints import Checkpoint
 
 _PIL_FILTERS: Mapping[int, Any] = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 
 
 def read_preprocess(checkpoint: Checkpoint, size: Any = None, resample: int = 2) -> Preprocess:
-    """`size` is the only input size that the model takes, if any; `resample` its processor's default."""
+    """Translate a checkpoint's processor config into a `Preprocess`.
+
+    `size` is the only input size that the model takes, if any; `resample` its processor's default.
+    """
     settings = _settings(checkpoint)
     try:
         resize, crop = _geometry(settings, size)
@@ -31,6 +34,7 @@ def read_preprocess(checkpoint: Checkpoint, size: Any = None, resample: int = 2)
 
 
 def pair(size: Any) -> tuple[int, int]:
+    """Return a size, in any of the forms that configs use, as (height, width)."""
     if isinstance(size, Mapping):
         size = size["height"], size["width"]
     height, width = size if isinstance(size, list | tuple) else (size, size)

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from fibbench import InputError
-from fibbench_adapters.checkpoints import Checkpoint
-from fibbench_adapters.loading import check_shapes, depth_of, fill, read_weights, shape_of, without
-from fibbench_adapters.unused_weights import account_for_unused
+from fibbench_adapters.shared.checkpoints import Checkpoint
+from fibbench_adapters.shared.loading import check_shapes, depth_of, fill, read_weights, shape_of, without
+from fibbench_adapters.shared.unused_weights import account_for_unused
 
 # The authors' value; transformers defaults to 1e-12.
 _EPSILON = 1e-6
@@ -27,6 +27,8 @@ _BLOCK_PARTS = {
 
 
 class OriginalEncoder:
+    """The weights of an encoder in the VideoMAE authors' format, and the sizes that they imply."""
+
     def __init__(self, source: Checkpoint, heads: int | None, frames: int, tubelet: int, side: int) -> None:
         self._source, self._frames, self._tubelet, self._side = source, frames, tubelet, side
         everything = read_weights(source.weights_file("model.safetensors", "pytorch_model.bin"))
@@ -48,7 +50,7 @@ class OriginalEncoder:
             )
 
     def build(self, device: str, dtype: str) -> tuple[Any, Any, Any]:
-        """The encoder, then the norms before and after the mean of its tokens; either may be `None`."""
+        """Return the encoder, then the norms before and after the mean of its tokens (one is `None`)."""
         from transformers import VideoMAEConfig, VideoMAEModel
 
         config = VideoMAEConfig(

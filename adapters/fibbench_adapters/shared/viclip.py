@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import torch
 from open_clip.transformer import QuickGELU, TextTransformer, VisionTransformer
 
-from fibbench_adapters.loading import depth_of, fill, shape_of
+from fibbench_adapters.shared.loading import depth_of, fill, shape_of
 
 _PATCHES = "vision_encoder.conv1.weight"
 _HEAD_WIDTH = 64
@@ -15,11 +15,12 @@ _PUBLISHED_DEPTHS = {768: 12, 1024: 24}
 
 
 def vision_heads(weights: Mapping[str, torch.Tensor], source: object) -> int:
+    """Return the number of the video encoder's attention heads."""
     return _heads(shape_of(weights, _PATCHES, 5, source)[0])
 
 
 class ViClip(torch.nn.Module):
-    """Its sizes come from the weights, and its parameters have the names and shapes of the file's."""
+    """ViCLIP's two encoders, with the sizes and parameter names of the given weights."""
 
     def __init__(
         self, weights: Mapping[str, torch.Tensor], source: object, side: int, frames: int, text_length: int
@@ -49,6 +50,7 @@ class ViClip(torch.nn.Module):
         fill(self, {key: value for key, value in weights.items() if key != "temp"}, source)
 
     def tokens(self, clips: torch.Tensor) -> torch.Tensor:
+        """Return all tokens after the final LayerNorm, the class token first."""
         vision = self.vision_encoder
         patches = vision.conv1(clips.transpose(1, 2)).flatten(3).permute(0, 2, 3, 1)
         patches = patches + vision.positional_embedding[1:] + vision.temporal_positional_embedding[:, :, None]

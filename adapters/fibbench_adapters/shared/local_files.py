@@ -35,7 +35,7 @@ class Stamp(NamedTuple):
 
 
 def stamps(files: Files) -> dict[str, Stamp]:
-    """Of the files that a model is loaded from."""
+    """Return the size, times and inode of each file that a model is loaded from."""
     found = {name: path.stat() for name, path in files.items() if not name or _READ_BY_LOADERS.search(name)}
     return {name: Stamp(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for name, s in found.items()}
 
@@ -50,19 +50,21 @@ class Snapshot:
 
     @classmethod
     def take(cls, files: Files) -> Snapshot:
+        """Hash the files."""
         before = stamps(files)
         is_settled = all(time.time() - stamp.ctime / 1e9 > _SETTLING_SECONDS for stamp in before.values())
         return cls({name: _hash(path) for name, path in files.items()}, before, is_settled)
 
     @property
     def digest(self) -> str:
+        """Combine the names and hashes of all files into one hash."""
         digest = xxhash.xxh3_128()
         for name, content in self.hashes.items():
             digest.update(json.dumps([name, content]).encode())
         return digest.hexdigest()
 
     def updated(self, files: Files) -> Snapshot:
-        """A snapshot of the files as they are now. Its digest is this one's unless the model has changed."""
+        """Hash the files again if they were written. The digest stays unless the model has changed."""
         if self.is_settled and stamps(files) == self.stamps:
             return self
         new = Snapshot.take(files)

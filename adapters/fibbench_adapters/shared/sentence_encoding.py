@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fibbench import InputError
-from fibbench_adapters.checkpoints import Checkpoint, checkpoint_property
+from fibbench_adapters.shared.checkpoints import Checkpoint, checkpoint_property
 
 Role = Literal["query", "passage"]
 Style = Literal["auto", "e5", "instruct", "checkpoint"]
@@ -27,12 +27,15 @@ _GENERAL_INSTRUCTION = "Given a text about a video, retrieve the texts that desc
 
 
 class SentenceEncoder:
+    """Embeds texts with a sentence-transformers checkpoint."""
+
     def __init__(self, checkpoint: Checkpoint, style: Style) -> None:
         self.checkpoint = checkpoint
         self._wanted_style = style
         self._model: Any = None
 
     def fingerprint(self) -> str:
+        """Identify the checkpoint, its libraries and its style of prefix."""
         content = self.checkpoint.fingerprint("sentence-transformers", "transformers")
         return " ".join([content, self._style, *self._dropped_flags])
 
@@ -42,6 +45,7 @@ class SentenceEncoder:
         return self._style == "instruct" or self._own_prompt("query").startswith("Instruct:")
 
     def prefix(self, role: Role, instruction: str = "") -> str:
+        """Return what goes before a text in this role, with the instruction if there is one."""
         instruction = instruction.strip()
         if self._style == "instruct":
             if instruction or role == "query":
@@ -56,11 +60,12 @@ class SentenceEncoder:
         return f"{own}{instruction} "
 
     def load(self, device: str, dtype: str) -> None:
+        """Load the model, and refuse an incomplete one."""
         import torch
         from sentence_transformers import SentenceTransformer
         from transformers import AutoModel
 
-        from fibbench_adapters.loading import (
+        from fibbench_adapters.shared.loading import (
             copy_out_of_files,
             load_pretrained,
             load_tokenizer,
@@ -89,13 +94,14 @@ class SentenceEncoder:
             _restore_flags(self._model.tokenizer, self._dropped_flags)
 
     def encode(self, texts: Sequence[str], prefix: str) -> np.ndarray:
-        """Unit vectors, `(texts, width)`."""
+        """Return the L2-normalised embeddings, `(texts, width)`."""
         vectors = self._model.encode(
             list(texts), prompt=prefix, convert_to_tensor=True, show_progress_bar=False
         )
         return unit_rows(vectors.float().cpu().numpy())
 
     def cuts_short(self, texts: Sequence[str], prefix: str) -> list[bool]:
+        """Say of each text whether it is truncated, once it has the prefix."""
         tokens = self._model.tokenizer([prefix + text for text in texts], verbose=False)["input_ids"]
         return [len(ids) > self._model.max_seq_length for ids in tokens]
 
@@ -146,4 +152,5 @@ def _restore_flags(tokenizer: Any, flags: Sequence[str]) -> None:
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """L2-normalise each row."""
     return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-12)

@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 from fibbench import InputError, ModelFacts, RunError
 from fibbench.sources import refuse_lfs_pointer
-from fibbench_adapters.local_files import Snapshot, stamps
-from fibbench_adapters.unused_weights import refuse_lora_in_file
+from fibbench_adapters.shared.local_files import Snapshot, stamps
+from fibbench_adapters.shared.unused_weights import refuse_lora_in_file
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pth", ".pt", ".ckpt")
 _WEIGHT_FORMATS = (r"(^|/)model(-.*)?\.safetensors$", r"(^|/)pytorch_model(-.*)?\.bin$", r"\.safetensors$")
@@ -66,7 +66,7 @@ class Checkpoint:
 
     @cached_property
     def local(self) -> Path | None:
-        """The folder or file, or `None` for a hub id."""
+        """Return the folder or file, or `None` for a hub id."""
         path = Path(self.source).expanduser()
         if self.member and path.is_dir():
             if not (path / self.member).is_file():
@@ -83,7 +83,7 @@ class Checkpoint:
 
     @property
     def name(self) -> str:
-        """What a record may call it: never a whole path."""
+        """Return the hub id, or the last part of the path: a record never holds a whole path."""
         if self.local:
             return self.local.name if self.local.is_file() else self.local.resolve().name
         return f"{self.source}/{self.member}" if self.member else self.source
@@ -114,7 +114,7 @@ class Checkpoint:
 
     @checkpoint_property
     def files(self) -> tuple[str, ...]:
-        """The names of its files."""
+        """List the names of its files."""
         if self.local:
             return tuple(_model_files(self.local)) if self.local.is_dir() else (self.local.name,)
         from huggingface_hub import get_cached_repo_tree, snapshot_download
@@ -130,7 +130,7 @@ class Checkpoint:
             return tuple(_model_files(Path(folder)))
 
     def file(self, *names: str) -> Path:
-        """The first of these files that it has, downloaded if need be."""
+        """Return the path of the first of these files that it has, downloading it if need be."""
         name = next((name for name in names if name in self.files), None)
         if name is None:
             raise InputError(
@@ -147,13 +147,13 @@ class Checkpoint:
             return Path(hf_hub_download(self.source, name, revision=self.revision))
 
     def weights_file(self, *names: str) -> Path:
-        """The file that the user named or, of a folder or hub id, the first of these."""
+        """Return the file that the user named or, of a folder or hub id, the first of these."""
         if self.local and self.local.is_file():
             return self.local
         return self.file(self.member) if self.member else self.file(*names)
 
     def read_json(self, *names: str) -> dict[str, Any]:
-        """The object in the first of these files that it has."""
+        """Parse the first of these JSON files that it has."""
         self._refuse_lone_file()
         path = self.file(*names)
         try:
@@ -166,10 +166,11 @@ class Checkpoint:
 
     @checkpoint_property
     def config(self) -> dict[str, Any]:
+        """Parse its config.json."""
         return self.read_json("config.json")
 
     def folder(self, weights: bool = True) -> Path:
-        """A folder for `from_pretrained`, with the configs, the tokenizer and one copy of the weights."""
+        """Return a folder for `from_pretrained`: the configs, the tokenizer and one copy of the weights."""
         self._refuse_lone_file()
         if weights:
             self._refuse_lora()
@@ -183,7 +184,7 @@ class Checkpoint:
         return min((path.parent for path in paths or [self.file("config.json")]), key=lambda p: len(p.parts))
 
     def model_type(self, *accepted: str) -> str:
-        """The `model_type` of a transformers checkpoint, which must be one of these."""
+        """Return the `model_type` in its config, and refuse one that is not among these."""
         found = self.config.get("model_type")
         if found not in accepted:
             raise InputError(
@@ -193,7 +194,7 @@ class Checkpoint:
         return found
 
     def describe(self, default: ModelFacts, known: Mapping[str, ModelFacts] | None = None) -> ModelFacts:
-        """The facts of this checkpoint: the default's, an entry of `known`, or undeclared."""
+        """Return its facts: the default's, an entry of `known`, or undeclared ones."""
         table = {} if self.local else {str(default.checkpoint): default, **(known or {})}
         facts = table.get(self.name, ModelFacts())
         summary = facts.summary or default.summary
@@ -297,14 +298,14 @@ class CheckpointFacts:
 
 
 def _is_beside_model(name: str) -> bool:
-    """sentence-transformers keeps parts in folders such as `1_Pooling`; other folders are exports or logs."""
+    """Whether a file is part of the model. Of folders, only those like `1_Pooling` count."""
     folder, _, base = name.rpartition("/")
     in_place = not folder or re.fullmatch(r"\d+_\w+|additional_chat_templates", folder)
     return bool(in_place) and not base.startswith(".") and not _TRAINING_STATE.fullmatch(base)
 
 
 def _one_copy(names: list[str]) -> list[str]:
-    """Of each folder's weights, which are often there in several formats, those that loaders prefer."""
+    """Pick one format of each folder's weights: the one that loaders prefer."""
     chosen = []
     for folder in sorted({name.rpartition("/")[0] for name in names}):
         inside = [name for name in names if name.rpartition("/")[0] == folder]

@@ -15,14 +15,15 @@ from safetensors.torch import load_file
 
 from fibbench import InputError
 from fibbench.sources import refuse_lfs_pointer
-from fibbench_adapters.checkpoints import Checkpoint
-from fibbench_adapters.unused_weights import account_for_unused, refuse_lora, some
+from fibbench_adapters.shared.checkpoints import Checkpoint
+from fibbench_adapters.shared.unused_weights import account_for_unused, refuse_lora, some
 
 _UNREADABLE = (SafetensorError, pickle.UnpicklingError, EOFError)
 
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
+    """Hide transformers' warnings and progress bars inside the block."""
     from transformers.utils import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
@@ -44,7 +45,7 @@ def load_pretrained(
     unused: tuple[str, ...] = (),
     **options: Any,
 ) -> Any:
-    """A transformers model in eval mode. Weights whose names start with one of `unused` may be absent."""
+    """Load a transformers model in eval mode. Weights that start with one of `unused` may be absent."""
     folder = checkpoint.folder()
     checkpoint.file("config.json")  # without one, transformers builds its default architecture
     with quiet_transformers():
@@ -90,6 +91,7 @@ def copy_out_of_files(model: torch.nn.Module) -> None:
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
+    """Load a checkpoint's tokenizer, and refuse one without a vocabulary."""
     from transformers import AutoTokenizer
 
     # Without a vocabulary, transformers builds an empty one and says nothing.
@@ -99,12 +101,12 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
 
 
 def mixed_precision(device: str, dtype: str) -> torch.autocast:
-    """Runs a float32 module in `dtype`. Casting the module instead would round its position tables."""
+    """Run a float32 module in `dtype`. Casting the module instead would round its position tables."""
     return torch.autocast(torch.device(device).type, getattr(torch, dtype), enabled=dtype != "float32")
 
 
 def read_weights(path: Path) -> dict[str, torch.Tensor]:
-    """The tensors of a safetensors or PyTorch file. A pickle is never allowed to run code."""
+    """Read the tensors of a safetensors or PyTorch file. A pickle is never allowed to run code."""
     content = _read_file(path)
     for wrapper in ("model", "module", "state_dict"):
         if isinstance(content, Mapping) and isinstance(content.get(wrapper), Mapping):
@@ -158,6 +160,7 @@ def fill(module: torch.nn.Module, weights: Mapping[str, torch.Tensor], source: o
 
 
 def check_shapes(weights: Mapping[str, torch.Tensor], shapes: Mapping[str, Any], source: object) -> None:
+    """Refuse weights that are missing, spare, or of other shapes than these."""
     wrong = [
         (key, weights[key].shape, shape)
         for key, shape in shapes.items()
@@ -172,7 +175,7 @@ def check_shapes(weights: Mapping[str, torch.Tensor], shapes: Mapping[str, Any],
 
 
 def shape_of(weights: Mapping[str, torch.Tensor], key: str, axes: int, source: object) -> tuple[int, ...]:
-    """The shape of a weight that tells the architecture's size."""
+    """Return the shape of a weight that tells the architecture's size."""
     _refuse_unfit(source, {key} - weights.keys(), ())
     if weights[key].ndim != axes:
         raise InputError(
@@ -182,7 +185,7 @@ def shape_of(weights: Mapping[str, torch.Tensor], key: str, axes: int, source: o
 
 
 def depth_of(weights: Mapping[str, torch.Tensor], prefix: str) -> int:
-    """How many blocks are numbered after `prefix`."""
+    """Count the blocks that are numbered after `prefix`."""
     numbers = {key.removeprefix(prefix).partition(".")[0] for key in weights if key.startswith(prefix)}
     return len(numbers)
 

@@ -1,0 +1,1 @@
+"""What adapters share: checkpoints, loading, preprocessing and networks. No model is registered here."""
