@@ -205,10 +205,10 @@ def test_splits_choose_the_test_part_in_any_letter_case(cli, tmp_path):
 
 
 def test_a_file_of_another_letter_case_is_taken_unless_it_has_its_own_row(tmp_path):
-    table = "video,label\nA.mp4,x\na.mp4,x\nCAT/B.mp4,x\nDog/c.mp4,x\ndog/c.mp4,x\nTotal,5"
-    files = {"t.csv": table, "a.mp4": "a", "cat/b.mp4": "b", "dog/c.mp4": "c"}
+    table = "video,label\nA.mp4,x\na.mp4,x\nCAT/B.mp4,x\nDog/c.mp4,x\ndog/c.mp4,x\nDe,x\ndE,x\nTotal,7"
+    files = {"t.csv": table, "a.mp4": "a", "cat/b.mp4": "b", "dog/c.mp4": "c", "de.mp4": "d"}
     samples = open_task(tmp_path, "test_share = 1\n" + LABELLED, files)().samples
-    assert [s.clip and s.clip.path.read_text() for s in samples] == [None, "a", "b", None, "c"]
+    assert [s.clip and s.clip.path.read_text() for s in samples] == [None, "a", "b", None, "c", None, None]
 
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(1, 6)), max_size=30), st.floats(0.05, 0.95))

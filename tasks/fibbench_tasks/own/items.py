@@ -94,7 +94,8 @@ class VideoFinder:
             owners = [name for name in names if _spelling(str(path)).endswith(_spelling(name))]
             if not owners and len({_spelling(posixpath.basename(name)) for name in names}) == 1:
                 owners = names
-            first_names |= dict.fromkeys(owners, owners[0])
+            if owners:
+                first_names |= dict.fromkeys(owners, owners[0])
         return [
             item
             if not self._found.get(item.video)
