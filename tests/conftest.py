@@ -7,6 +7,8 @@ from hypothesis import settings
 
 from fibbench.cli import main
 
+pytest_plugins = ["support.fixtures"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 

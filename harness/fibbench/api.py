@@ -9,7 +9,7 @@ from typing import Any
 
 from fibbench.errors import InputError
 from fibbench.records import Run
-from fibbench.runner import run_all
+from fibbench.run.runner import run_all
 from fibbench.settings import DEFAULT_RESULTS, EngineSettings, RunSettings, TaskSettings, default_cache
 
 AnyPath = str | os.PathLike[str]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, redirect_stdout
 from datetime import timedelta
 from itertools import islice
@@ -58,7 +59,14 @@ def quietly(results: Iterator[T]) -> Iterator[T]:
             yield following[0]
 
 
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """Suggest the known names that are close to a mistyped one, as a sentence to append."""
+    close = difflib.get_close_matches(name.lower(), list(known), n=3)
+    return f" Did you mean {' or '.join(close)}?" if close else ""
+
+
 def first_few(names: Sequence[str], count: int = 5) -> str:
+    """List the first names, and count the rest."""
     more = f" and {len(names) - count:,} more" if len(names) > count else ""
     return ", ".join(names[:count]) + more
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fibbench import evaluate, load_run
-from fibbench.options import parse_pairs, resolve_options
+from fibbench.plugins import parse_pairs, resolve_options
 from support import toys
 from support.toys import colour_task, events, start
 

@@ -60,7 +60,7 @@ def test_other_preprocessing_is_computed_again(cli, tmp_path, monkeypatch):
 
 
 def test_new_content_is_noticed_behind_the_same_name_size_and_time(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("fibbench.engine.contents._SETTLING_SECONDS", 0)
+    monkeypatch.setattr("fibbench.engine.file_hashes._SETTLING_SECONDS", 0)
     video = tmp_path / "data/test-red-0.mp4"
     contents = [
         write_video(tmp_path / "x.avi", plain_frames(colour)).read_bytes().ljust(20_000, b"\0")

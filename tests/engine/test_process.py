@@ -14,7 +14,7 @@ import torch
 import fibbench
 from fibbench.engine import hardware
 from fibbench.engine.torch_modes import without_tf32
-from fibbench.protocols.pooling_head import PoolingHead
+from fibbench.tools.heads.pooling_head import PoolingHead
 from support import toys
 from support.toys import colour_task, start
 
@@ -154,7 +154,7 @@ def test_a_log_gets_a_line_at_intervals_in_every_long_step(cli, command, monkeyp
     assert len(quick.splitlines()) <= 4 and "train: 12 of 12" in quick
     monkeypatch.setattr("fibbench.terminal._LOG_SECONDS", 0.05)
     monkeypatch.setattr(toys.Cached, "load", lambda *_: time.sleep(0.3))
-    monkeypatch.setattr("fibbench.engine.contents.digest_file", lambda path: time.sleep(0.02) or path.name)
+    monkeypatch.setattr("fibbench.engine.file_hashes.digest_file", lambda path: time.sleep(0.02) or path.name)
     monkeypatch.setenv("TOY_SECONDS", "0.03")
     slow = cli(*command, "support.toys:Cached", "--cache", "other").err
     assert all(words in slow for words in ("Hashing videos: ", "Loading support.toys:Cached", " left"))
@@ -167,12 +167,12 @@ def test_any_task_warns_of_a_test_file_that_is_in_training(cli, command):
 
 
 def test_a_read_only_cache_serves_videos_that_were_copied(cli, command, monkeypatch):
-    monkeypatch.setattr("fibbench.engine.contents._SETTLING_SECONDS", 0)
+    monkeypatch.setattr("fibbench.engine.file_hashes._SETTLING_SECONDS", 0)
     first = cli(*command, "support.toys:Cached").json
     Path("data").rename("copy")
 
     def refuse(path):
         raise OSError(30, "Read-only file system", str(path))
 
-    monkeypatch.setattr("fibbench.cache.store.replacing", refuse)
+    monkeypatch.setattr("fibbench.engine.cache.replacing", refuse)
     assert cli(*command, "support.toys:Cached", "--data", "copy").json == first

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 import fibbench
 from fibbench import Failure, Reply
+from fibbench.answer_texts import read_word
 from fibbench.engine import executor
-from fibbench.protocols.wording import read_word
 from support import plain_frames, write_video
 from support.toys import COLOURS, Listed, colour_task, write_list
 

@@ -19,10 +19,10 @@ from sklearn.metrics import precision_score, recall_score
 
 import fibbench
 from fibbench import InputError, RunError, Sampling
-from fibbench.cli.summary import print_runs
-from fibbench.recording import record_run
 from fibbench.records import SampleRow
 from fibbench.records.folders import find_folders, safe_name
+from fibbench.records.results import record_run
+from fibbench.report.summary import print_runs
 from support import REPOSITORY
 from support.records import HOSTILE, rows_of, setup_of, store
 

@@ -8,8 +8,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from fibbench import ModelFacts, Sampling
-from fibbench.recording import record_run
 from fibbench.records import Coverage, InputModel
+from fibbench.records.results import record_run
 from support import REPOSITORY
 from support.records import HOSTILE, rows_of, setup_of, store, store_bias
 

@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from fibbench.scoring import Layout, Outcomes, difference, drop, drops, hits, places, scores, share
-from fibbench.scoring.places import holm
+from fibbench.scoring import Layout, Outcomes, difference, drop, drops, hits, scores, share
+from fibbench.scoring import leaderboard_ranks as places
+from fibbench.scoring.leaderboard_ranks import holm
 from fibbench.scoring.student import critical_value, two_sided_p
 
 RANKS = st.sampled_from([1, 1, 1.5, 2, 5.5, 6, np.inf])

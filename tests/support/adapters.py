@@ -8,7 +8,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from fibbench.engine import Request, open_model
-from fibbench.engine.calling import Item, call
+from fibbench.engine.adapter_call import Item, call
 from fibbench.settings import EngineSettings
 from fibbench.task import Clip
 from fibbench.video.resize import resize_and_crop

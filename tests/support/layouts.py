@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from fibbench.dataset import open_dataset
+from fibbench.datasets.dataset import open_dataset
 from fibbench.settings import TaskSettings
 from support import plain_frames, write_video
 

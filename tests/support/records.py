@@ -1,10 +1,10 @@
 """Made-up run records."""
 
 from fibbench import ModelFacts
-from fibbench.recording import record_run
-from fibbench.recording_bias import record_bias
 from fibbench.records import ModelSetup, ProtocolSetup, SampleRow, Setup, SplitsSetup, TaskSetup
 from fibbench.records.bias import BiasSetup, Cell
+from fibbench.records.bias_results import record_bias
+from fibbench.records.results import record_run
 
 HOSTILE = "<script>|=1+1_&"
 

@@ -5,7 +5,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fibbench.scoring import Layout, difference, drop, places, share
+from fibbench.scoring import Layout, difference, drop, share
+from fibbench.scoring import leaderboard_ranks as places
 
 NORMAL = NormalDist()
 _TRIALS_A_DESIGN = 50

@@ -6,52 +6,53 @@ import errno
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
-from fibbench.cli import (
-    bias,
-    cache,
-    check_adapter,
-    compare,
-    data,
-    debias,
-    describe,
-    leaderboard,
-    listing,
-    make_questions,
-    report,
-    run,
-    score,
-    sweep,
-)
+from fibbench.cli import cache, compare, data, leaderboard, listing, run
 from fibbench.cli.process import set_up_process
 from fibbench.errors import FibbenchError, InputError
+from fibbench.plugins import load_tool
 from fibbench.terminal import plain, stderr
 
-app = typer.Typer(
-    help="How much of a video model's score survives when the shortcuts are taken away?",
-    epilog="Add --debug to any command to see the traceback of an error.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-app.command()(run.run)
-app.command()(score.score)
-app.command()(sweep.sweep)
-app.command()(report.report)
-app.command("make-questions")(make_questions.make_questions)
-app.command()(describe.describe)
-app.command()(bias.bias)
-app.command()(debias.debias)
-app.command()(leaderboard.leaderboard)
-app.command()(compare.compare)
-app.add_typer(listing.app, name="list")
-app.add_typer(cache.app, name="cache")
-app.add_typer(data.app, name="data")
-app.command("check-adapter")(check_adapter.check_adapter)
+# In the order of `--help`. A tool's command is given by name, and imported only when it is needed.
+_COMMANDS: dict[str, Any] = {
+    "run": run.run,
+    "score": "score_file.command:score",
+    "sweep": "pages.sweep_command:sweep",
+    "report": "pages.report_command:report",
+    "make-questions": "make_questions.command:make_questions",
+    "describe": "bias.descriptions.command:describe",
+    "bias": "bias.measure.command:bias",
+    "debias": "bias.debias.command:debias",
+    "leaderboard": leaderboard.leaderboard,
+    "compare": compare.compare,
+    "check-adapter": "check_adapter.command:check_adapter",
+    "list": listing.app,
+    "cache": cache.app,
+    "data": data.app,
+}
+
+
+def _build_app(wanted: str) -> typer.Typer:
+    """Build the program with the wanted command alone or, if there is no such command, with all."""
+    app = typer.Typer(
+        help="How much of a video model's score survives when the shortcuts are taken away?",
+        epilog="Add --debug to any command to see the traceback of an error.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback()(_common)
+    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
+        command = _COMMANDS[name]
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(load_tool(command) if isinstance(command, str) else command)
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -60,7 +61,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _common(
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
@@ -74,8 +74,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:
         arguments = sys.argv[1:]
         set_up_process()
+    words = [argument for argument in arguments if argument != "--debug"]
     try:
-        app([argument for argument in arguments if argument != "--debug"], prog_name="fibbench")
+        _build_app(words[0] if words else "")(words, prog_name="fibbench")
     except Exception as error:
         if "--debug" in arguments:
             raise

@@ -13,9 +13,8 @@ from rich.table import Table
 
 from fibbench.cli import flags
 from fibbench.errors import InputError
-from fibbench.options import did_you_mean
 from fibbench.settings import default_cache
-from fibbench.terminal import plain, stdout
+from fibbench.terminal import did_you_mean, plain, stdout
 
 app = typer.Typer(help="Look into the cache, free its space, or add to it.", no_args_is_help=True)
 
@@ -23,7 +22,7 @@ app = typer.Typer(help="Look into the cache, free its space, or add to it.", no_
 @app.command()
 def info(cache: flags.Cache = None, as_json: flags.Json = False) -> None:
     """Show what the cache holds for each model."""
-    from fibbench.cache.upkeep import usages
+    from fibbench.engine.cache_upkeep import usages
 
     root = (cache or default_cache()).absolute()
     shelves = usages(root)
@@ -54,7 +53,7 @@ def prune(
     everything: Annotated[bool, typer.Option("--all", help="Delete all outputs and fitted models.")] = False,
 ) -> None:
     """Delete what killed runs left behind, and the entries that you choose."""
-    from fibbench.cache import upkeep
+    from fibbench.engine import cache_upkeep as upkeep
 
     root = cache or default_cache()
     if everything and (model or older_than is not None):
@@ -75,6 +74,6 @@ def merge(
     cache: flags.Cache = None,
 ) -> None:
     """Add the outputs in other caches, such as those of shards, to this one."""
-    from fibbench.cache import upkeep
+    from fibbench.engine import cache_upkeep as upkeep
 
     print(f"Added {sum(upkeep.merge(cache or default_cache(), source) for source in sources):,} entries.")

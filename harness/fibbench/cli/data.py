@@ -11,13 +11,13 @@ import typer
 
 from fibbench.cli import flags
 from fibbench.errors import DataNotFoundError
-from fibbench.options import parse_pairs
+from fibbench.plugins import parse_pairs
 from fibbench.settings import EngineSettings, TaskSettings, default_cache
 from fibbench.terminal import first_few, plain, stdout, warn
 
 if TYPE_CHECKING:
-    from fibbench.data import Check, PartCheck
-    from fibbench.dataset import Dataset
+    from fibbench.datasets.check import Check, PartCheck
+    from fibbench.datasets.dataset import Dataset
 
 app = typer.Typer(help="Download a dataset, or check a copy of one.", no_args_is_help=True)
 
@@ -42,7 +42,7 @@ def fetch(
     as_json: flags.Json = False,
 ) -> None:
     """Download what is openly offered, and say where to ask for the rest."""
-    from fibbench import data as job
+    from fibbench.datasets import check as job
 
     dataset = _open(task, options, data, splits, cache)
     job.fetch(dataset)
@@ -71,7 +71,7 @@ def check(
     as_json: flags.Json = False,
 ) -> None:
     """Count a dataset's samples, classes and missing videos. It needs no model and no video."""
-    from fibbench import data as job
+    from fibbench.datasets import check as job
 
     engine = EngineSettings(workers=workers, decode_timeout=decode_timeout)
     dataset = _open(task, options, data, splits, cache)
@@ -85,7 +85,7 @@ def check(
 def _open(
     task: str, options: list[str] | None, data: Path | None, splits: Path | None, cache: Path | None
 ) -> Dataset:
-    from fibbench.dataset import open_dataset
+    from fibbench.datasets.dataset import open_dataset
 
     return open_dataset(
         TaskSettings(task, parse_pairs("-T", options), data, splits), cache or default_cache()

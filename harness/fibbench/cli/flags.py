@@ -36,6 +36,10 @@ Frames = Annotated[int | None, Option("--frames", metavar="N", help="Frames a cl
 Limit = Annotated[
     int | None, Option("--limit", metavar="N", help="Use a seeded sample of N test items: a partial run.")
 ]
+TrainPerClass = Annotated[
+    int | None,
+    Option("--train-per-class", metavar="N", help="Train on a seeded subset of N samples a class."),
+]
 AllowMissing = Annotated[
     bool, Option("--allow-missing", help="Leave out missing and unreadable videos, and count them.")
 ]

@@ -12,6 +12,7 @@ from typer import Option
 from fibbench.cli import flags
 from fibbench.errors import InputError, RunError
 from fibbench.files import replacing
+from fibbench.plugins import load_tool
 from fibbench.settings import DEFAULT_RESULTS
 from fibbench.terminal import inform
 
@@ -97,13 +98,11 @@ def leaderboard(
 
 
 def _write_site(board: Board, folder: Path) -> None:
-    from fibbench.report.html import write_site
-
+    write_site = load_tool("pages.site:write_site")
     inform(f"Wrote {write_site(board, folder)}.")
 
 
 def _render(board: Board, form: Format, overview: Overview | None, beside: Path) -> str:
-    from fibbench.report import exports
     from fibbench.report.markdown import render_markdown
 
     if form is Format.markdown:
@@ -112,7 +111,7 @@ def _render(board: Board, form: Format, overview: Overview | None, beside: Path)
     if overview is Overview.bias or (overview is None and board.biases and not has_runs):
         if not board.biases:
             raise InputError("There is no bias record to export. `fibbench bias` makes one.")
-        return exports.bias_latex(board) if form is Format.latex else exports.bias_csv(board)
+        return load_tool(f"pages.exports:bias_{form}")(board)
     if not has_runs:
         raise InputError("There is no run to export. `fibbench run` makes one.")
-    return exports.models_latex(board) if form is Format.latex else exports.models_csv(board)
+    return load_tool(f"pages.exports:models_{form}")(board)

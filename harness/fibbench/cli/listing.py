@@ -12,8 +12,7 @@ from rich.table import Table
 
 from fibbench.cli import flags
 from fibbench.model import ModelFacts
-from fibbench.options import accepted_options
-from fibbench.registry import MODELS, TASKS, Registry
+from fibbench.plugins import MODELS, TASKS, Registry, accepted_options
 from fibbench.task import TaskFacts
 from fibbench.terminal import plain, stdout, warn
 

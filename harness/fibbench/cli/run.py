@@ -11,12 +11,12 @@ import typer
 
 from fibbench.cli import flags
 from fibbench.errors import DataNotFoundError, InputError
-from fibbench.options import parse_pairs
+from fibbench.plugins import load_tool, parse_pairs
 from fibbench.settings import DEFAULT_RESULTS, EngineSettings, RunSettings, TaskSettings, default_cache
 from fibbench.terminal import inform, plain, quietly, stdout
 
 if TYPE_CHECKING:
-    from fibbench.dataset import Dataset
+    from fibbench.datasets.dataset import Dataset
 
 
 def run(
@@ -40,9 +40,7 @@ def run(
         typer.Option(metavar="NAME", help="Also run with blind, single-frame, shuffle, reverse or all."),
     ] = None,
     limit: flags.Limit = None,
-    train_per_class: Annotated[
-        int | None, typer.Option(metavar="N", help="Train on a seeded subset of N samples a class.")
-    ] = None,
+    train_per_class: flags.TrainPerClass = None,
     train_share: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Train on a seeded share of the clips, such as 0.1.")
     ] = None,
@@ -107,8 +105,8 @@ def _check_single(noun: str, names: Sequence[str], given: dict[str, object]) -> 
 
 
 def _run_and_print(requested: Sequence[RunSettings], as_json: bool) -> None:
-    from fibbench.cli.summary import print_runs
-    from fibbench.runner import run_all
+    from fibbench.report.summary import print_runs
+    from fibbench.run.runner import run_all
 
     finished = []
     try:
@@ -123,9 +121,7 @@ def _run_and_print(requested: Sequence[RunSettings], as_json: bool) -> None:
 
 
 def _fill_and_print(requested: Sequence[RunSettings], shard: str, as_json: bool) -> None:
-    from fibbench.sharding import Shard, fill_shard
-
-    for filled in quietly(fill_shard(requested, Shard.parse(shard))):
+    for filled in quietly(load_tool("scale.shards:fill_shard")(requested, shard)):
         if as_json:
             print(json.dumps({"schema": 1, "shard": shard, **vars(filled)}), flush=True)
         else:
@@ -135,12 +131,12 @@ def _fill_and_print(requested: Sequence[RunSettings], shard: str, as_json: bool)
 
 
 def offer_fetch(dataset: Dataset, error: DataNotFoundError) -> bool:
-    from fibbench import data
+    from fibbench.datasets import check
 
-    if not (sys.stdin.isatty() and sys.stderr.isatty() and data.can_fetch(dataset)):
+    if not (sys.stdin.isatty() and sys.stderr.isatty() and check.can_fetch(dataset)):
         return False
     inform(f"{error}\n{dataset.facts.access}")
     if not typer.confirm(f"Download {dataset.name} into {dataset.data} now?", err=True):
         return False
-    data.fetch(dataset)
+    check.fetch(dataset)
     return True

@@ -18,8 +18,8 @@ from fibbench.engine.introspection import (
     weights_digest,
 )
 from fibbench.files import digest, digest_file, file_state
+from fibbench.plugins import Built
 from fibbench.redaction import is_surely_secret
-from fibbench.registry import Built
 from fibbench.terminal import working
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".npy", ".npz", ".pkl", ".onnx", ".gguf")

@@ -12,15 +12,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from fibbench.cache.store import Cache, Shelf
-from fibbench.engine.contents import Contents
+from fibbench.engine.cache import Cache, Shelf
 from fibbench.engine.executor import Executor, Finished, Work, shown_order, timing
+from fibbench.engine.file_hashes import Contents
 from fibbench.engine.inheritance import namespace_for
 from fibbench.engine.models import Model
 from fibbench.engine.requests import QUESTION_ABILITIES, Request, View
 from fibbench.errors import RunError, VideoError
 from fibbench.files import digest
 from fibbench.model import Failure, Reply
+from fibbench.plugins import load_tool
 from fibbench.settings import EngineSettings
 from fibbench.terminal import progress_bar
 from fibbench.video.pool import DecoderPool
@@ -135,9 +136,8 @@ class Engine:
         self._shelves: dict[str, Shelf] = {}
         self._cluster = None
         if settings.engine == "ray":
-            from fibbench.engine.cluster import Cluster
-
-            self._cluster = self._cleanup.enter_context(Cluster(settings, self.contents, self.seconds))
+            cluster = load_tool("scale.ray_cluster:Cluster")(settings, self.contents, self.seconds)
+            self._cluster = self._cleanup.enter_context(cluster)
 
     def __enter__(self) -> Self:
         return self

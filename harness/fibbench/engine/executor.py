@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fibbench.engine.calling import BatchTooLargeError, Item, begin
+from fibbench.engine.adapter_call import BatchTooLargeError, Item, Returned, begin
 from fibbench.engine.models import Model
 from fibbench.engine.requests import QUESTION_ABILITIES, Request, View
-from fibbench.engine.returned import Returned
 from fibbench.errors import VideoError
 from fibbench.model import Failure, Preprocess, Sampling
 from fibbench.task import Clip

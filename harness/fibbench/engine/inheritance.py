@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from fibbench.cache.store import SHELVES, Cache
+from fibbench.engine.cache import SHELVES, Cache
 from fibbench.engine.dependencies import Dependencies
 from fibbench.engine.models import Model
 from fibbench.terminal import warn

@@ -18,7 +18,7 @@ from fibbench.engine.requests import Ability, Ablation, View
 from fibbench.errors import FibbenchError, InputError, RunError
 from fibbench.files import digest
 from fibbench.model import Input, ModelFacts, Preprocess, Question, Sampling
-from fibbench.registry import MODELS, Built
+from fibbench.plugins import MODELS, Built
 from fibbench.settings import DTYPES, EngineSettings
 from fibbench.task import Clip
 from fibbench.terminal import working

@@ -7,44 +7,39 @@ from typing import Any
 
 from fibbench.engine import Model
 from fibbench.errors import InputError
-from fibbench.options import changed_options, did_you_mean, resolve_options
-from fibbench.protocols.answers import Choose, Generate, Rank
-from fibbench.protocols.attentive import Attentive
-from fibbench.protocols.head import Head
+from fibbench.plugins import PROTOCOLS, Built, changed_options, resolve_options
 from fibbench.protocols.job import Job, Outcome, Protocol, Ranked
-from fibbench.protocols.linear import Linear
-from fibbench.protocols.retrieval import Retrieval
-from fibbench.protocols.videoglue import VideoGlue
-from fibbench.protocols.zero_shot import ZeroShot
-from fibbench.registry import Built
 from fibbench.task import Kind
+from fibbench.terminal import did_you_mean
 
 __all__ = ["Job", "Outcome", "Protocol", "Ranked", "choose_protocol"]
 
-# In order of preference, for a model that names no default for the task.
-_PROTOCOLS: dict[str, type[Protocol]] = {
-    "linear": Linear,
-    "attentive": Attentive,
-    "videoglue": VideoGlue,
-    "head": Head,
-    "zero-shot": ZeroShot,
-    "retrieval": Retrieval,
-    "rank": Rank,
-    "choose": Choose,
-    "generate": Generate,
-}
+# In order of preference, for a model that names no default for the task. Other plugins follow by name.
+_PREFERRED = (
+    "linear",
+    "attentive",
+    "videoglue",
+    "head",
+    "zero-shot",
+    "retrieval",
+    "rank",
+    "choose",
+    "generate",
+)
 
 
 def choose_protocol(
     name: str | None, options: Mapping[str, Any], model: Model, task: str, kind: Kind
 ) -> Built:
     """The wanted protocol, or else the model's default, once it is known to fit both model and task."""
-    for_kind = {key: protocol for key, protocol in _PROTOCOLS.items() if kind in protocol.kinds}
+    found = {each.name: each.factory for each in PROTOCOLS.listings() if each.factory}
+    installed = {key: found[key] for key in (*_PREFERRED, *found)}
+    for_kind = {key: protocol for key, protocol in installed.items() if kind in protocol.kinds}
     fitting = [key for key, protocol in for_kind.items() if not protocol.lacks(model)]
-    if name is not None and name not in _PROTOCOLS:
+    if name is not None and name not in installed:
         raise InputError(
-            f"There is no protocol named {name!r}.{did_you_mean(name, _PROTOCOLS)} "
-            f"The protocols are {', '.join(_PROTOCOLS)}."
+            f"There is no protocol named {name!r}.{did_you_mean(name, installed)} "
+            f"The protocols are {', '.join(installed)}."
         )
     if not fitting:
         needs = "; ".join(f"{key} needs {protocol.lacks(model)}" for key, protocol in for_kind.items())
@@ -53,11 +48,11 @@ def choose_protocol(
         default = getattr(model.adapter, "protocol", None)
         name = default if default in fitting else fitting[0]
     if name not in fitting:
-        cause = f"it needs {_PROTOCOLS[name].lacks(model)}" if name in for_kind else f"that is a {kind} task"
+        cause = f"it needs {installed[name].lacks(model)}" if name in for_kind else f"that is a {kind} task"
         raise InputError(
             f"The protocol {name} cannot run {model.name} on {task}: {cause}. "
             f"Use --protocol {' or '.join(fitting)}."
         )
-    factory = _PROTOCOLS[name]
+    factory = installed[name]
     resolved = resolve_options(factory, options, flag="-P", owner=f"The protocol {name}")
     return Built(name, factory(**resolved), resolved, changed_options(factory, resolved))

@@ -10,14 +10,10 @@ from typing import ClassVar
 from fibbench.engine import Model, Outputs, Request
 from fibbench.engine.requests import Ability
 from fibbench.errors import InputError
-from fibbench.model import Question
 from fibbench.protocols.job import Job, Outcome, Protocol, Ranked
 from fibbench.protocols.ranking import rank_samples
-from fibbench.protocols.training import fitted
-from fibbench.protocols.wording import class_texts, first_line, name_key, read_word, words_of
+from fibbench.protocols.self_training import fitted
 from fibbench.task import Sample
-
-_LONGEST_WORD = 40
 
 
 class _Asking(Protocol):
@@ -41,11 +37,9 @@ class _Asking(Protocol):
     def work(self, job: Job) -> list[list[Request]]:
         candidates = _candidates(job)
         listed = () if self.ability == "generate" else candidates
-        action = Question("" if listed else "\n".join(candidates), "action")
-        fills_in = job.facts.kind == "fill-in"
+        shown = () if listed else candidates
         requests = [
-            Request(self.ability, job.test_view(s), Question(s.text, "blank") if fills_in else action, listed)
-            for s in job.test
+            Request(self.ability, job.test_view(s), job.kind.question(s, shown), listed) for s in job.test
         ]
         return [requests]
 
@@ -63,7 +57,7 @@ class _Asking(Protocol):
 
 
 def _candidates(job: Job) -> tuple[str, ...]:
-    return tuple(job.classes if job.facts.kind == "fill-in" else class_texts(job.classes, job.class_texts))
+    return tuple(job.kind.candidate_texts(job.classes, job.class_texts))
 
 
 def _list_details(job: Job, samples: Sequence[Sample]) -> dict[str, int]:
@@ -88,12 +82,8 @@ class Generate(_Asking):
         self, job: Job, samples: Sequence[Sample], outputs: Outputs, candidates: Sequence[str]
     ) -> Outcome:
         replies = [outputs[index] for index in outputs.done]
-        exact = dict(zip(candidates, job.classes, strict=True))
-        by_key = {name_key(text): name for text, name in exact.items()}
-        answers = [
-            exact.get(reply.text.strip().lower()) or _read(job, sample, reply.text, by_key)
-            for sample, reply in zip(samples, replies, strict=True)
-        ]
+        read = job.kind.reply_reader(job.classes, job.class_texts)
+        answers = [read(sample, reply.text) for sample, reply in zip(samples, replies, strict=True)]
         listed = set(job.classes)
         counts = {
             "cut_off": sum(reply.cut_off for reply in replies),
@@ -122,15 +112,3 @@ class Generate(_Asking):
 
 class Choose(Generate):
     ability = "choose_answers"
-
-
-def _read(job: Job, sample: Sample, reply: str, classes_by_key: dict[str, str]) -> str | None:
-    if job.facts.kind == "classification":
-        return classes_by_key.get(name_key(first_line(reply)))
-    if words_of(first_line(reply)) == words_of(sample.target) != [] or reply.strip().lower() == sample.target:
-        return sample.target
-    word = read_word(reply, sample.text)
-    if word is None or len(word) > _LONGEST_WORD:
-        return None
-    # The target is read by the same rule, so that its own punctuation cannot make a right answer wrong.
-    return sample.target if [word] == words_of(sample.target) else word

@@ -7,10 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
+from fibbench.datasets.missing import refusal
 from fibbench.engine import Ablation, Engine, Model, Outputs, Request, View
 from fibbench.engine.requests import Ability
 from fibbench.errors import InputError
 from fibbench.files import digest
+from fibbench.kinds import KINDS, TaskKind
 from fibbench.task import Kind, Sample, TaskFacts
 
 
@@ -53,6 +55,10 @@ class Job:
     """Why a test sample has no output, by its id."""
     failed_in_training: dict[Sample, str] = field(default_factory=dict)
 
+    @property
+    def kind(self) -> TaskKind:
+        return KINDS[self.facts.kind]
+
     def test_view(self, sample: Sample) -> View | None:
         if self.ablation is None:
             return self.model.view(sample.clip)
@@ -89,10 +95,10 @@ class Job:
         counts += (
             [f"{len(training):,} of {len(self.train) + len(self.validation):,} training"] if training else []
         )
-        raise InputError(
+        raise refusal(
             f"{' and '.join(counts)} samples of {self.task} are unreadable or failed:\n"
-            f"{_listing(self.failed | training)}\nAll finished work is kept. Mend them and run the command "
-            "again, or add --allow-missing to leave them out and count them."
+            f"{_listing(self.failed | training)}",
+            "All finished work is kept. Mend them and run the command again",
         )
 
     def labels(self, samples: Sequence[Sample]) -> list[int]:
@@ -114,7 +120,9 @@ class Job:
 
 def _listing(reasons: Mapping[str, str], most: int = 5) -> str:
     lines = [f"  {key}: {why}" for key, why in list(reasons.items())[:most]]
-    return "\n".join(lines + [f"  and {len(reasons) - most:,} more"] * (len(reasons) > most))
+    if len(reasons) > most:
+        lines.append(f"  and {len(reasons) - most:,} more")
+    return "\n".join(lines)
 
 
 class Protocol(ABC):

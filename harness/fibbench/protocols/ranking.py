@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fibbench.kinds import TaskKind
 from fibbench.protocols.job import Ranked
-from fibbench.scoring import METRICS
-from fibbench.task import Kind, Sample
+from fibbench.task import Sample
 
 _NOTICEABLE_SHARE = 0.02
 
@@ -45,12 +45,10 @@ def rank_samples(
     }
 
 
-def notes_on_ties(ranked: Collection[Ranked], kind: Kind) -> list[str]:
+def notes_on_ties(ranked: Collection[Ranked], kind: TaskKind) -> list[str]:
     """Name the metrics for which the rule on ties, and not the model, settles a noticeable share."""
     spans = [(r.rank - r.tied_with / 2, r.rank + r.tied_with / 2) for r in ranked if r.rank and r.tied_with]
-    counts = {
-        k: sum(best <= k < worst for best, worst in spans) for k in sorted({m.k for m in METRICS[kind]})
-    }
+    counts = {k: sum(best <= k < worst for best, worst in spans) for k in sorted({m.k for m in kind.metrics})}
     decided = [
         f"the top {k} for {n:,}" for k, n in counts.items() if n and n >= _NOTICEABLE_SHARE * len(ranked)
     ]

@@ -38,7 +38,8 @@ class Retrieval(Protocol):
 
     @property
     def variant(self) -> str:
-        return "-dual-softmax" * self.dual_softmax + (f"-rerank-{self.rerank}" if self.rerank else "")
+        softmax = "-dual-softmax" if self.dual_softmax else ""
+        return f"{softmax}-rerank-{self.rerank}" if self.rerank else softmax
 
     def check(self, job: Job) -> None:
         if not 0 <= self.rerank <= _MOST_RERANKED:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fibbench.answer_texts import class_texts
 from fibbench.engine import Model, Request
 from fibbench.errors import InputError
 from fibbench.protocols.features import (
@@ -20,7 +21,6 @@ from fibbench.protocols.features import (
 from fibbench.protocols.job import Job, Outcome, Protocol, lacks_all
 from fibbench.protocols.ranking import rank_samples
 from fibbench.protocols.similarity import Cosines
-from fibbench.protocols.wording import class_texts
 
 _TEMPLATES = ("a video of {}.", "a video of a person {}.", "a short clip that shows {}.", "footage of {}.")
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from fibbench.files import digest
+from fibbench.kinds import KINDS
 from fibbench.records import Run, TaskSetup
 from fibbench.records import samples as columns
 from fibbench.records.bias import Bias
@@ -18,7 +19,7 @@ from fibbench.report.published import Published, read_published
 from fibbench.report.rows import Row, name_rows, rows_of
 from fibbench.report.stored import read_stored
 from fibbench.report.wording import LABEL_MEANINGS, MARK_MEANINGS, split_labels
-from fibbench.scoring import METRICS, hits, places
+from fibbench.scoring import hits, places
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class SampleSet:
 
     @property
     def metric(self) -> str:
-        return METRICS[self.task.kind][0].name
+        return KINDS[self.task.kind].main_metric
 
     @property
     def caveats(self) -> list[str]:

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from fibbench.errors import InputError
-from fibbench.recording import score_table, words_csv
-from fibbench.recording_bias import score_grid
+from fibbench.kinds import KINDS
 from fibbench.records import Run
 from fibbench.records.bias import BIAS_FILE, Bias, bias_heading, bias_id
+from fibbench.records.bias_results import score_grid
+from fibbench.records.results import score_table, words_csv
 from fibbench.records.run import RUN_FILE, WORDS_FILE, samples_of, settings_edited
 from fibbench.records.schema import heading
 from fibbench.report.stored import load_record, record_folders
@@ -43,7 +44,7 @@ def _run_problems(run: Run) -> Iterator[str]:
     stored = {key: value for key, value in run.summary.items() if key not in ("run_dir", "splits", "id")}
     yield from _edits(file, stored, heading(run.setup) | score_table(run.setup, table))
     words = run.run_dir / WORDS_FILE
-    if run.setup.task.kind == "fill-in" and not holds(words, words_csv(run.setup, table)):
+    if KINDS[run.setup.task.kind].has_word_tables and not holds(words, words_csv(run.setup, table)):
         yield f"{words} is missing, or is not the table that the samples give."
 
 

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from fibbench.errors import InputError
-from fibbench.recording import outcomes_of
 from fibbench.records import Run, load_run
 from fibbench.records import samples as columns
+from fibbench.records.results import outcomes_of
 from fibbench.scoring import Estimate, Outcomes, differences, drop_differences, drops, hits, scores
 from fibbench.terminal import first_few
 

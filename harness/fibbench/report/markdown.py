@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+from fibbench.kinds import KINDS
 from fibbench.records.bias import BIAS_FILE
 from fibbench.records.run import RUN_FILE
 from fibbench.report import wording
@@ -142,10 +143,12 @@ def _ranked_cells(row: Row, samples: SampleSet, beside: Path) -> dict[str, str]:
     cells["Frames"] = wording.frames_text(row.frames)
     main = samples.main_split
     for split in samples.sizes:
-        title = "Accuracy" if samples.task.kind == "fill-in" and split == "full" else split_title(split)
+        title = (
+            "Accuracy" if KINDS[samples.task.kind].has_word_tables and split == "full" else split_title(split)
+        )
         title = escape(title if title != split else f"Split {split}")
         cells[title] = _figure(row.estimate("scores", split, samples.metric))
-        if samples.task.kind == "fill-in" and split in ("full", main):
+        if KINDS[samples.task.kind].has_word_tables and split in ("full", main):
             tpr = _figure(row.estimate("scores", split, "mean_tpr"))
             cells["Mean TPR" if split == "full" else f"{title} mean TPR"] = tpr
     if main:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from fibbench.kinds import KINDS
 from fibbench.records.bias import Bias
 from fibbench.report.board import Board, SampleSet, bias_caveats
 from fibbench.report.rows import Row
@@ -81,7 +82,7 @@ def bias_lines(board: Board) -> list[BiasLine]:
 
 
 def _bias_line(bias: Bias) -> BiasLine:
-    metric = METRICS[bias.setup.task.kind][0].name
+    metric = KINDS[bias.setup.task.kind].main_metric
 
     def figure(concept: str, measure: str) -> Any:
         return bias.document["grid"].get(concept, {}).get("sequence", {}).get(measure, {}).get(metric)

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fibbench.errors import InputError
-from fibbench.options import did_you_mean
 from fibbench.records import Run, load_run
 from fibbench.records.bias import BIAS_FILE, Bias, load_bias
 from fibbench.records.folders import SAMPLES_FILE, find_folders
 from fibbench.records.run import RUN_FILE
-from fibbench.terminal import first_few
+from fibbench.terminal import did_you_mean, first_few
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ class VideoFinder:
         for name, path in self._found.items():
             if path:
                 names_of[path].append(name)
-        first_names = {}
+        first_names: dict[Path, str] = {}
         for path, names in names_of.items():
             owners = [name for name in names if _spelling(str(path)).endswith(_spelling(name))]
             if not owners and len({_spelling(posixpath.basename(name)) for name in names}) == 1:

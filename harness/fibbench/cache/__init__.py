@@ -1,1 +1,0 @@
-"""Everything that is computed once and kept."""

@@ -1,0 +1,149 @@
+"""Downloading a dataset, and checking one without a model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from fibbench.datasets.dataset import Dataset
+from fibbench.errors import DataNotFoundError, InputError, RunError, VideoError
+from fibbench.task import Partition, Sample
+from fibbench.terminal import first_few, progress_bar
+
+
+@dataclass
+class PartCheck:
+    """The counts of one part. `missing` and `unreadable` count samples."""
+
+    samples: int
+    classes: int
+    classes_with_samples: int
+    videos: int
+    groups: int
+    missing: int
+    missing_ids: list[str]
+    unreadable: int | None = None
+    """`None` unless the videos were decoded, like the counts below it."""
+    unreadable_reasons: dict[str, str] = field(default_factory=dict)
+    hdr_videos: int | None = None
+    hdr_video_ids: list[str] = field(default_factory=list)
+    non_square_pixel_videos: int | None = None
+    non_square_pixel_video_ids: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Check:
+    test: PartCheck
+    listed: int
+    """The size of the evaluation list, before any splits."""
+    standard_sizes: tuple[int, ...]
+    train: PartCheck | None
+    splits: dict[str, int] | None
+    splits_origin: str | None
+    notes: list[str]
+
+
+def can_fetch(dataset: Dataset) -> bool:
+    return hasattr(dataset.task.instance, "fetch")
+
+
+def fetch(dataset: Dataset) -> None:
+    """Download what is openly offered and not yet there. For the rest, `facts.access` says where to ask."""
+    if not can_fetch(dataset):
+        return
+    try:
+        dataset.task.instance.fetch(dataset.data)
+    except RunError as error:
+        raise RunError(f"{error}\n{dataset.facts.access}".strip()) from error
+    for remembered in ("listed", "train", "splits", "test", "answer_counts"):
+        vars(dataset).pop(remembered, None)
+
+
+def check(
+    dataset: Dataset, *, decode: bool = False, workers: int | None = None, timeout: float = 300
+) -> Check:
+    """Only the evaluation list must be there. Absent splits or training data are reported."""
+    listed, notes = dataset.listed, []
+    try:
+        splits, test = dataset.splits, dataset.test
+    except DataNotFoundError as error:
+        splits, test = None, listed
+        notes.append(str(error))
+    notes += test.notes
+    if listed.standard_sizes and len(listed.samples) not in listed.standard_sizes:
+        sizes = " or ".join(f"{size:,}" for size in listed.standard_sizes)
+        notes.append(
+            f"The list has {len(listed.samples):,} samples, not the standard {sizes}, "
+            "so scores on it do not compare with published ones."
+        )
+    if unlisted := [sample.id for sample in test.samples if not sample.target]:
+        notes.append(f"{len(unlisted):,} ids of the splits are not in the list: {first_few(unlisted)}.")
+    train = _training_part(dataset, notes)
+    result = Check(
+        _count(dataset, test),
+        len(listed.samples),
+        listed.standard_sizes,
+        _count(dataset, train) if train else None,
+        {"full": len(test.samples)} | {k: len(v) for k, v in dataset.split_members().items()}
+        if splits
+        else None,
+        splits.origin if splits else None,
+        list(dict.fromkeys(notes)),
+    )
+    for counts, partition in ((result.test, test), (result.train, train)):
+        if decode and counts and partition:
+            _count_decoded(counts, partition.samples, workers, timeout)
+    return result
+
+
+def _training_part(dataset: Dataset, notes: list[str]) -> Partition | None:
+    try:
+        with suppress(DataNotFoundError):
+            notes += dataset.train.notes
+            return dataset.train
+    except InputError as error:
+        notes.append(f"Protocols that train will stop: {error}")
+    return None
+
+
+def _count(dataset: Dataset, partition: Partition) -> PartCheck:
+    samples = partition.samples
+    labels = {sample.target for sample in samples if sample.target and dataset.kind.has_classes}
+    missing = [sample.id for sample in samples if sample.clip is None]
+    return PartCheck(
+        len(samples),
+        len(partition.classes or labels),
+        len(labels),
+        len({sample.video_id for sample in samples}),
+        len({sample.group for sample in samples}),
+        len(missing),
+        missing,
+    )
+
+
+def _count_decoded(counts: PartCheck, samples: Sequence[Sample], workers: int | None, timeout: float) -> None:
+    """Decode every clip, and fill in the counts that need it."""
+    from fibbench.video.pool import DecoderPool
+    from fibbench.video.traits import decode_and_inspect
+
+    clips = list(dict.fromkeys(sample.clip for sample in samples if sample.clip))
+    reasons, traits = {}, {}
+    with DecoderPool(workers, timeout) as pool, progress_bar() as update:
+        update("Decoding", 0, len(clips))
+        outcomes = pool.map(decode_and_inspect, ((clip,) for clip in clips))
+        for done, (clip, outcome) in enumerate(zip(clips, outcomes, strict=True), 1):
+            if isinstance(outcome, VideoError):
+                reasons[clip] = outcome.reason
+            else:
+                traits[clip] = outcome
+            update("Decoding", done, len(clips))
+    counts.unreadable_reasons = {s.id: reasons[s.clip] for s in samples if s.clip in reasons}
+    counts.unreadable = len(counts.unreadable_reasons)
+    videos = {sample.video_id: traits[sample.clip] for sample in samples if sample.clip in traits}
+    counts.hdr_video_ids = [name for name, video in videos.items() if video.is_hdr]
+    counts.hdr_videos = len(counts.hdr_video_ids)
+    counts.non_square_pixel_video_ids = [
+        name for name, video in videos.items() if video.has_non_square_pixels
+    ]
+    counts.non_square_pixel_videos = len(counts.non_square_pixel_video_ids)

@@ -1,0 +1,175 @@
+"""A task opened on a folder: its samples, lined up with its splits."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from fibbench.errors import DataNotFoundError, InputError
+from fibbench.kinds import KINDS, TaskKind
+from fibbench.plugins import TASKS, Built
+from fibbench.settings import TaskSettings, data_root
+from fibbench.sources import read_splits
+from fibbench.sources.ids import spelled_as
+from fibbench.task import Part, Partition, Sample, Splits, TaskFacts
+from fibbench.terminal import first_few
+
+_TASK_FILE_PLUGIN = "task-file"
+_FEWEST_MATCHING = 0.05
+
+
+@dataclass
+class Dataset:
+    """A task with its folder and splits. Each list is read at its first use."""
+
+    task: Built
+    data: Path
+    splits_file: Path | None = None
+
+    @property
+    def name(self) -> str:
+        return getattr(self.task.instance, "name", self.task.name)
+
+    @property
+    def facts(self) -> TaskFacts:
+        return self.task.instance.facts
+
+    @property
+    def kind(self) -> TaskKind:
+        return KINDS[self.facts.kind]
+
+    @property
+    def remedy(self) -> str:
+        """What to do when the data is not there."""
+        offered = self.facts.access or hasattr(self.task.instance, "fetch")
+        fetch = f", or run `fibbench data fetch {self.task.name}`" if offered else ""
+        return f"Give the dataset's folder with --data{fetch}."
+
+    def load(self, part: Part) -> Partition:
+        """One part exactly as the task lists it."""
+        if not self.facts.generated and not self.data.is_dir():
+            raise DataNotFoundError(f"{self.data} is not a folder. {self.remedy}")
+        partition = self.task.instance.load(self.data, part)
+        if not partition.samples:
+            raise InputError(f"The {part} list of {self.name} in {self.data} is empty.")
+        repeated = [key for key, count in Counter(s.id for s in partition.samples).items() if count > 1]
+        if repeated:
+            raise InputError(f"The {part} list of {self.name} repeats ids: {first_few(repeated)}.")
+        return partition
+
+    @cached_property
+    def listed(self) -> Partition:
+        """The evaluation list, before any splits are applied."""
+        return self.load("test")
+
+    @cached_property
+    def train(self) -> Partition:
+        return self.load("train")
+
+    @cached_property
+    def splits(self) -> Splits | None:
+        """The splits, with each id in the letter case that the list gives it."""
+        if self.splits_file:
+            splits = read_splits(self.splits_file)
+        elif not hasattr(self.task.instance, "splits") or not (
+            splits := self.task.instance.splits(self.data)
+        ):
+            return None
+        known = _ids_of(self.listed.samples)
+        if self.task.name == _TASK_FILE_PLUGIN and not known.issuperset(splits.members["full"]):
+            with suppress(DataNotFoundError):  # A training id must not pass for a test id in another case.
+                known |= _ids_of(self.train.samples)
+        spelling = _respellings(splits.members["full"], known)
+        members = {name: tuple(spelling.get(key, key) for key in ids) for name, ids in splits.members.items()}
+        return replace(splits, members=members)
+
+    @cached_property
+    def test(self) -> Partition:
+        """The samples to evaluate. With splits, they are the splits' `full`, whatever the list holds.
+
+        An id that the list lacks becomes a sample with no clip and an empty target.
+        """
+        listed = self.listed
+        if self.splits is None:
+            return listed
+        full = self.splits.members["full"]
+        known = _ids_of(listed.samples)
+        absent = [key for key in full if key not in known]
+        kept = members_of(listed.samples, full)
+        if absent and self.task.name == _TASK_FILE_PLUGIN:
+            self._check_not_training(self.splits, absent)
+        if len(full) - len(absent) <= _FEWEST_MATCHING * min(len(full), len(listed.samples)):
+            raise InputError(
+                f"{self.splits.source} is for another dataset or id scheme: {len(full) - len(absent):,} of "
+                f"its {len(full):,} ids are in {self.name}.\nIts ids look like {first_few(absent, 3)}.\n"
+                f"This task's ids look like {first_few([s.id for s in listed.samples], 3)}."
+            )
+        notes = list(listed.notes)
+        if left_out := len(listed.samples) - len(kept):
+            notes.append(f"{left_out:,} listed samples are not in the splits' `full`, and are not evaluated.")
+        samples = [*kept, *(Sample(key, "", None, key) for key in absent)]
+        return replace(listed, samples=samples, notes=notes)
+
+    def _check_not_training(self, splits: Splits, ids: Sequence[str]) -> None:
+        """A task file's parts are settled without `--splits`, so the two can disagree."""
+        with suppress(DataNotFoundError):
+            if trained := [sample.id for sample in members_of(self.train.samples, ids)]:
+                raise InputError(
+                    f"{splits.source}: {len(trained):,} of its ids are in the training part of {self.name}: "
+                    f"{first_few(trained)}.\nMark them as test in the table. Or, where it names no parts, "
+                    "give this file as `splits` in the task file and delete any saved .partition.json."
+                )
+
+    def split_members(self) -> dict[str, set[str]]:
+        """The sample ids of each split but `full`."""
+        members = self.splits.members if self.splits else {}
+        return {
+            name: {sample.id for sample in members_of(self.test.samples, ids)}
+            for name, ids in members.items()
+            if name != "full"
+        }
+
+    @cached_property
+    def answer_counts(self) -> Counter[str]:
+        """How often each answer word occurs in the training list. Empty without words or that list."""
+        with suppress(DataNotFoundError):
+            if self.kind.has_word_tables:
+                return Counter(sample.target for sample in self.train.samples)
+        return Counter()
+
+
+def _ids_of(samples: Sequence[Sample]) -> set[str]:
+    return {key for sample in samples for key in (sample.id, sample.video_id)}
+
+
+def _respellings(ids: Sequence[str], known: set[str]) -> dict[str, str]:
+    """The known spelling of each id that has another letter case. Two ids never become one."""
+    if known.issuperset(ids):
+        return {}
+    meant = spelled_as(ids, known)
+    claims = Counter(meant.values())
+    return {given: spelling for given, spelling in meant.items() if claims[spelling] == 1}
+
+
+def members_of(samples: Sequence[Sample], ids: Sequence[str]) -> list[Sample]:
+    """The samples that these sample or video ids name, in any letter case that is unambiguous."""
+    wanted = {*ids, *_respellings(ids, _ids_of(samples)).values()}
+    return [sample for sample in samples if sample.id in wanted or sample.video_id in wanted]
+
+
+def open_dataset(settings: TaskSettings, cache: Path) -> Dataset:
+    """Build the task and settle its folder. No list is read until it is asked for."""
+    wanted, options = settings.task, dict(settings.options)
+    if isinstance(wanted, str | Path) and Path(wanted).suffix.lower() == ".toml":
+        wanted, options = _TASK_FILE_PLUGIN, {"file": Path(wanted).expanduser().absolute(), **options}
+    task = TASKS.build(wanted, options)
+    facts = getattr(task.instance, "facts", None)
+    if not isinstance(facts, TaskFacts) or not hasattr(task.instance, "load"):
+        raise InputError(f"{task.name} is not a task: it needs `facts: TaskFacts` and `load(data, part)`.")
+    root = cache / "generated" if facts.generated else data_root()
+    data = settings.data or getattr(task.instance, "default_data", None) or root / facts.dataset
+    return Dataset(task, Path(data).expanduser().absolute(), settings.splits)

@@ -1,0 +1,153 @@
+"""The cache's folders and entries.
+
+An entry is one small file that appears by an atomic rename and carries a checksum. So a killed writer leaves
+no half entry, runs share the cache without locks, and damage reads as absence.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import xxhash
+from filelock import FileLock, Timeout
+from numpy.typing import NDArray
+from safetensors.numpy import load, save
+
+from fibbench.files import replacing
+from fibbench.terminal import inform
+
+SHELVES, SCRATCH, ABOUT = "shelves-1", "scratch-1", "about.json"
+_CHECKSUM_BYTES = 8
+
+
+class Shelf:
+    """The entries of one model with one set of weights and options. Keys are hex digests."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def holds(self, key: str) -> bool:
+        return self._read(key) is not None
+
+    def size(self, key: str) -> int:
+        """The entry's bytes, unchecked; 0 if there is none."""
+        try:
+            return self._path(key).stat().st_size
+        except FileNotFoundError:
+            return 0
+
+    def get(self, key: str) -> Any:
+        """An array or a JSON value, as it was put; `None` if it is absent or damaged."""
+        payload = self._read(key)
+        if payload is None:
+            return None
+        return (
+            load(bytes(payload[1:]))["value"]
+            if bytes(payload[:1]) == b"A"
+            else json.loads(bytes(payload[1:]))
+        )
+
+    def put(self, key: str, value: NDArray[Any] | Any) -> None:
+        if isinstance(value, np.ndarray):
+            kind, body = b"A", save({"value": np.ascontiguousarray(value)})
+        else:
+            kind, body = b"J", json.dumps(value).encode()
+        with replacing(self._path(key)) as partial, partial.open("wb") as file:
+            file.writelines((_checksum(key, kind, body), kind, body))
+
+    def adopt(self, other: Shelf) -> int:
+        """Copy the other shelf's sound entries that this one lacks. Returns how many."""
+        keys = (path.parent.name + path.name for path in other.folder.glob("???/[!.]*"))
+        wanted = [key for key in keys if not self.holds(key) and other.holds(key)]
+        for key in wanted:
+            with replacing(self._path(key)) as partial:
+                shutil.copyfile(other._path(key), partial)
+        return len(wanted)
+
+    def discard(self, key: str) -> None:
+        self._path(key).unlink(missing_ok=True)
+
+    @contextmanager
+    def workshop(self, key: str) -> Iterator[Path]:
+        """A folder for training one model, which outlasts a kill and which only one run uses at a time."""
+        folder = self.folder / "fitted" / key
+        folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):  # nobody can be training in a read-only cache
+            yield folder
+            return
+        lock = FileLock(folder.with_suffix(".lock"))
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            inform("Another run is training the same model; waiting for it.")
+            lock.acquire()
+        try:
+            yield folder
+        finally:
+            lock.release()
+
+    def _path(self, key: str) -> Path:
+        return self.folder.joinpath(key[:3], key[3:])  # 4,096 folders: 250 files each at a million clips
+
+    def _read(self, key: str) -> memoryview | None:
+        try:
+            content = memoryview(self._path(key).read_bytes())
+        except FileNotFoundError:
+            return None
+        payload = content[_CHECKSUM_BYTES:]
+        return payload if content[:_CHECKSUM_BYTES] == _checksum(key, payload) else None
+
+
+def _checksum(key: str, *parts: bytes | memoryview) -> bytes:
+    checksum = xxhash.xxh3_64(seed=int(key[:16], 16))
+    for part in parts:
+        checksum.update(part)
+    return checksum.digest()
+
+
+class Cache:
+    def __init__(self, root: Path) -> None:
+        self.root = root.expanduser().absolute()
+        self._shelves: dict[str, Shelf] = {}
+        self._scratch: Path | None = None
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def shelf(self, identity: str, owner: str, *, lasting: bool = True) -> Shelf:
+        """A shelf that is not `lasting` is deleted when the cache is closed."""
+        if identity not in self._shelves:
+            folder = (self.root / SHELVES if lasting else self._scratch_folder()) / identity
+            # Its time says when the shelf was last used. A full disk must not stop a run that only reads.
+            with suppress(OSError), replacing(folder / ABOUT) as partial:
+                partial.write_text(json.dumps({"owner": owner}))
+            self._shelves[identity] = Shelf(folder)
+        return self._shelves[identity]
+
+    def free_bytes(self) -> int:
+        self.root.mkdir(parents=True, exist_ok=True)
+        return shutil.disk_usage(self.root).free
+
+    def _scratch_folder(self) -> Path:
+        if self._scratch is None:
+            self._scratch = self.root / SCRATCH / uuid.uuid4().hex
+            self._scratch.mkdir(parents=True)
+            self._cleanup.callback(shutil.rmtree, self._scratch, ignore_errors=True)
+            self._cleanup.enter_context(in_use_lock(self._scratch))
+        return self._scratch
+
+
+def in_use_lock(scratch: Path) -> FileLock:
+    return FileLock(scratch / "in-use.lock")

@@ -1,0 +1,83 @@
+"""Measuring, pruning and merging the cache. Only folders that fibbench made are ever touched."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import Timeout
+
+from fibbench.engine.cache import ABOUT, SCRATCH, SHELVES, Cache, Shelf, in_use_lock
+from fibbench.errors import InputError
+from fibbench.files import PARTIAL_SUFFIX
+
+_DAY = 86_400
+_LONGEST_WRITE = 3_600
+
+
+@dataclass(frozen=True)
+class Usage:
+    folder: Path
+    owner: str
+    entries: int
+    bytes: int
+    last_used: float
+
+
+def usages(root: Path) -> list[Usage]:
+    return sorted(map(_usage, _folders(root / SHELVES)), key=lambda usage: (usage.owner, usage.last_used))
+
+
+def prune(
+    root: Path, *, owners: Sequence[str] = (), days: float | None = None, everything: bool = False
+) -> int:
+    """Delete the chosen shelves and what killed runs left behind. Returns the bytes freed."""
+    freed = 0
+    for usage in usages(root) if owners or days is not None or everything else ():
+        old_enough = days is None or usage.last_used <= time.time() - days * _DAY
+        if old_enough and (not owners or usage.owner in owners):
+            shutil.rmtree(usage.folder)
+            freed += usage.bytes
+    for folder in _folders(root / SCRATCH):
+        with suppress(Timeout):
+            in_use_lock(folder).acquire(blocking=False).lock.release()
+            freed += _usage(folder).bytes
+            shutil.rmtree(folder)
+    for partial in (root / SHELVES).rglob(f".*{PARTIAL_SUFFIX}"):
+        with suppress(FileNotFoundError):
+            status = partial.stat()
+            if status.st_mtime < time.time() - _LONGEST_WRITE:
+                partial.unlink()
+                freed += status.st_size
+    return freed
+
+
+def merge(root: Path, source: Path) -> int:
+    """Copy into the cache what another one has computed. Returns the number of new entries."""
+    if not (source / SHELVES).is_dir():
+        raise InputError(f"{source} is not a fibbench cache: it has no folder {SHELVES}.")
+    with Cache(root) as cache:
+        return sum(cache.shelf(u.folder.name, u.owner).adopt(Shelf(u.folder)) for u in usages(source))
+
+
+def _folders(parent: Path) -> Iterator[Path]:
+    return (folder for folder in parent.glob("*") if folder.is_dir() and not folder.is_symlink())
+
+
+def _usage(folder: Path) -> Usage:
+    entries = size = 0
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):  # another run may be writing
+            if path.is_file():
+                size += path.stat().st_size
+                entries += len(path.parent.name) == 3
+    try:
+        about = folder / ABOUT
+        return Usage(folder, json.loads(about.read_text())["owner"], entries, size, about.stat().st_mtime)
+    except (FileNotFoundError, ValueError, KeyError):
+        return Usage(folder, "(unknown)", entries, size, 0.0)

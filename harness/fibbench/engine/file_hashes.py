@@ -1,0 +1,74 @@
+"""Digests of video files, remembered by path, size and times."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from fibbench.engine.cache import Cache
+from fibbench.errors import VideoError
+from fibbench.files import digest_file, file_state
+from fibbench.task import Clip
+from fibbench.terminal import progress_bar, working
+from fibbench.video.container import check_is_file
+from fibbench.video.pool import DecoderPool
+
+# A file written this recently could change again within its clock's tick, with no sign of it.
+_SETTLING_SECONDS = 2
+
+
+class Contents:
+    def __init__(self, cache: Cache, pool: DecoderPool) -> None:
+        self._remembered = cache.shelf("file-digests", "(file digests)")
+        self._pool = pool
+        self._known: dict[Path, str | VideoError] = {}
+        self._states: dict[Path, str] = {}
+
+    def __getitem__(self, path: Path) -> str | VideoError:
+        return self._known[path]
+
+    def known(self, path: Path) -> str | None:
+        """The digest, if the file has been read."""
+        content = self._known.get(path)
+        return content if isinstance(content, str) else None
+
+    def learn(self, paths: Iterable[Path]) -> None:
+        new, unknown = dict.fromkeys(path for path in paths if path not in self._known), []
+        if not new:
+            return
+        with working("Looking up the videos' hashes"):
+            for path in new:
+                self._states[path] = file_state(path)
+                if remembered := self._remembered.get(self._states[path]):
+                    self._known[path] = remembered
+                else:
+                    unknown.append((path, _has_settled(path)))
+        if not unknown:
+            return
+        found = self._pool.map(digest_clip, ((Clip(path),) for path, _ in unknown), ahead=32)
+        with progress_bar(transient=True) as progress:
+            progress("Hashing videos", 0, len(unknown))
+            for done, ((path, settled), content) in enumerate(zip(unknown, found, strict=True), 1):
+                self._known[path] = content
+                if settled and isinstance(content, str) and not self.has_changed(path):
+                    with suppress(OSError):  # a read-only cache may hold all that this run needs
+                        self._remembered.put(self._states[path], content)
+                progress("Hashing videos", done, len(unknown))
+
+    def has_changed(self, path: Path) -> bool:
+        return file_state(path) != self._states[path]
+
+
+def _has_settled(path: Path) -> bool:
+    """Whether the file is old enough for its state to show the next change."""
+    try:
+        return time.time() - path.stat().st_ctime > _SETTLING_SECONDS
+    except OSError:
+        return False
+
+
+def digest_clip(clip: Clip) -> str:
+    check_is_file(clip.path)
+    return digest_file(clip.path)

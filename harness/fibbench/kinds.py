@@ -1,0 +1,123 @@
+"""The kinds of task. Each is one object, which answers every question that depends on the kind."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import ClassVar, Literal
+
+from fibbench import answer_texts
+from fibbench.model import Question
+from fibbench.scoring.metrics import METRICS, Metric
+from fibbench.task import Kind, Partition, Sample
+
+ReplyReader = Callable[[Sample, str], str | None]
+"""Takes a sample and a free reply. Returns the answer that the reply gives, or `None` if it is unreadable."""
+
+_FEWEST_FILMS = 10
+
+
+class TaskKind:
+    """What a kind of task has. The defaults suit a kind whose targets do not recur."""
+
+    name: ClassVar[Kind]
+    """As task files and records spell it."""
+    has_classes: ClassVar[bool] = False
+    """The dataset has a fixed list of classes."""
+    has_gallery: ClassVar[bool] = False
+    """Each sample is a query, which ranks the test videos."""
+    has_word_tables: ClassVar[bool] = False
+    """Scores are also given for each answer word, by its training count and by its part of speech."""
+    target_nouns: ClassVar[tuple[str, str] | None] = None
+    """What one target and several are called, where targets recur and so have scores of their own."""
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def metrics(self) -> Sequence[Metric]:
+        """The metrics of this kind, the main one first."""
+        return METRICS[self.name]
+
+    @property
+    def main_metric(self) -> str:
+        """The name of the metric that orders a leaderboard."""
+        return self.metrics[0].name
+
+    def candidates(self, listed: Partition, train: Iterable[Sample], counts: Counter[str]) -> list[str]:
+        """List the answers that all samples choose among. `counts` are those of the training answers."""
+        return []
+
+    def candidate_texts(self, candidates: Sequence[str], class_texts: Mapping[str, str]) -> list[str]:
+        """Word the candidates as a model reads them."""
+        return list(candidates)
+
+    def chance(self, candidates: int) -> float:
+        """The main metric of a uniform guess among this many candidates, in percent."""
+        return 100 / candidates
+
+    def question(self, sample: Sample, shown: Sequence[str]) -> Question:
+        """Make the question that a model is asked. `shown` are candidates for the prompt to list."""
+        raise NotImplementedError(f"a {self} task asks no question")
+
+    def reply_reader(self, candidates: Iterable[str], class_texts: Mapping[str, str]) -> ReplyReader:
+        """Make the function that reads a free reply, for runs and imported predictions alike."""
+        return lambda sample, reply: None
+
+    def resampled(self, samples: Sequence[Sample]) -> Literal["groups", "clips"]:
+        """Choose the unit that intervals resample."""
+        return "groups"
+
+
+class Classification(TaskKind):
+    """Each video has one of a fixed list of classes."""
+
+    name = "classification"
+    has_classes = True
+    target_nouns = ("class", "classes")
+
+    def candidates(self, listed: Partition, train: Iterable[Sample], counts: Counter[str]) -> list[str]:
+        # Sorted, so that neither a head's initial weights nor a prompt depends on a class file's order.
+        return sorted({*listed.classes, *(sample.target for sample in (*listed.samples, *train))})
+
+    def candidate_texts(self, candidates: Sequence[str], class_texts: Mapping[str, str]) -> list[str]:
+        return answer_texts.class_texts(candidates, class_texts)
+
+    def question(self, sample: Sample, shown: Sequence[str]) -> Question:
+        return Question("\n".join(shown), "action")
+
+    def reply_reader(self, candidates: Iterable[str], class_texts: Mapping[str, str]) -> ReplyReader:
+        read = answer_texts.ClassReader(candidates, class_texts).read
+        return lambda sample, reply: read(reply)
+
+
+class Retrieval(TaskKind):
+    """Each caption finds its video among all the test videos."""
+
+    name = "retrieval"
+    has_gallery = True
+
+
+class FillIn(TaskKind):
+    """Each question is a sentence about a clip, with one word left out."""
+
+    name = "fill-in"
+    has_word_tables = True
+    target_nouns = ("word", "words")
+
+    def candidates(self, listed: Partition, train: Iterable[Sample], counts: Counter[str]) -> list[str]:
+        return sorted(counts, key=lambda answer: (-counts[answer], answer))
+
+    def question(self, sample: Sample, shown: Sequence[str]) -> Question:
+        return Question(sample.text, "blank")
+
+    def reply_reader(self, candidates: Iterable[str], class_texts: Mapping[str, str]) -> ReplyReader:
+        known = set(candidates)
+        return lambda sample, reply: answer_texts.read_gap(reply, sample.text, sample.target, known)
+
+    def resampled(self, samples: Sequence[Sample]) -> Literal["groups", "clips"]:
+        # A handful of films is too few for an interval over films.
+        return "clips" if len({sample.group for sample in samples}) < _FEWEST_FILMS else "groups"
+
+
+KINDS: dict[Kind, TaskKind] = {kind.name: kind for kind in (Classification(), Retrieval(), FillIn())}

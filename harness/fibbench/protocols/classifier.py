@@ -1,0 +1,71 @@
+"""`head`: a fine-tuned checkpoint's own classifier."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from fibbench.answer_texts import name_key
+from fibbench.engine import Model, Request
+from fibbench.engine.models import blaming
+from fibbench.errors import InputError
+from fibbench.protocols.job import Job, Outcome, Protocol, lacks_all
+from fibbench.protocols.ranking import rank_samples
+from fibbench.terminal import first_few
+
+
+@dataclass(frozen=True)
+class Head(Protocol):
+    extra_classes: Literal["refuse", "compete", "ignore"] = "refuse"
+    """What to do with the checkpoint's classes that the task does not have."""
+
+    @staticmethod
+    def lacks(model: Model) -> str | None:
+        return lacks_all(model, "score_classes") or lacks_all(model, "class_names")
+
+    @property
+    def variant(self) -> str:
+        return "-task-classes-only" if self.extra_classes == "ignore" else ""
+
+    def check(self, job: Job) -> None:
+        self._columns(job)
+
+    def work(self, job: Job) -> list[list[Request]]:
+        return [job.test_requests("score_classes")]
+
+    def run(self, job: Job) -> Outcome:
+        columns = self._columns(job)
+        test = job.compute_test(self.work(job)[0])
+        rows = (test[index][list(columns)] for index in test.done)
+        ranked = rank_samples([job.test[index] for index in test.done], rows, list(columns.values()))
+        absent = len(set(job.classes) - set(columns.values()))
+        note = f"The checkpoint lacks {absent:,} of the task's classes, none of which is evaluated here."
+        return Outcome(ranked, {"classes": len(columns)}, [note] if absent else [])
+
+    def _columns(self, job: Job) -> dict[int, str]:
+        """The columns that compete, with the task's name for each."""
+        with blaming(job.model.name, "class_names"):
+            theirs = [str(name) for name in job.model.adapter.class_names()]
+        for owner, names in ((job.model.name, theirs), (job.task, job.classes)):
+            counts = Counter(map(name_key, names))
+            if alike := [name for name in names if counts[name_key(name)] > 1]:
+                raise InputError(f"{owner} has classes whose names cannot be told apart: {first_few(alike)}.")
+        ours = {name_key(name): name for name in job.classes}
+        matched = {
+            column: ours[name_key(name)] for column, name in enumerate(theirs) if name_key(name) in ours
+        }
+        extra = [name for column, name in enumerate(theirs) if column not in matched]
+        if unmatched := sorted({sample.target for sample in job.test} - set(matched.values())):
+            raise InputError(
+                f"The classifier of {job.model.name} lacks {len(unmatched):,} classes of {job.task}: "
+                f"{first_few(unmatched)}.\nIts own are named like {first_few(extra or theirs)}.\n"
+                "Use a checkpoint that was fine-tuned on this dataset, or a protocol that trains a probe."
+            )
+        if extra and self.extra_classes == "refuse":
+            raise InputError(
+                f"The classifier of {job.model.name} has {len(extra):,} classes that {job.task} lacks: "
+                f"{first_few(extra)}.\nAdd -P extra_classes=compete to count them as wrong answers, "
+                "or -P extra_classes=ignore to leave them out."
+            )
+        return dict(enumerate(theirs)) | matched if self.extra_classes == "compete" else matched

@@ -1,0 +1,193 @@
+"""Printing finished runs. Commands import this when they run, since it brings in pyarrow."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.table import Table
+
+from fibbench.kinds import KINDS
+from fibbench.records import Run
+from fibbench.records.results import class_rows
+from fibbench.report.wording import (
+    LABEL_MEANINGS,
+    METRIC_NAMES,
+    coverage_text,
+    labelled,
+    one_line,
+    whose_splits,
+    with_interval,
+)
+from fibbench.scoring import METRICS
+from fibbench.terminal import plain, stdout
+
+_FEWEST_OCCURRENCES = 20
+_WORDS_SHOWN = 5
+_SPLITS_ABREAST = 3
+
+
+def print_runs(runs: Sequence[Run], as_json: bool) -> None:
+    """One line of JSON a run, or each task's runs together."""
+    if as_json:
+        for run in runs:
+            print(json.dumps(run.summary), flush=True)
+        return
+    by_task: dict[str, list[Run]] = {}
+    for run in runs:
+        by_task.setdefault(run.setup.task.model_dump_json(exclude={"notes"}), []).append(run)
+    for together in by_task.values():
+        stdout.print()
+        stdout.print(plain(one_line(together[0].task), "bold"))
+        # An ablation is told by its drop, unless its intact run is not here to compare with.
+        ids = {run.id for run in together}
+        whole = [run for run in together if run.setup.intact_run not in ids]
+        for run in together:
+            if run in whole or run.coverage != whole[0].coverage:
+                stdout.print(plain(_conditions(run)), soft_wrap=True)
+        tables = [_scores(whole), *_ablations([run for run in together if run.setup.ablation])]
+        if KINDS[together[0].setup.task.kind].has_word_tables:
+            tables += [_words(run) for run in whole]
+        for table in tables:
+            if table.row_count:
+                stdout.print()
+                stdout.print(table)
+        stdout.print()
+        for line in _footnotes(together):
+            stdout.print(plain(line), soft_wrap=True)
+
+
+def _title(run: Run) -> str:
+    return one_line(labelled(run.model, [run.setup.ablation] if run.setup.ablation else []))
+
+
+def _conditions(run: Run) -> str:
+    text = f"{_title(run)}: {run.protocol} protocol, scored {coverage_text(run.coverage)}"
+    if trained := run.setup.train_coverage:
+        text += f", trained on {coverage_text(trained.model_dump())}"
+    return labelled(text, run.setup.labels)
+
+
+def _grid(figures: int) -> Table:
+    table = Table(box=None, show_header=False, pad_edge=False)
+    table.add_column(overflow="fold")
+    for _ in range(figures):
+        table.add_column(justify="right", overflow="fold")
+    return table
+
+
+def _add(table: Table, *cells: str, style: str = "") -> None:
+    table.add_row(*(plain(one_line(cell)) for cell in cells), style=style)
+
+
+def _scores(runs: Sequence[Run]) -> Table:
+    """A block for each split, whose columns are the full score, the split's score and the drop."""
+    kind = runs[0].setup.task.kind
+    metrics = [metric.name for metric in METRICS[kind]]
+    metrics.append("median_rank" if kind == "retrieval" else "class_matched")
+    splits = [name for name in runs[0].scores if name != "full"]
+    table = _grid(3 if splits else 1)
+    for split in splits or [""]:
+        first = split == next(iter(splits), "")
+        if not first:
+            table.add_row()
+        names = ["full" if first else "", *([split, "drop"] if split else [])]
+        _add(table, "", *names, style="bold")
+        _add(table, "", *(_size(runs, name) for name in names[:2]), style="dim")
+        # With several runs, only the first split has room for every metric.
+        for metric in metrics if first or len(runs) == 1 else metrics[:1]:
+            cells = [_figures(run, "scores", "drop", split, metric, first) for run in runs]
+            _add_metric(table, METRIC_NAMES[metric], runs, cells, "bold" if metric == metrics[0] else "")
+        cells = [_figures(run, "video_to_text", "video_to_text_drop", split, "r1", first) for run in runs]
+        _add_metric(table, "R@1 video to text", runs, cells, "")
+    return table
+
+
+def _size(runs: Sequence[Run], split: str) -> str:
+    sizes = dict.fromkeys(f"{run.scores[split]['n']:,}" for run in runs if split in run.scores)
+    return f"n = {' or '.join(sizes)}" if sizes else ""
+
+
+def _figures(run: Run, scores: str, drops: str, split: str, metric: str, with_full: bool) -> list[str]:
+    summary = run.summary
+    places = [(scores, "full" if with_full else ""), *([(scores, split), (drops, split)] if split else [])]
+    found = [summary.get(section, {}).get(name, {}).get(metric) for section, name in places]
+    return [with_interval(estimate) if estimate else "" for estimate in found]
+
+
+def _add_metric(table: Table, name: str, runs: Sequence[Run], cells: Sequence[list[str]], style: str) -> None:
+    if not any(map(any, cells)):
+        return
+    if len(runs) == 1:
+        _add(table, name, *cells[0], style=style)
+        return
+    _add(table, name, style=style)
+    for run, figures in zip(runs, cells, strict=True):
+        _add(table, f"  {_title(run)}", *figures, style=style)
+
+
+def _ablations(runs: Sequence[Run]) -> list[Table]:
+    if not runs:
+        return []
+    metric, splits = KINDS[runs[0].setup.task.kind].main_metric, list(runs[0].scores)
+    one_model = len({run.model for run in runs}) == 1
+    tables = []
+    for start in range(0, len(splits), _SPLITS_ABREAST):
+        shown = splits[start : start + _SPLITS_ABREAST]
+        tables.append(table := _grid(len(shown)))
+        _add(table, f"{METRIC_NAMES[metric]} lost to", *shown, style="bold")
+        for run in runs:
+            lost = run.summary.get("ablation_drop", {})
+            name = run.setup.ablation if one_model else _title(run)
+            _add(table, f"  {name}", *(with_interval(lost.get(split, {}).get(metric)) for split in shown))
+    return tables
+
+
+def _words(run: Run) -> Table:
+    common = [row for row in class_rows(run.setup, run.samples) if row.count >= _FEWEST_OCCURRENCES]
+    common.sort(key=lambda row: -row.tpr.value)
+    shown = min(_WORDS_SHOWN, (len(common) + 1) // 2)
+    worst = sorted(common[shown:], key=lambda row: row.tpr.value)[:shown]
+    table = _grid(2)
+    table.add_column(overflow="fold")
+    words = run.summary.get("words", {})
+    if common or words:
+        _add(table, _title(run), style="bold")
+    for title, rows in (("best", common[:shown]), ("worst", worst)):
+        if rows:
+            _add(
+                table, f"{title} words, n >= {_FEWEST_OCCURRENCES}", "n", "TPR", "mistaken for", style="bold"
+            )
+        for row in rows:
+            wrong = ", ".join(word for word, _ in row.wrong_answers)
+            _add(table, f"  {row.name}", f"{row.count:,}", with_interval(row.tpr.as_dict()), wrong)
+    for title, key in (("by training count", "by_frequency"), ("by part of speech", "by_part_of_speech")):
+        if words.get(key):
+            _add(table, title, "n", "accuracy", style="bold")
+        for name, part in words.get(key, {}).items():
+            _add(table, f"  {name}", f"{part['n']:,}", with_interval(part["accuracy"]))
+    if found := words.get("frequency_correlation"):
+        _add(table, "TPR by training count", "words", "Spearman", style="bold")
+        _add(table, "", f"{found['words']:,}", f"{found['spearman']:.2f}")
+    return table
+
+
+def _footnotes(runs: Sequence[Run]) -> list[str]:
+    first = runs[0]
+    resampled = " or ".join(dict.fromkeys(run.setup.resampled for run in runs))
+    lines = [f"Percentages, with 95 % intervals that resample {resampled}."]
+    if first.drop:
+        lines.append("A drop is full minus split, so a loss is positive.")
+    if first.setup.task.splits:
+        lines.append(f"Scored on {whose_splits(first.setup.task.splits)}.")
+    for run in runs:
+        lines += [f"{label}: {LABEL_MEANINGS[label]}." for label in run.setup.labels]
+        if size := run.setup.protocol.details.get("gallery_size"):
+            lines.append(f"The gallery has {size} videos on every split.")
+    records = [f"  {_short(run.run_dir)}" for run in runs]
+    return [*dict.fromkeys(lines), "Every figure is in --json, and in the records:", *records]
+
+
+def _short(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

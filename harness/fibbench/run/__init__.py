@@ -1,0 +1,1 @@
+"""A whole run: plan it, carry it out, and describe it for its record."""

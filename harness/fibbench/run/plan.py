@@ -1,0 +1,128 @@
+"""All that can be settled, or refused, before a run does any work."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fibbench.datasets import subsets
+from fibbench.datasets.dataset import Dataset
+from fibbench.datasets.missing import check_missing
+from fibbench.engine import Engine, Model
+from fibbench.engine.requests import ABLATIONS
+from fibbench.errors import DataNotFoundError, InputError
+from fibbench.plugins import Built
+from fibbench.protocols import Job, choose_protocol
+from fibbench.settings import RunSettings
+from fibbench.task import Sample
+from fibbench.terminal import did_you_mean, first_few
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One model, task and protocol that are known to fit, with the samples that they will use."""
+
+    settings: RunSettings
+    model: Model
+    dataset: Dataset
+    protocol: Built
+    ablations: Sequence[str]
+    test: Sequence[Sample]
+    train: Sequence[Sample]
+    validation: Sequence[Sample]
+
+    def is_present(self, sample: Sample) -> bool:
+        return bool(sample.target) and (sample.clip is not None or self.model.sampling is None)
+
+    def job(self, engine: Engine, ablation: str | None = None) -> Job:
+        test, train, validation = (
+            list(filter(self.is_present, part)) for part in (self.test, self.train, self.validation)
+        )
+        return Job(
+            engine=engine,
+            model=self.model,
+            task=self.dataset.name,
+            facts=self.dataset.facts,
+            test=test,
+            train=train,
+            validation=validation,
+            classes=self.dataset.kind.candidates(self.dataset.listed, self.train, self.dataset.answer_counts),
+            class_texts=self.dataset.test.class_texts,
+            seed=self.settings.seed,
+            allow_missing=self.settings.allow_missing,
+            ablation=ablation,
+        )
+
+
+def plan_run(settings: RunSettings, model: Model, dataset: Dataset) -> Plan:
+    protocol = choose_protocol(
+        settings.protocol, settings.protocol_options, model, dataset.name, dataset.kind.name
+    )
+    ablations = _ablations(settings.ablation)
+    trains = protocol.instance.trains(model)
+    if not trains and (settings.train_per_class or settings.train_share):
+        raise InputError(
+            f"{model.name} trains nothing under {protocol.name}, so it takes no training subset."
+        )
+    test = dataset.test.samples
+    if settings.limit:
+        test = subsets.limited(test, settings.limit, dataset.kind, settings.seed)
+    plan = Plan(
+        settings=settings,
+        model=protocol.instance.adapt(model, dataset.facts),
+        dataset=dataset,
+        protocol=protocol,
+        ablations=ablations,
+        test=test,
+        train=_training_samples(settings, dataset) if trains else (),
+        validation=_validation_samples(dataset) if trains and model.can("fit") else (),
+    )
+    _check_videos(plan)
+    return plan
+
+
+def _ablations(wanted: str | None) -> Sequence[str]:
+    if wanted not in (None, "all", *ABLATIONS):
+        hint = did_you_mean(wanted or "", ABLATIONS)
+        raise InputError(f"--ablate takes {', '.join(ABLATIONS)} or all, not {wanted!r}.{hint}")
+    return () if wanted is None else ABLATIONS if wanted == "all" else (wanted,)
+
+
+def _training_samples(settings: RunSettings, dataset: Dataset) -> Sequence[Sample]:
+    samples = dataset.train.samples
+    if settings.train_share:
+        samples = subsets.share_of_videos(samples, settings.train_share, settings.seed)
+    if settings.train_per_class:
+        samples = subsets.per_class(samples, settings.train_per_class, settings.seed)
+    return samples
+
+
+def _validation_samples(dataset: Dataset) -> Sequence[Sample]:
+    """The task's validation part, unless that is what is being scored."""
+    try:
+        samples = dataset.load("validation").samples
+    except DataNotFoundError:
+        return ()
+    tested = {sample.video_id for sample in dataset.test.samples}
+    return [sample for sample in samples if sample.video_id not in tested]
+
+
+def _check_videos(plan: Plan) -> None:
+    lines, nothing_there = [], False
+    for name, samples in (("test", plan.test), ("training", [*plan.train, *plan.validation])):
+        missing = dict.fromkeys(s.video_id for s in samples if not plan.is_present(s))
+        if missing:
+            total = len({sample.video_id for sample in samples})
+            lines.append(
+                f"{len(missing):,} of {total:,} {name} videos are missing: {first_few(list(missing))}."
+            )
+            nothing_there |= len(missing) == total
+    if not lines:
+        return
+    if unlisted := sum(not sample.target for sample in plan.test):
+        lines.append(f"{unlisted:,} of the splits' ids are not even in this copy's list.")
+    dataset = plan.dataset
+    problem = "\n".join([f"{dataset.name} is not complete in {dataset.data}.", *lines])
+    if nothing_there:
+        raise DataNotFoundError(f"{problem}\n{dataset.remedy}")
+    check_missing(problem, "Add them", allow_missing=plan.settings.allow_missing)

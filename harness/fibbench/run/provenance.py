@@ -1,0 +1,139 @@
+"""What a record says about how its run was made."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Sequence
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+from fibbench.engine import Model
+from fibbench.files import digest
+from fibbench.protocols import Job, Outcome
+from fibbench.records import Coverage, InputModel, ModelSetup, ProtocolSetup, Setup
+from fibbench.records.results import describe_task
+from fibbench.run.command_line import command_line, task_flags
+from fibbench.run.plan import Plan
+from fibbench.task import Sample
+
+_LIBRARIES = (
+    *("fibbench", "numpy", "scipy", "av", "pillow", "pyarrow", "torch", "torchvision"),
+    *("transformers", "timm", "open-clip-torch", "sentence-transformers", "vllm"),
+)
+
+
+def describe_run(plan: Plan, job: Job, outcome: Outcome, notes: Sequence[str]) -> Setup:
+    settings, model = plan.settings, plan.model
+    scored = [sample for sample in job.test if sample.id in outcome.ranked]
+    trained = [s for s in (*job.train, *job.validation) if s not in job.failed_in_training]
+    learns_from = _samples_digest(job, trained), sorted(plan.dataset.answer_counts.items())
+    return Setup(
+        model=_describe_model(model, settings.name),
+        task=describe_task(plan.dataset, notes),
+        protocol=ProtocolSetup(
+            name=_protocol_name(plan),
+            options=dict(plan.protocol.options),
+            changed=dict(plan.protocol.changed),
+            depth=outcome.depth,
+            details=dict(outcome.details),
+        ),
+        sampling=model.sampling,
+        preprocess=model.preprocess,
+        device=job.engine.device_of(model),
+        dtype=model.dtype,
+        seed=settings.seed,
+        limit=settings.limit,
+        train_per_class=settings.train_per_class,
+        train_share=settings.train_share,
+        allow_missing=settings.allow_missing,
+        ablation=job.ablation,
+        inputs_digest=digest(_samples_digest(job, scored), job.classes, dict(job.class_texts)),
+        training_digest=digest(learns_from) if plan.train or plan.dataset.answer_counts else None,
+        results_digest=None if model.is_cacheable else digest(sorted(outcome.ranked.items()))[:16],
+        resampled=plan.dataset.kind.resampled(scored),
+        train_coverage=_train_coverage(plan, job, len(trained)),
+        timings={stage: round(seconds, 3) for stage, seconds in job.engine.seconds.items()},
+        command=_command(plan, job.ablation),
+        versions=library_versions(),
+    )
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for library in _LIBRARIES:
+        try:
+            versions[library] = version(library)
+        except PackageNotFoundError:
+            continue
+    return versions
+
+
+def _describe_model(model: Model, label: str | None) -> ModelSetup:
+    named = {**model.inputs, **({"starts_from": model.start} if model.start else {})}
+    return ModelSetup(
+        label=label or model.name,
+        name=model.name,
+        options=dict(model.built.options),
+        changed=dict(model.built.changed),
+        class_name=model.class_path,
+        fingerprint=model.fingerprint,
+        state_digest=model.state_digest,
+        facts=model.facts,
+        inputs={
+            key: InputModel(
+                name=m.name, options=dict(m.built.options), fingerprint=m.fingerprint, facts=m.facts
+            )
+            for key, m in named.items()
+        },
+    )
+
+
+def _protocol_name(plan: Plan) -> str:
+    name, settings = plan.protocol.name + plan.protocol.instance.variant, plan.settings
+    if settings.train_share:
+        name += f"-{100 * settings.train_share:g}-percent"
+    return f"{name}-{settings.train_per_class}-per-class" if settings.train_per_class else name
+
+
+def _samples_digest(job: Job, samples: Sequence[Sample]) -> str:
+    def content(sample: Sample) -> Any:
+        clip = sample.clip if job.model.sampling else None
+        return clip and (job.engine.contents.known(clip.path), clip.segment)
+
+    return digest(
+        [(s.id, s.target, s.group, s.text, content(s)) for s in sorted(samples, key=lambda s: s.id)]
+    )
+
+
+def _train_coverage(plan: Plan, job: Job, used: int) -> Coverage | None:
+    expected, unreadable = len(plan.train) + len(plan.validation), len(job.failed_in_training)
+    if not expected:
+        return None
+    return Coverage(
+        expected=expected, scored=used, missing=expected - used - unreadable, unreadable=unreadable
+    )
+
+
+def _command(plan: Plan, ablation: str | None) -> str:
+    settings, task = plan.settings, plan.settings.task
+    flags = {
+        "--model": settings.model if isinstance(settings.model, str) else plan.model.class_path,
+        "-M": plan.model.built.changed,
+        **task_flags(task, plan.dataset.task.name),
+        "--protocol": plan.protocol.name,
+        "-P": plan.protocol.changed,
+        "--data": task.data,
+        "--splits": task.splits,
+        "--name": settings.name,
+        "--frames": settings.frames,
+        "--ablate": ablation,
+        "--limit": settings.limit,
+        "--train-per-class": settings.train_per_class,
+        "--train-share": settings.train_share,
+        "--dtype": plan.model.dtype,
+        "--seed": settings.seed or None,
+        "--allow-missing": settings.allow_missing,
+    }
+    return command_line("run", flags)

@@ -1,0 +1,192 @@
+"""Whole runs: from settings to stored records."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fibbench.datasets.dataset import Dataset, open_dataset
+from fibbench.engine import Engine, Model, open_model
+from fibbench.errors import DataNotFoundError, InputError
+from fibbench.files import digest
+from fibbench.protocols import Job, Outcome, Ranked
+from fibbench.protocols.ranking import notes_on_ties
+from fibbench.records import Run, SampleRow
+from fibbench.records.results import record_run
+from fibbench.run.plan import Plan, plan_run
+from fibbench.run.provenance import describe_run
+from fibbench.settings import RunSettings
+from fibbench.task import Sample
+from fibbench.terminal import first_few, inform, warn, working
+
+Fetch = Callable[[Dataset, DataNotFoundError], bool]
+"""Asked when a dataset is not there; says whether it has been fetched."""
+
+_STARVED_SHARE, _STARVED_SECONDS = 0.25, 30
+
+
+def run_all(requested: Sequence[RunSettings], fetch: Fetch | None = None) -> Iterator[Run]:
+    """Check that every run can work, then yield each record as it is stored. The runs share one engine."""
+    with Engine(requested[0].engine) as engine:
+        _check_writable(requested[0].results)
+        plans = plan_all(requested, engine, fetch)
+        while plans:  # a model is let go of after its last plan
+            yield from _carry_out(plans.pop(0), engine)
+
+
+def plan_all(requested: Sequence[RunSettings], engine: Engine, fetch: Fetch | None = None) -> list[Plan]:
+    models: dict[str, Model] = {}
+    datasets: dict[int, Dataset] = {}
+    pairs = []
+    for settings in requested:
+        key = digest(id(settings.model), settings.model_options, settings.frames)
+        if key not in models:
+            models[key] = open_model(settings.model, settings.model_options, settings.engine, settings.frames)
+        if id(settings.task) not in datasets:
+            datasets[id(settings.task)] = open_dataset(settings.task, settings.engine.cache)
+        pairs.append((settings, models[key], datasets[id(settings.task)]))
+    plans = [_plan(*pair, fetch) for pair in pairs]
+    for plan in plans:
+        plan.protocol.instance.check(plan.job(engine))
+    _warn_of_data(plans)
+    for model in {model.namespace: model for model in models.values()}.values():
+        place = "Ray" if requested[0].engine.engine == "ray" else model.device
+        inform(f"{model.name} runs on {place} in {model.dtype}.")
+        if not model.is_cacheable:
+            warn(f"{model.name} has no fingerprint, so its outputs are not kept for later runs.")
+    return plans
+
+
+def _plan(settings: RunSettings, model: Model, dataset: Dataset, fetch: Fetch | None) -> Plan:
+    try:
+        with working(f"Reading the lists and finding the videos of {dataset.name}"):
+            return plan_run(settings, model, dataset)
+    except DataNotFoundError as error:
+        if fetch is None or not fetch(dataset, error):
+            raise
+    return plan_run(settings, model, open_dataset(settings.task, settings.engine.cache))
+
+
+def _check_writable(results: Path) -> None:
+    nearest = next(path for path in (results, *results.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest} is not a folder that can be written to. Choose another --results.")
+
+
+def _warn_of_data(plans: Sequence[Plan]) -> None:
+    notes = (
+        f"{plan.dataset.name}: {note}"
+        for plan in plans
+        for note in (*plan.dataset.test.notes, *_data_notes(plan))
+    )
+    for note in dict.fromkeys(notes):
+        warn(note)
+
+
+def _data_notes(plan: Plan) -> list[str]:
+    """What is odd about the training data."""
+    if not plan.train:
+        return []
+    notes = [note for note in plan.dataset.train.notes if note not in plan.dataset.test.notes]
+    if shared := {sample.video_id for sample in plan.train} & {sample.video_id for sample in plan.test}:
+        notes.append(f"{len(shared):,} test videos, such as {min(shared)}, are in the training list too.")
+    return notes
+
+
+def _copied_videos(plan: Plan, job: Job) -> list[str]:
+    """A note on test clips whose file is also in training, unless the task has said so itself."""
+
+    def content(sample: Sample) -> object:
+        known = sample.clip and job.engine.contents.known(sample.clip.path)
+        return sample.clip and known and (known, sample.clip.segment)
+
+    trained = {content(sample): sample.video_id for sample in job.train if content(sample)}
+    twins = ((sample.video_id, trained.get(content(sample))) for sample in job.test)
+    pairs = list(dict.fromkeys(f"{ours} = {theirs}" for ours, theirs in twins if theirs not in (None, ours)))
+    if not pairs or any("identical file" in note for note in plan.dataset.test.notes):
+        return []
+    return [
+        f"Test videos with an identical file in train, which can inflate scores: "
+        f"{len(pairs):,} ({first_few(pairs)})."
+    ]
+
+
+def _carry_out(plan: Plan, engine: Engine) -> Iterator[Run]:
+    intact = None
+    for ablation in (None, *plan.ablations):
+        engine.seconds.clear()
+        job, started = plan.job(engine, ablation), time.perf_counter()
+        with working(f"{job.model.name} on {job.task}: {plan.protocol.name}"):
+            outcome = plan.protocol.instance.run(job)
+        engine.seconds["total"] = time.perf_counter() - started
+        ties = notes_on_ties(outcome.ranked.values(), plan.dataset.kind)
+        outcome = replace(outcome, notes=[*outcome.notes, *ties, *_copied_videos(plan, job)])
+        _warn_of_outcome(job, outcome)
+        setup = describe_run(plan, job, outcome, [*_data_notes(plan), *outcome.notes])
+        rows = _rows(plan, job, outcome)
+        run = record_run(plan.settings.results, setup, rows, plan.dataset.split_members(), intact)
+        intact = intact or run
+        yield run
+
+
+def _warn_of_outcome(job: Job, outcome: Outcome) -> None:
+    for note in outcome.notes:
+        warn(note)
+    if left_out := job.failed | {sample.id: why for sample, why in job.failed_in_training.items()}:
+        key, why = next(iter(left_out.items()))
+        warn(f"{len(left_out):,} unreadable or failed samples are left out, such as {key}: {why}.")
+    seconds = job.engine.seconds
+    waited, worked = seconds.get("wait", 0), seconds.get("model", 0)
+    if waited > max(_STARVED_SECONDS, _STARVED_SHARE * (waited + worked)):
+        warn(
+            f"Decoding starved the model: it waited {waited:,.0f} s and worked for {worked:,.0f} s. "
+            "More --workers and cores, or smaller video files, would help."
+        )
+
+
+def _rows(plan: Plan, job: Job, outcome: Outcome) -> list[SampleRow]:
+    tags = (
+        _parts_of_speech(job.engine, plan.test)
+        if plan.dataset.kind.has_word_tables
+        else [None] * len(plan.test)
+    )
+    rows = []
+    for sample, tag in zip(plan.test, tags, strict=True):
+        status: Any = (
+            "missing" if not plan.is_present(sample) else "unreadable" if sample.id in job.failed else "ok"
+        )
+        ranked = outcome.ranked[sample.id] if status == "ok" else Ranked(None, None)
+        rows.append(
+            SampleRow(
+                id=sample.id,
+                group=sample.group,
+                target=sample.target,
+                status=status,
+                video=sample.video,
+                train_count=plan.dataset.answer_counts[sample.target] if plan.dataset.answer_counts else None,
+                part_of_speech=tag,
+                prediction=ranked.prediction,
+                rank=ranked.rank,
+                video_to_text_rank=ranked.video_to_text_rank,
+            )
+        )
+    return rows
+
+
+def _parts_of_speech(engine: Engine, samples: Sequence[Sample]) -> list[Any]:
+    questions, answers = [sample.text for sample in samples], [sample.target for sample in samples]
+    shelf, key = engine.cache.shelf("word-tags", "(word tags)"), digest(version("hanta"), questions, answers)
+    if (tags := shelf.get(key)) is None:
+        from fibbench.datasets.tagging import gap_parts_of_speech
+
+        with working("Tagging the answers' parts of speech"):
+            tags = gap_parts_of_speech(questions, answers)
+        with suppress(OSError):  # a read-only cache may hold all else that this run needs
+            shelf.put(key, tags)
+    return tags

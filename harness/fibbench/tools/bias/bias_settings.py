@@ -1,0 +1,81 @@
+"""The settings that `bias` and `debias` share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fibbench.errors import InputError
+from fibbench.run.command_line import command_line, task_flags
+from fibbench.settings import EngineSettings, TaskSettings
+from fibbench.terminal import did_you_mean
+
+CONCEPTS = ("description", "objects", "activities", "verbs")
+TIMES = ("middle", "best", "mean", "sequence")
+DEFAULT_DESCRIPTIONS = Path("descriptions")
+DEFAULT_MODEL = "sentence-embedder"
+PAPER_EMBEDDER = "Salesforce/SFR-Embedding-Mistral"
+_AUTHORS_WORDS = {"middle_f": "middle", "max_score_f": "best", "avg_over_f": "mean", "seq_of_f": "sequence"}
+
+
+@dataclass(frozen=True)
+class BiasSettings:
+    task: TaskSettings
+    descriptions: Path | None = None
+    embedder: str | None = None
+    model: str | None = None
+    model_options: Mapping[str, Any] = field(default_factory=dict)
+    concepts: Sequence[Any] = ()
+    times: Sequence[Any] = ()
+    paper: bool = False
+    limit: int | None = None
+    train_per_class: int | None = None
+    allow_missing: bool = False
+    seed: int = 0
+    engine: EngineSettings = field(default_factory=EngineSettings)
+
+    def __post_init__(self) -> None:
+        for flag, value in (("--limit", self.limit), ("--train-per-class", self.train_per_class)):
+            if value is not None and value < 1:
+                raise InputError(f"{flag} must be at least 1, not {value}.")
+        if not 0 <= self.seed < 2**32:
+            raise InputError(f"--seed must be from 0 to {2**32 - 1:,}, not {self.seed}.")
+        if self.embedder and "checkpoint" in self.model_options:
+            raise InputError("--embedder and -M checkpoint name the same thing. Give one of them.")
+
+    @property
+    def embedder_options(self) -> dict[str, Any]:
+        checkpoint = self.embedder or (PAPER_EMBEDDER if self.paper and not self.model else None)
+        return {**({"checkpoint": checkpoint} if checkpoint else {}), **self.model_options}
+
+    def command(self, name: str) -> str:
+        """The command line that gives these results, without this machine's folders."""
+        flags = {
+            **task_flags(self.task, self.task.task),
+            "--data": self.task.data,
+            "--splits": self.task.splits,
+            "--descriptions": self.descriptions,
+            "--embedder": self.embedder,
+            "--model": self.model,
+            "-M": self.model_options,
+            "--concept": list(self.concepts),
+            "--temporal": list(self.times),
+            "--preset": "paper" if self.paper else None,
+            "--limit": self.limit,
+            "--train-per-class": self.train_per_class,
+            "--seed": self.seed or None,
+            "--allow-missing": self.allow_missing,
+        }
+        return command_line(name, flags)
+
+
+def chosen(flag: str, given: Sequence[str] | None, known: Sequence[str]) -> list[Any]:
+    """The names that a flag gives, repeated or with commas, in the order of `known`."""
+    names = [name.strip().lower() for value in given or () for name in value.split(",")]
+    names = [_AUTHORS_WORDS.get(name, name) for name in names]
+    for name in names:
+        if name not in known:
+            raise InputError(f"{flag} takes {', '.join(known)}, not {name!r}.{did_you_mean(name, known)}")
+    return [name for name in known if name in names]

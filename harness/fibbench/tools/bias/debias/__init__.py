@@ -1,0 +1,1 @@
+"""`fibbench debias`: splits without the samples that a shortcut solves."""

@@ -1,0 +1,106 @@
+"""`fibbench debias`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from rich.table import Table
+from typer import Option
+
+from fibbench.cli import flags
+from fibbench.plugins import parse_pairs
+from fibbench.report.wording import LABEL_MEANINGS, labelled
+from fibbench.settings import EngineSettings, TaskSettings, default_cache
+from fibbench.terminal import plain, stdout, warn
+from fibbench.tools.bias.bias_settings import CONCEPTS, TIMES, BiasSettings, chosen
+from fibbench.tools.bias.measure import command as bias
+
+Concept = Annotated[
+    list[str] | None,
+    Option("--concept", metavar="NAME", help=f"One of {', '.join(CONCEPTS)}. Default: objects."),
+]
+Time = Annotated[
+    list[str] | None,
+    Option("--temporal", metavar="NAME", help=f"One of {', '.join(TIMES)}. Default: sequence."),
+]
+Output = Annotated[
+    Path | None, Option("--output", metavar="FILE", help="The splits file. Default: splits_<task>.json.")
+]
+Results = Annotated[Path, Option("--results", metavar="DIR", help="Without --output, write into DIR.")]
+Against = Annotated[
+    Path | None,
+    Option("--against", metavar="FILE", help="Other splits to compare with, such as the authors'."),
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a file that `debias` did not make as it is.")]
+
+
+def debias(
+    task: flags.TaskName,
+    task_options: flags.TaskOptions = None,
+    data: flags.Data = None,
+    descriptions: bias.Descriptions = None,
+    embedder: bias.Embedder = None,
+    model: bias.Model = None,
+    model_options: flags.ModelOptions = None,
+    preset: bias.Preset = None,
+    concept: Concept = None,
+    time: Time = None,
+    train_per_class: flags.TrainPerClass = None,
+    allow_missing: bias.AllowMissing = False,
+    output: Output = None,
+    results: Results = Path(),
+    overwrite: Overwrite = False,
+    against: Against = None,
+    device: flags.Device = EngineSettings.device,
+    dtype: flags.Dtype = EngineSettings.dtype,
+    batch_size: flags.BatchSize = None,
+    seed: flags.Seed = 0,
+    cache: flags.Cache = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Make UTD-style splits, without the test samples that text alone gives away."""
+    from fibbench.tools.bias.debias import make_splits as job
+
+    settings = BiasSettings(
+        TaskSettings(task, parse_pairs("-T", task_options), data),
+        descriptions or bias.described_in(results),
+        embedder,
+        model,
+        parse_pairs("-M", model_options),
+        chosen("--concept", concept, CONCEPTS),
+        chosen("--temporal", time, TIMES),
+        paper=bias.is_paper(preset),
+        train_per_class=train_per_class,
+        allow_missing=allow_missing,
+        seed=seed,
+        engine=EngineSettings(cache or default_cache(), device, dtype, batch_size, workers=0),
+    )
+    summary = job.debias(settings, job.Destination(output, results, overwrite), against)
+    if as_json:
+        print(json.dumps(summary))
+    else:
+        _show(summary)
+    for warning in summary["warnings"]:
+        warn(warning)
+
+
+def _show(summary: dict[str, Any]) -> None:
+    from fibbench.tools.bias.debias.findings import evidence_lines, outcome_lines
+
+    shortcut = f"{summary['concept']} ({summary['temporal']})" if "concept" in summary else "the wording"
+    heading = f"{labelled(summary['task'], summary['labels'])}: UTD-style splits against {shortcut}"
+    stdout.print(plain(heading, "bold"), soft_wrap=True)
+    stdout.print(plain("\n".join(outcome_lines(summary)) + "\n"), soft_wrap=True)
+    table = Table.grid(padding=(0, 2))
+    for title, text in evidence_lines(summary):
+        table.add_row(plain(title, "bold"), plain(text[0].upper() + text[1:]))
+    stdout.print(table)
+    notes = [
+        summary["rule"],
+        f"Method: {summary['method']}",
+        *(f"{label}: {LABEL_MEANINGS[label]}." for label in summary["labels"]),
+        *(f"{name.capitalize()}: {path}" for name, path in summary["files"].items()),
+    ]
+    stdout.print(plain("\n" + "\n".join(notes)), soft_wrap=True)

@@ -1,0 +1,176 @@
+"""`debias`: remove the test samples that text alone gives away."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+from fibbench.datasets.dataset import Dataset, open_dataset
+from fibbench.engine import Engine
+from fibbench.errors import InputError
+from fibbench.records import Coverage
+from fibbench.records.folders import safe_name
+from fibbench.redaction import publishable
+from fibbench.sources import read_splits
+from fibbench.task import Sample, Splits
+from fibbench.terminal import warn
+from fibbench.tools.bias.bias_settings import BiasSettings
+from fibbench.tools.bias.debias import diagnostics as evidence
+from fibbench.tools.bias.debias.findings import warnings_about
+from fibbench.tools.bias.debias.splits_files import SplitsFiles
+from fibbench.tools.bias.debias.splitting import Masks, split
+from fibbench.tools.bias.debias.voters import Election, vote_on_descriptions, vote_on_questions
+from fibbench.tools.bias.descriptions.file_names import CONCEPT_KEYS
+from fibbench.tools.bias.descriptions.origins import descriptions_origin
+from fibbench.tools.bias.measure.corpus import open_corpus, source_of
+from fibbench.tools.bias.measure.embedding import Embedder
+
+METHOD = (
+    "UTD-style, not the UTD authors' splits. That they drop test samples which objects give away, and keep "
+    "the class shares in a balanced split, is verified. The voting is a reconstruction, and its details are "
+    "fibbench's."
+)
+FILL_IN_METHOD = "fibbench's own, after the UTD method. The UTD authors made no split of a fill-in task."
+
+
+@dataclass(frozen=True)
+class Destination:
+    output: Path | None = None
+    folder: Path = Path()
+    """Where the file goes when `output` is not given."""
+    overwrite: bool = False
+
+
+@dataclass(frozen=True)
+class _Held:
+    election: Election
+    made: dict[str, Any]
+    notes: Sequence[str] = ()
+
+
+def debias(settings: BiasSettings, destination: Destination, against: Path | None = None) -> dict[str, Any]:
+    """Write the splits, the votes and the data card. Returns what `--json` prints."""
+    dataset = open_dataset(settings.task, settings.engine.cache)
+    # The list, not the task's own splits: those may be the very file that is to be made.
+    listed = dataset.listed
+    files = SplitsFiles(destination.output or destination.folder / f"splits_{safe_name(dataset.name)}.json")
+    files.check(dataset.facts.dataset, destination.overwrite)
+    other = read_splits(against) if against else None
+    if other:
+        evidence.check_comparable(other, listed.samples)
+    held = (
+        _on_questions(settings, dataset)
+        if dataset.kind.has_word_tables
+        else _on_descriptions(settings, dataset)
+    )
+    election = held.election
+    masks = split(election, dataset.kind, settings.seed)
+    standard = len(election.samples) in listed.standard_sizes
+    made = {
+        "method": FILL_IN_METHOD if dataset.kind.has_word_tables else METHOD,
+        "task": dataset.name,
+        "dataset": dataset.facts.dataset,
+        "kind": dataset.kind.name,
+        "labels": ["generated"] if dataset.facts.generated else [] if standard else ["sample"],
+        "seed": settings.seed,
+        **held.made,
+        "rule": election.rule,
+        "voters": election.voters,
+        "command": settings.command("debias"),
+        "fibbench": version("fibbench"),
+    }
+    found = _findings(dataset, election, masks, other)
+    found["warnings"] = [*listed.notes, *held.notes, *warnings_about(found)]
+    files.check(dataset.facts.dataset, destination.overwrite, quietly=True)  # hours may have passed
+    files.write(election, masks, made, found)
+    return {"schema": 1, **made, **found, "files": files.paths}
+
+
+def _on_descriptions(settings: BiasSettings, dataset: Dataset) -> _Held:
+    if len(settings.concepts) > 1 or len(settings.times) > 1:
+        raise InputError("A split removes one shortcut: give one --concept and one --temporal.")
+    concept, time = next(iter(settings.concepts), "objects"), next(iter(settings.times), "sequence")
+    source = source_of(concept, time)
+    corpus = open_corpus(settings, dataset, dataset.listed.samples, [source])
+    if corpus.untrained:
+        # The authors summarised their test parts only.
+        other = " Or use --temporal mean, which reads the full descriptions." if source == "summary" else ""
+        raise InputError(
+            f"The voters learn from the training clips' {CONCEPT_KEYS[source]!r}. {corpus.untrained}\n"
+            f"Describe the training part too, and give --descriptions the folder with both files.{other}"
+        )
+    with Engine(settings.engine) as engine:
+        embedder = Embedder(engine, settings)
+        election = vote_on_descriptions(settings, corpus, embedder, concept, time)
+    facts = embedder.model.facts
+    made = {
+        "concept": concept,
+        "temporal": time,
+        "preset": "paper" if settings.paper else None,
+        "embedder": {
+            "name": embedder.name,
+            "revision": facts.revision,
+            "licence": facts.licence,
+            "options": publishable(embedder.model.built.changed),
+            "dtype": embedder.model.dtype,
+        },
+        "descriptions": {**descriptions_origin(corpus.test.path), "digest": corpus.digest},
+        "texts": {label: vars(count) for label, count in embedder.counts.items()},
+        "coverage": corpus.test.coverage.model_dump(),
+        "train_coverage": corpus.train.coverage.model_dump() if corpus.train else None,
+    }
+    return _Held(election, made, [*corpus.notes, *embedder.notes()])
+
+
+def _on_questions(settings: BiasSettings, dataset: Dataset) -> _Held:
+    given = {
+        "--descriptions": settings.descriptions,
+        "--embedder": settings.embedder,
+        "--model": settings.model or settings.model_options,
+        "--concept": settings.concepts,
+        "--temporal": settings.times,
+        "--preset": settings.paper,
+        "--train-per-class": settings.train_per_class,
+    }
+    if unused := [flag for flag, value in given.items() if value]:
+        warn(f"The voters of a fill-in task read the questions alone, so {', '.join(unused)} has no effect.")
+    train, test = (
+        sorted(part.samples, key=lambda sample: sample.id) for part in (dataset.train, dataset.listed)
+    )
+    made = {
+        key: Coverage(expected=len(samples), scored=len(samples)).model_dump()
+        for key, samples in (("coverage", test), ("train_coverage", train))
+    }
+    shared = {sample.video_id for sample in train} & {sample.video_id for sample in test}
+    notes = (
+        [f"{len(shared):,} test videos, such as {min(shared)}, are in the training list too."]
+        if shared
+        else []
+    )
+    return _Held(vote_on_questions(train, test, settings.seed), made, notes)
+
+
+def _findings(dataset: Dataset, election: Election, masks: Masks, other: Splits | None) -> dict[str, Any]:
+    samples = election.samples
+    by_clip = dataset.kind.resampled(samples) == "clips"
+    classes = _class_counts(samples, masks) if dataset.kind.target_nouns else {}
+    return {
+        "sizes": {name: int(mask.sum()) for name, mask in masks.items()},
+        "share_kept": 100 * float(masks["debiased"].mean()),
+        "classes": classes,
+        "emptied_classes": [name for name, counts in classes.items() if not counts["debiased"]],
+        "evidence": evidence.weigh(election, masks, [s.video_id if by_clip else s.group for s in samples]),
+        "against": evidence.compare(other, samples, masks) if other else None,
+    }
+
+
+def _class_counts(samples: Sequence[Sample], masks: Masks) -> dict[str, dict[str, int]]:
+    counts = {
+        name: Counter(sample.target for sample in compress(samples, mask)) for name, mask in masks.items()
+    }
+    return {target: {name: counts[name][target] for name in masks} for target in sorted(counts["full"])}

@@ -1,0 +1,97 @@
+"""The three files that `debias` writes: the splits, and beside them the votes and the data card."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+from fibbench.errors import InputError
+from fibbench.files import digest, replacing
+from fibbench.sources import read_json, read_splits
+from fibbench.sources.splits import VERSION
+from fibbench.terminal import inform
+from fibbench.tools.bias.debias.card import render_card
+from fibbench.tools.bias.debias.splitting import Masks
+from fibbench.tools.bias.debias.voters import Election
+
+VOTES_VERSION = 1
+
+
+class SplitsFiles:
+    def __init__(self, path: Path) -> None:
+        self.splits = path.expanduser().absolute()
+        if self.splits.is_dir():
+            raise InputError(f"--output takes a file, such as {self.splits / 'splits.json'}, not a folder.")
+        stem = self.splits.name.removesuffix(".json")
+        self.votes = self.splits.with_name(f"{stem}.votes.json")
+        self.card = self.splits.with_name(f"{stem}.card.md")
+
+    @property
+    def paths(self) -> dict[str, str]:
+        return {"splits": str(self.splits), "votes": str(self.votes), "card": str(self.card)}
+
+    def check(self, dataset: str, overwrite: bool, *, quietly: bool = False) -> None:
+        """Only unchanged splits that `debias` made of this dataset are replaced unasked."""
+        self.splits.parent.mkdir(parents=True, exist_ok=True)
+        if not os.access(self.splits.parent, os.W_OK):
+            raise InputError(f"{self.splits.parent} cannot be written to. Choose another --output.")
+        if not self.splits.exists():
+            return
+        if not overwrite and (cause := self._why_not_ours(dataset)):
+            raise InputError(
+                f"{self.splits} {cause}. Choose another --output, or replace it with --overwrite."
+            )
+        if not quietly:
+            inform(f"{self.splits} exists, and will be replaced, with its votes and its data card.")
+
+    def _why_not_ours(self, dataset: str) -> str | None:
+        try:
+            earlier = read_splits(self.splits)
+        except InputError:
+            return "exists, and is not a splits file that this fibbench can read"
+        if earlier.origin != "fibbench":
+            return "holds splits that `fibbench debias` did not make"
+        made = read_json(self.splits)["fibbench"]
+        if made.get("members_digest") != _members_digest(earlier.members):
+            return "has been changed since `fibbench debias` made it"
+        return None if made.get("dataset") == dataset else "holds the splits of another dataset"
+
+    def write(
+        self, election: Election, masks: Masks, made: Mapping[str, Any], found: Mapping[str, Any]
+    ) -> None:
+        ids = [sample.id for sample in election.samples]
+        members = {name: list(compress(ids, mask)) for name, mask in masks.items()}
+        mark = {"members_digest": _members_digest(members)}
+        contents = {
+            self.splits: json.dumps({**members, "fibbench": {"version": VERSION, **mark, **made}}, indent=1)
+            + "\n",
+            self.votes: _votes_text(election, {"version": VOTES_VERSION, **mark, **made, **found}),
+            self.card: render_card({**made, **found}, self.splits.name, self.votes.name),
+        }
+        with ExitStack() as stack:  # no file takes its place until all three are written
+            for path, text in contents.items():
+                stack.enter_context(replacing(path)).write_text(text, "utf-8", "replace")
+
+
+def _members_digest(members: Mapping[str, Sequence[str]]) -> str:
+    return digest({name: sorted(ids) for name, ids in members.items()})
+
+
+def _votes_text(election: Election, heading: Mapping[str, Any]) -> str:
+    """JSON with a line for each sample."""
+    rights, votes = (
+        [getattr(b, key).astype(int).tolist() for b in election.panel] for key in ("right", "votes")
+    )
+    lines = [
+        f"  {json.dumps(sample.id)}: {json.dumps({'target': sample.target, 'right': right, 'votes': own})}"
+        for sample, right, own in zip(
+            election.samples, zip(*rights, strict=True), zip(*votes, strict=True), strict=True
+        )
+    ]
+    opening = json.dumps(heading, indent=1).removesuffix("\n}")
+    return f'{opening},\n "samples": {{\n' + ",\n".join(lines) + "\n }\n}\n"

@@ -1,0 +1,218 @@
+"""The voters of each kind of task, and their ballots."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fibbench.answer_texts import words_of
+from fibbench.errors import InputError
+from fibbench.protocols.features import unit
+from fibbench.task import Sample
+from fibbench.tools.bias.bias_settings import BiasSettings
+from fibbench.tools.bias.debias.votes import Ballot, fill_ballot
+from fibbench.tools.bias.measure.corpus import Corpus, Described, source_of
+from fibbench.tools.bias.measure.embedding import Embedder, Features
+from fibbench.tools.bias.measure.giveaway_words import (
+    Presence,
+    described_words,
+    naive_bayes,
+    question_terms,
+    shared_word_scores,
+)
+from fibbench.tools.bias.measure.instructions import (
+    VOTER_WORDINGS,
+    Instruction,
+    for_candidates,
+    for_descriptions,
+)
+from fibbench.tools.bias.measure.probe import TrainingSet
+from fibbench.tools.bias.measure.zero_shot_scores import match
+
+BOOTSTRAPS = 3
+EVIDENCE = 3.0
+"""An answer is a guess unless the text has multiplied the odds of that class by this much."""
+DEVIATIONS = 2.5
+"""A first place is a guess unless its score is this many standard deviations above the other videos'."""
+_WORD_COUNTS = "naive Bayes on word counts"
+
+
+@dataclass(frozen=True)
+class Election:
+    samples: Sequence[Sample]
+    targets: NDArray[Any]
+    panel: Sequence[Ballot]
+    voters: Sequence[dict[str, Any]]
+    """What sets each voter apart."""
+    rule: str
+    second_panel: Sequence[Ballot] | None
+    """The panel of the next seed; `None` where nothing is random."""
+    outsider: Ballot
+    outsider_name: str
+    chance: float
+    """The share that is right without reading anything."""
+
+
+@dataclass
+class _Voting:
+    """Voters that read one concept in one temporal set-up."""
+
+    settings: BiasSettings
+    corpus: Corpus
+    embedder: Embedder
+    concept: str
+    time: str
+    voters: list[dict[str, Any]] = field(default_factory=list)
+
+    def features(self, part: Described, instruction: Instruction) -> Features:
+        features = self.embedder.videos(part, self.concept, self.time, instruction)
+        if features is None:
+            raise InputError(
+                f"Every {source_of(self.concept, self.time)} text of the {part.name} videos in {part.path} "
+                "is empty. Describe them with a larger model, or choose another --concept."
+            )
+        return features
+
+    def words(self, part: Described) -> Any:
+        return described_words(part, self.concept, self.time)
+
+
+def vote_on_descriptions(
+    settings: BiasSettings, corpus: Corpus, embedder: Embedder, concept: str, time: str
+) -> Election:
+    voting = _Voting(settings, corpus, embedder, concept, time)
+    return _vote_on_captions(voting) if corpus.is_retrieval else _vote_on_classes(voting)
+
+
+def _vote_on_classes(voting: _Voting) -> Election:
+    settings, corpus, train = voting.settings, voting.corpus, voting.corpus.train
+    assert train is not None
+    targets = corpus.targets(corpus.test)
+    panels: dict[int, list[Ballot]] = {settings.seed: [], settings.seed + 1: []}
+    for wording in range(VOTER_WORDINGS):
+        instruction = for_descriptions(voting.concept, voting.time, False, wording)
+        test = voting.features(corpus.test, instruction)
+        training = TrainingSet(
+            corpus, voting.features(train, instruction), settings, voting.embedder.model.device
+        )
+        for seed, panel in panels.items():
+            strength = training.strength(seed)
+            for draw in range(BOOTSTRAPS):
+                fitted = training.fit(
+                    strength, training.bootstrap(np.random.default_rng([seed, wording, draw]))
+                )
+                is_sure = None if settings.paper else partial(_has_evidence, fitted.shares)
+                panel.append(fill_ballot(np.exp(fitted.log_chances(test)), targets, is_sure))
+                if seed == settings.seed:
+                    said = voting.embedder.said(instruction)
+                    voting.voters.append({"instruction": said, "bootstrap": draw + 1, "c": strength})
+    seen, unseen = Presence.of(voting.words(train), voting.words(corpus.test)).tables
+    counted = naive_bayes(seen[train.rows], corpus.targets(train), unseen, len(corpus.classes))
+    rule = (
+        f"Nine linear models ({VOTER_WORDINGS} instructions x {BOOTSTRAPS} bootstrap samples of the training "
+        "groups) vote. A sample goes only if all nine put its class first"
+    )
+    guard = (
+        f", and each finds the odds of that class at least {EVIDENCE:g} times what they are without the text"
+    )
+    return Election(
+        samples=corpus.test.samples,
+        targets=targets,
+        panel=panels[settings.seed],
+        voters=voting.voters,
+        rule=f"{rule}{'' if settings.paper else guard}.",
+        second_panel=panels[settings.seed + 1],
+        outsider=fill_ballot(counted, targets),
+        outsider_name=_WORD_COUNTS,
+        chance=_chance(train.samples, corpus.test.samples),
+    )
+
+
+def _has_evidence(shares: NDArray[Any], chances: NDArray[Any], answer: int) -> bool:
+    before, after = shares[answer], chances[answer]
+    return bool(before < 1 and after * (1 - before) >= EVIDENCE * before * (1 - after))
+
+
+def _chance(train: Sequence[Sample], test: Sequence[Sample]) -> float:
+    """The better of a guess at random and of always giving the commonest training answer."""
+    counts, tested = Counter(sample.target for sample in train), Counter(sample.target for sample in test)
+    most = max(counts.values())
+    commonest = [tested[answer] for answer, count in counts.items() if count == most]
+    return max(1 / len(counts), math.fsum(commonest) / len(commonest) / len(test))
+
+
+def _vote_on_captions(voting: _Voting) -> Election:
+    corpus, embedder = voting.corpus, voting.embedder
+    targets, panel = corpus.targets(corpus.test), []
+    for wording in range(VOTER_WORDINGS):
+        asked = for_candidates(voting.concept, voting.time, True, wording)
+        captions = embedder.texts(corpus.candidate_texts, asked, corpus.candidate_noun)
+        instruction = for_descriptions(voting.concept, voting.time, True, wording)
+        videos = voting.features(corpus.test, instruction)
+        if not voting.settings.paper:
+            captions = _centred(captions, captions)
+            videos = replace(videos, vectors=_centred(videos.vectors, videos.vectors[videos.present]))
+        is_sure = None if voting.settings.paper else _stands_out
+        panel.append(fill_ballot(match(corpus, videos, captions), targets, is_sure))
+        voting.voters.append(
+            {"instruction": embedder.said(instruction), "caption_instruction": embedder.said(asked)}
+        )
+    compared = "embeddings" if voting.settings.paper else "centred embeddings"
+    guard = "" if voting.settings.paper else f", at least {DEVIATIONS:g} standard deviations above the rest"
+    presence = Presence.of(enumerate(map(words_of, corpus.candidate_texts)), voting.words(corpus.test))
+    return Election(
+        samples=corpus.test.samples,
+        targets=targets,
+        panel=panel,
+        voters=voting.voters,
+        rule=(
+            f"Three zero-shot voters, one for each instruction, compare {compared}. "
+            f"A caption goes only if all three rank its video first{guard}."
+        ),
+        second_panel=None,
+        outsider=fill_ballot(shared_word_scores(*presence.tables), targets),
+        outsider_name="matching rare words",
+        chance=1 / corpus.candidates,
+    )
+
+
+def _stands_out(scores: NDArray[Any], answer: int) -> bool:
+    others = np.delete(scores, answer)
+    others = others[np.isfinite(others)]
+    return bool(len(others) and scores[answer] - others.mean() >= DEVIATIONS * others.std())
+
+
+def _centred(vectors: NDArray[Any], among: NDArray[Any]) -> NDArray[np.float32]:
+    """What all texts of one side share says nothing, and would put a few videos first for every caption."""
+    return unit(vectors - among.mean(0, np.float64)).astype(np.float32)
+
+
+def vote_on_questions(train: Sequence[Sample], test: Sequence[Sample], seed: int) -> Election:
+    from fibbench.tools.bias.debias.question_voters import LEAD, VOTERS, QuestionPanel
+
+    panel = QuestionPanel(train, test)
+    parts = (enumerate(question_terms(sample.text) for sample in part) for part in (train, test))
+    seen, unseen = Presence.of(*parts).tables
+    labels = np.array([panel.answers[sample.target] for sample in train])
+    return Election(
+        samples=test,
+        targets=panel.targets,
+        panel=panel.vote(seed),
+        voters=[{"unseen_ninth": number + 1} for number in range(VOTERS)],
+        rule=(
+            "Nine small networks read the question alone, each trained on eight ninths of the training "
+            f"clips. A question goes only if all nine put its answer first, at least {LEAD:g} times as "
+            "likely as the next."
+        ),
+        second_panel=panel.vote(seed + 1),
+        outsider=fill_ballot(naive_bayes(seen, labels, unseen, len(panel.answers)), panel.targets),
+        outsider_name=_WORD_COUNTS,
+        chance=_chance(train, test),
+    )

@@ -1,0 +1,1 @@
+"""`fibbench describe`, and the files of frame descriptions that it writes."""

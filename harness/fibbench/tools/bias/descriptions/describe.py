@@ -1,0 +1,181 @@
+"""`describe`: a VLM describes each frame, and an LLM extracts the concepts from that text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fibbench.datasets import subsets
+from fibbench.datasets.dataset import Dataset, open_dataset
+from fibbench.datasets.missing import check_missing
+from fibbench.engine import Engine, Model, open_model
+from fibbench.errors import DataNotFoundError, InputError
+from fibbench.files import digest_file
+from fibbench.model import MAX_FRAMES
+from fibbench.settings import EngineSettings, TaskSettings
+from fibbench.task import Part
+from fibbench.terminal import first_few, warn
+from fibbench.tools.bias.descriptions.file_format import survey
+from fibbench.tools.bias.descriptions.file_names import descriptions_name
+from fibbench.tools.bias.descriptions.origin import DescribeSetup, Provenance, Writer, read_provenance
+from fibbench.tools.bias.descriptions.prompts import STEPS
+from fibbench.tools.bias.descriptions.writing import Describer, PartJob
+
+DEFAULT_VLM = "qwen3-vl"
+PAPER_VLM, PAPER_LLM = "llava-1.6", "mistral-7b"
+
+
+@dataclass(frozen=True)
+class DescribeSettings:
+    task: TaskSettings
+    output: Path
+    model: str | None = None
+    model_options: Mapping[str, Any] = field(default_factory=dict)
+    llm: str | None = None
+    """By default the VLM also extracts the concepts, so that only one model is loaded."""
+    llm_options: Mapping[str, Any] = field(default_factory=dict)
+    paper: bool = False
+    frames: int = 8
+    concepts: Sequence[str] = ()
+    parts: Sequence[Part] = ()
+    limit: int | None = None
+    allow_missing: bool = False
+    overwrite: bool = False
+    seed: int = 0
+    engine: EngineSettings = field(default_factory=EngineSettings)
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.frames <= MAX_FRAMES:
+            raise InputError(f"--frames must be from 1 to {MAX_FRAMES:,}, not {self.frames}.")
+        if self.limit is not None and self.limit < 1:
+            raise InputError(f"--limit must be at least 1, not {self.limit}.")
+        if self.output.is_file() or self.output.suffix.lower() == ".json":
+            raise InputError(f"--output takes a folder, which gets one file a part, not {self.output}.")
+
+
+def describe(settings: DescribeSettings) -> Iterator[tuple[Path, Provenance]]:
+    """Yield each part's file once it is written. All parts are checked before any model is loaded."""
+    dataset = open_dataset(settings.task, settings.engine.cache)
+    concepts = _with_sources(settings.concepts or list(STEPS))
+    vlm, llm = _open_models(settings, needs_llm=len(concepts) > 1)
+    jobs = [_plan(settings, dataset, part, concepts, vlm, llm) for part in _parts(settings, dataset)]
+    with Engine(settings.engine) as engine:
+        for job in jobs:
+            yield job.path, Describer(engine, vlm, llm, job).write(settings.allow_missing)
+
+
+def _with_sources(concepts: Sequence[str]) -> list[str]:
+    wanted: set[str | None] = set(concepts)
+    for concept in reversed(STEPS):
+        if concept in wanted:
+            wanted.add(STEPS[concept].source)
+    return [concept for concept in STEPS if concept in wanted]
+
+
+def _open_models(settings: DescribeSettings, needs_llm: bool) -> tuple[Model, Model | None]:
+    name = settings.model or (PAPER_VLM if settings.paper else DEFAULT_VLM)
+    vlm = open_model(name, settings.model_options, settings.engine, settings.frames)
+    if vlm.sampling is None or vlm.inputs or not vlm.can("generate"):
+        raise InputError(
+            f"{name} cannot describe frames. Give --model a VLM, such as {DEFAULT_VLM} or smolvlm."
+        )
+    if not needs_llm:
+        return vlm, None
+    llm_name, options = settings.llm or (PAPER_LLM if settings.paper else None), settings.llm_options
+    if llm_name is None:
+        if not options:
+            return vlm, vlm
+        llm_name, options = name, {**settings.model_options, **options}
+    try:
+        llm = open_model(llm_name, options, settings.engine)
+        if not llm.can("generate"):
+            raise InputError(f"{llm_name} cannot write text. Give --llm a chat model, such as {PAPER_LLM}.")
+        _ = llm.fingerprint
+    except InputError as error:
+        raise InputError(str(error).replace("-M ", "-L ")) from error
+    return vlm, llm
+
+
+def _parts(settings: DescribeSettings, dataset: Dataset) -> list[Part]:
+    """Only classification has voters that are trained."""
+    if settings.parts or not dataset.kind.has_classes:
+        return list(dict.fromkeys(settings.parts)) or ["test"]
+    _ = dataset.test  # if the folder itself is wrong, that is the message to give
+    try:
+        _ = dataset.train
+    except DataNotFoundError:
+        warn(f"{dataset.name} has no training list here, so only its test videos are described.")
+        return ["test"]
+    return ["test", "train"]
+
+
+def _plan(
+    settings: DescribeSettings,
+    dataset: Dataset,
+    part: Part,
+    concepts: Sequence[str],
+    vlm: Model,
+    llm: Model | None,
+) -> PartJob:
+    partition = dataset.test if part == "test" else dataset.train if part == "train" else dataset.load(part)
+    samples = partition.samples
+    if settings.limit:
+        samples = subsets.limited(samples, settings.limit, dataset.kind, settings.seed)
+    videos = {sample.video_id: sample.clip for sample in samples}
+    missing = [video for video, clip in videos.items() if clip is None]
+    if missing:
+        check_missing(
+            f"{len(missing):,} of the {len(videos):,} {part} videos are not in {dataset.data}: "
+            f"{first_few(missing)}.",
+            "Add them",
+            allow_missing=settings.allow_missing,
+            any_left=len(missing) < len(videos),
+        )
+    assert vlm.sampling is not None
+    setup = DescribeSetup(
+        task=dataset.name,
+        task_options=dict(dataset.task.changed),
+        part=part,
+        sampling=vlm.sampling,
+        limit=settings.limit,
+        seed=settings.seed,
+        vlm=_writer(vlm),
+        llm=_writer(llm) if llm else None,
+        prompts={concept: _prompt(concept, settings.paper) for concept in concepts},
+    )
+    path = settings.output.expanduser().absolute() / descriptions_name(dataset.facts.dataset, part)
+    job = PartJob(path, setup, {video: clip for video, clip in videos.items() if clip}, len(missing))
+    if path.exists() and not settings.overwrite:
+        _refuse_to_lose(job)
+    return job
+
+
+def _writer(model: Model) -> Writer:
+    options, fingerprint = dict(model.built.changed), model.fingerprint
+    return Writer(
+        name=model.name, options=options, fingerprint=fingerprint, facts=model.facts, dtype=model.dtype
+    )
+
+
+def _prompt(concept: str, paper: bool) -> dict[str, Any]:
+    step = STEPS[concept]
+    return {
+        "wording": step.wording,
+        "examples": [list(example) for example in step.examples],
+        "max_tokens": step.paper_max_tokens if paper else step.max_tokens,
+    }
+
+
+def _refuse_to_lose(job: PartJob) -> None:
+    path, earlier = job.path, read_provenance(job.path)
+    if earlier is None or earlier.file_digest != digest_file(path):
+        cause = "was made or changed by another program"
+    elif not job.setup.covers(earlier.setup):
+        cause = "holds descriptions that this command would not make again"
+    elif lost := survey(path, {video: video for video in job.clips}, ()).unknown_ids:
+        cause = f"describes videos that this command would leave out, such as {lost[0][:60]}"
+    else:
+        return
+    raise InputError(f"{path} {cause}. Choose another --output, or replace it with --overwrite.")

@@ -1,0 +1,1 @@
+"""`fibbench bias`: the score that descriptions alone reach."""

@@ -1,0 +1,1 @@
+"""Checking any adapter against the contract, on made-up data."""

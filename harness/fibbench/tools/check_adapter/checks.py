@@ -1,0 +1,239 @@
+"""The checks: each ability against itself, then the fingerprint against the outputs."""
+
+from __future__ import annotations
+
+import gc
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from fibbench.engine.adapter_call import Item
+from fibbench.engine.models import Model, blaming, fingerprint_of, open_model
+from fibbench.engine.requests import QUESTION_ABILITIES, Ability
+from fibbench.errors import FibbenchError, InputError, RunError
+from fibbench.model import Reply
+from fibbench.settings import EngineSettings
+from fibbench.tools.check_adapter.trial import CANDIDATES, Trial, outputs_of
+from fibbench.tools.check_adapter.variations import other_values
+
+# Shares of an output's largest value that rounding can explain. GPUs convolve float32 with fewer bits.
+_TOLERANCE, _GPU_TOLERANCE, _HALF_TOLERANCE = 2e-4, 3e-3, 5e-2
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    check: str
+    status: Literal["passed", "failed", "skipped"]
+    detail: str = ""
+
+
+def check_adapter(
+    name: str,
+    options: Mapping[str, Any],
+    settings: EngineSettings,
+    frames: int | None = None,
+    variations: Mapping[str, Any] | None = None,
+) -> Iterator[Finding]:
+    """Yield findings as they are made. `variations` are values to try for options that cannot be guessed."""
+
+    def opened(**changes: Any) -> Model:
+        return open_model(name, {**options, **changes}, settings, frames)
+
+    for option, value in (variations or {}).items():
+        opened(**{option: value})  # so that a mistyped one is refused at once
+    with tempfile.TemporaryDirectory(prefix="fibbench-check-") as workspace:
+        yield from _Examination(opened, Trial(Path(workspace)), variations or {}).run()
+
+
+@dataclass
+class _Examination:
+    opened: Callable[..., Model]
+    trial: Trial
+    variations: Mapping[str, Any]
+    steady: dict[Ability, list[Any]] = field(default_factory=dict)
+    """The outputs of the abilities that repeat themselves, to compare other instances with."""
+    fingerprint: str | None = None
+    fitted: Path | None = None
+
+    def run(self) -> Iterator[Finding]:
+        try:
+            yield from self._first_instance()
+            if self.steady:
+                yield (reloaded := self._second_instance())
+                # Where two instances differ anyway, no difference can be put down to an option.
+                if reloaded.status != "failed" and self.fingerprint is not None:
+                    yield from self._options()
+        except RunError as error:
+            yield Finding("model", "setup", "failed", _first_line(error))
+
+    def _first_instance(self) -> Iterator[Finding]:
+        model = self.opened()
+        self.fingerprint, _, _ = model.fingerprint, model.facts, model.preprocess
+        if fingerprint_of(model.built) != self.fingerprint:  # the engine would refuse to load it
+            yield _verdict("fingerprint", "stable", "It changes between calls, and so between instances.")
+            return
+        abilities = [ability for ability in get_args(Ability) if model.can(ability)]
+        if "score_classes" in abilities and (finding := _class_names(model)):
+            abilities.remove("score_classes")
+            yield finding
+        model.load()
+        model = self.trial.fitted(model)
+        self.fitted = model.fitted
+        for ability in abilities:
+            try:
+                yield from self._ability(model, ability)
+            except RunError as error:
+                yield Finding(ability, "output", "failed", _first_line(error))
+        yield from self._widths()
+        if self.fingerprint is None:
+            yield Finding(
+                "fingerprint", "stable", "skipped", "There is none, so nothing is cached between runs."
+            )
+        else:
+            same = fingerprint_of(model.built) == self.fingerprint == self.opened().fingerprint
+            yield _verdict(
+                "fingerprint", "stable", not same and "It changes after load, or between instances."
+            )
+
+    def _ability(self, model: Model, ability: Ability) -> Iterator[Finding]:
+        items = self.trial.items(model, ability)
+        together = outputs_of(model, items)
+        strays = [r.text for r in together if ability == "choose_answers" and r.text not in CANDIDATES]
+        yield _verdict(ability, "output", strays and f"It chose {strays[0]!r}, which is not a candidate.")
+        differs = partial(_difference, model)
+        if gap := differs(together, outputs_of(model, items)):
+            advice = "Is dropout or sampling on? Call eval(), and decode greedily."
+            yield _verdict(ability, "determinism", f"The same batch, twice, gives {gap}. {advice}")
+            return
+        yield _verdict(ability, "determinism", None)
+        self.steady[ability] = together
+        alone = [output for item in items for output in outputs_of(model, [item])]
+        gap = differs(together, alone)
+        advice = "Look for unmasked padding, and statistics taken across the batch."
+        yield _verdict(ability, "batch", gap and f"Alone and in a batch, an input gives {gap}. {advice}")
+        if ability in (*QUESTION_ABILITIES, "score_pairs"):
+            gap = differs(alone, [output for item in items for output in _without_siblings(model, item)])
+            what = "text" if ability == "score_pairs" else "question"
+            yield _verdict(ability, "siblings", gap and f"Alone and beside others, a {what} gives {gap}.")
+
+    def _widths(self) -> Iterator[Finding]:
+        if "encode_texts" not in self.steady:
+            return
+        text_width = self.steady["encode_texts"][0].shape[-1]
+        ability = next((a for a in self.steady if a in ("encode_videos", "encode_frames")), None)
+        if ability:
+            width = self.steady[ability][0].shape[-1]
+            problem = f"Texts are {text_width} wide but {ability} gives {width}, so they cannot be compared."
+            yield _verdict("encode_texts", "width", width != text_width and problem)
+
+    def _second_instance(self) -> Finding:
+        model = replace(self.opened(), fitted=self.fitted)
+        _make_room(model)
+        try:
+            replace(model, fitted=None).load()
+        except FibbenchError as error:
+            return Finding("model", "reload", "skipped", f"It cannot be loaded twice: {_first_line(error)}")
+        gap = self._departure(model)
+        advice = "Does `restore` read all that `fit` learned?" if self.fitted else "Are some weights random?"
+        return _verdict("model", "reload", gap and f"Built and loaded again, {gap}. {advice}")
+
+    def _options(self) -> Iterator[Finding]:
+        usual = self.opened()
+        for option in usual.built.options:
+            given = option in self.variations
+            values = [self.variations[option]] if given else other_values(usual.built, option)
+            if not values:
+                advice = f"No other value was guessed; give one with --vary {option}=VALUE."
+                yield Finding("fingerprint", f"-M {option}", "skipped", advice)
+            for value in values:
+                yield self._option(usual, option, value)
+
+    def _option(self, usual: Model, option: str, value: Any) -> Finding:
+        check, gap = f"-M {option}={value}", None
+        try:
+            other = self.opened(**{option: value})
+            if _declarations(other) == _declarations(usual):
+                _make_room(other)
+                gap = self._departure(self.trial.fitted(other))
+        except FibbenchError as error:
+            return Finding("fingerprint", check, "skipped", _first_line(error))
+        problem = f"The fingerprint stays the same, yet {gap}. Put {option} into it."
+        return _verdict("fingerprint", check, gap and problem)
+
+    def _departure(self, model: Model) -> str | None:
+        for ability, expected in self.steady.items():
+            if gap := _difference(model, expected, outputs_of(model, self.trial.items(model, ability))):
+                return f"{ability} gives {gap}"
+        return None
+
+
+def _make_room(model: Model) -> None:
+    """Let go of earlier instances, since a large model fits a GPU only once."""
+    if model.device != "cpu":
+        gc.collect()
+
+
+def _class_names(model: Model) -> Finding | None:
+    """Why `score_classes` cannot be checked, if it cannot."""
+    try:
+        with blaming(model.name, "class_names"):
+            model.adapter.class_names()
+    except InputError as error:
+        return Finding("score_classes", "output", "skipped", _first_line(error))
+    except RunError as error:
+        return Finding(
+            "score_classes", "output", "failed", f"{_first_line(error)}. It must work before load."
+        )
+    return None
+
+
+def _declarations(model: Model) -> tuple[Any, ...]:
+    """All that the cache tells outputs apart by, except the options themselves."""
+    named = [(m.name, m.built.options, m.question, _declarations(m)) for m in model.named_models]
+    return model.fingerprint, model.sampling, model.preprocess, named
+
+
+def _without_siblings(model: Model, item: Item) -> list[Any]:
+    def alone(request: Any) -> Any:
+        return outputs_of(model, [replace(item, requests=[request])])[0]
+
+    first = item.requests[0]
+    if first.ability == "score_pairs":
+        return [np.concatenate([alone(replace(first, texts=(text,))) for text in first.texts])]
+    return [alone(request) for request in item.requests]
+
+
+def _difference(model: Model, firsts: Sequence[Any], seconds: Sequence[Any]) -> str | None:
+    """In words, the first difference that rounding does not explain."""
+    for first, second in zip(firsts, seconds, strict=True):
+        if not isinstance(first, np.ndarray):
+            if first != second:
+                return " and ".join(repr(v.text if isinstance(v, Reply) else v) for v in (first, second))
+        elif first.shape != second.shape:
+            return f"shapes {first.shape} and {second.shape}"
+        else:
+            scale = float(np.abs(first[np.isfinite(first)]).max(initial=0))
+            close = np.isclose(first, second, rtol=0, atol=_tolerance(model, first) * scale)
+            if not close.all():
+                return f"values such as {first[~close][0]:.5g} and {second[~close][0]:.5g}"
+    return None
+
+
+def _tolerance(model: Model, output: np.ndarray) -> float:
+    if model.dtype != "float32":
+        return _HALF_TOLERANCE
+    return _TOLERANCE if model.device == "cpu" and output.dtype == np.float32 else _GPU_TOLERANCE
+
+
+def _verdict(subject: str, check: str, problem: Any) -> Finding:
+    return Finding(subject, check, "failed", problem) if problem else Finding(subject, check, "passed")
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0].replace(" It was not cached.", "")

@@ -1,0 +1,48 @@
+"""`fibbench check-adapter`."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from fibbench.cli import flags
+from fibbench.plugins import parse_pairs
+from fibbench.settings import EngineSettings
+from fibbench.terminal import plain, stdout
+
+_STYLES = {"passed": "green", "failed": "bold red", "skipped": "yellow"}
+
+
+def check_adapter(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A model's name, or module:Class.")],
+    model_options: flags.ModelOptions = None,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option("--vary", metavar="KEY=VALUE", help="Another value to try for an option. Can repeat."),
+    ] = None,
+    frames: flags.Frames = None,
+    device: flags.Device = "auto",
+    dtype: flags.Dtype = "float32",
+    as_json: flags.Json = False,
+) -> None:
+    """Check a model's adapter on made-up clips: shapes, NaN, determinism, batching and its fingerprint."""
+    from fibbench.tools.check_adapter import checks
+
+    settings = EngineSettings(device=device, dtype=dtype)
+    options, variations = parse_pairs("-M", model_options), parse_pairs("--vary", vary)
+    counts = Counter(dict.fromkeys(_STYLES, 0))
+    for finding in checks.check_adapter(name, options, settings, frames, variations):
+        counts[finding.status] += 1
+        if as_json:
+            print(json.dumps({"schema": 1, **asdict(finding)}))
+            continue
+        line = f"{finding.subject}, {finding.check}" + (f": {finding.detail}" if finding.detail else "")
+        stdout.print(plain(f"{finding.status:9}", _STYLES[finding.status]) + plain(line), soft_wrap=True)
+    if not as_json:
+        stdout.print(plain(f"{name}: " + ", ".join(f"{count} {status}" for status, count in counts.items())))
+    if counts["failed"]:
+        raise typer.Exit(1)

@@ -1,0 +1,124 @@
+"""A model made ready on made-up clips, texts and training questions. No file is decoded, nothing cached."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fibbench.engine.adapter_call import Item, call
+from fibbench.engine.models import Model, blaming
+from fibbench.engine.requests import QUESTION_ABILITIES, TEXT_ABILITIES, Ability, Request
+from fibbench.errors import RunError
+from fibbench.model import Example, Failure, Question, Training
+from fibbench.task import Clip
+from fibbench.video.resize import resize_and_crop
+
+CANDIDATES = ("red", "green", "blue", "left", "ball")
+_SIZES = ((48, 64), (80, 44), (57, 57))
+# Of unlike lengths, so that padding shows, and one longer than most text encoders read.
+_TEXTS = ("a dog", "someone slowly pours water into a glass", "a red ball rolls to the left, then " * 20)
+_BLANKS = ("The _____ ball moves.", "Someone stands by the door and then walks slowly to the _____.")
+_MOST_TOKENS = 6
+
+
+@dataclass
+class Trial:
+    workspace: Path
+    _input_outputs: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+
+    def items(self, model: Model, ability: Ability) -> list[Item]:
+        """A batch whose members differ in every way that real ones can."""
+        if ability in TEXT_ABILITIES:
+            return [Item(None, [Request(ability, text=text)]) for text in _TEXTS]
+        items = []
+        for index in range(len(_SIZES)):
+            request = Request(ability, model.view(_clip(index)))
+            if ability in QUESTION_ABILITIES:
+                request = replace(request, texts=() if ability == "generate" else CANDIDATES)
+                requests = [replace(request, text=question) for question in _questions(index)]
+            else:
+                requests = [replace(request, texts=_TEXTS[index:] if ability == "score_pairs" else ())]
+            items.append(Item(self._seen(model, index), requests))
+        if ability in QUESTION_ABILITIES and not model.inputs:
+            items[-1] = replace(items[-1], clip=None)
+        return items
+
+    def fitted(self, model: Model) -> Model:
+        """The model after `fit`, if it has one."""
+        if not model.can("fit"):
+            return model
+        if not model.can("restore"):
+            raise RunError(f"{model.name} has `fit` but no `restore`, so what it learns would be lost.")
+        start = self.fitted(model.start).fitted if model.start else None
+        examples = [
+            Example(text, CANDIDATES[index + shift], self._seen(model, index) if model.inputs else None)
+            for index, text, shift in product(range(len(_SIZES)), _BLANKS, (0, 1, 2))
+        ]
+        folder = Path(tempfile.mkdtemp(dir=self.workspace))
+        model.load()
+        with blaming(model.name, "fit"):
+            model.adapter.fit(
+                Training(examples, examples[::3], CANDIDATES, 0, folder, lambda *_: None, start)
+            )
+        return replace(model, fitted=folder)
+
+    def _seen(self, model: Model, index: int) -> Any:
+        if model.sampling is None:
+            return None
+        if model.inputs:
+            return {name: self._input_output(source, index) for name, source in model.inputs.items()}
+        frames = _frames(index, model.sampling.count * model.sampling.window)
+        if model.preprocess:
+            return np.stack([resize_and_crop(model.preprocess, frame) for frame in frames])
+        return frames
+
+    def _input_output(self, source: Model, index: int) -> Any:
+        key = source.name, repr(source.built.options), source.sampling, source.question, index
+        if key not in self._input_outputs:
+            seen, view = self._seen(source, index), source.view(_clip(index))
+            if source.question:
+                request = Request("generate", view, source.question)
+                replies = outputs_of(source, [Item(frame[None], [request]) for frame in seen])
+                self._input_outputs[key] = [reply.text for reply in replies]
+            else:
+                (self._input_outputs[key],) = outputs_of(
+                    source, [Item(seen, [Request("encode_frames", view)])]
+                )
+        return self._input_outputs[key]
+
+
+def outputs_of(model: Model, items: Sequence[Item]) -> list[Any]:
+    """One output a request, from batches as large as the model allows."""
+    size = getattr(model.adapter, "max_batch_size", len(items))
+    # An adapter may write on its clips, since the engine never uses one twice.
+    fresh = [replace(item, clip=deepcopy(item.clip)) for item in items]
+    outputs = [output for at in range(0, len(fresh), size) for output in call(model, fresh[at : at + size])]
+    for output in outputs:
+        if isinstance(output, Failure):
+            raise RunError(f"{model.name}.{items[0].requests[0].ability} gave no reply: {output.reason}")
+    return outputs
+
+
+def _clip(index: int) -> Clip:
+    return Clip(Path(f"made-up clip {index + 1}"))
+
+
+def _frames(index: int, count: int) -> Any:
+    """A square that crosses a noisy background; each clip has its own size, colour and brightness."""
+    height, width = _SIZES[index]
+    frames = np.random.default_rng(index).integers(0, 80 * (index + 1), (count, height, width, 3), np.uint8)
+    for step, frame in enumerate(frames):
+        left = step * (width - 16) // count
+        frame[8 * index : 8 * index + 16, left : left + 16] = 255 * np.eye(3, dtype=np.uint8)[index]
+    return frames
+
+
+def _questions(index: int) -> list[Question]:
+    return [Question(text, "blank", max_tokens=_MOST_TOKENS) for text in _BLANKS[index % 2 :]]

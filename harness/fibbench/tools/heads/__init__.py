@@ -1,0 +1,1 @@
+"""The protocols `attentive` and `videoglue`, which train a pooling head on tokens."""

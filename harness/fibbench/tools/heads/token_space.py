@@ -1,0 +1,59 @@
+"""Making sure that a run's tokens fit on the disk before it starts."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from rich.filesize import decimal
+
+from fibbench.datasets.subsets import places_in_class
+from fibbench.engine import Outputs, Request
+from fibbench.errors import InputError
+from fibbench.protocols.job import Job
+from fibbench.terminal import inform
+
+_BLOCK_BYTES = 4096
+# The rest is for the head's checkpoints, and for whatever else uses the disk.
+_USABLE_SHARE = 0.95
+
+
+def check_token_space(job: Job, test: Sequence[Request], train: Sequence[Request] = ()) -> None:
+    outputs = job.engine.locate(job.model, [*test, *train])
+    each = _entry_bytes(job, outputs)
+    # A test clip is needed whatever the subset, and a training clip from its place in its class onwards.
+    places = [0] * len(test) + (places_in_class(job.train, job.seed) if train else [])
+    absent: dict[str, int] = {}
+    for index in outputs.done:
+        if not outputs.shelf.size(key := outputs.keys[index]):
+            absent[key] = min(places[index], absent.get(key, places[index]))
+    if not absent or not each:
+        return
+    needed, free = each * len(absent), job.engine.cache.free_bytes()
+    summary = (
+        f"The tokens of {len(absent):,} more clips need {decimal(needed)} of disk in {job.engine.cache.root}"
+    )
+    if needed <= free * _USABLE_SHARE:
+        inform(f"{summary}; {decimal(free)} is free.")
+        return
+    added, room, fitting = Counter(absent.values()), free * _USABLE_SHARE // each, -1
+    while (room := room - added[fitting + 1]) >= 0:
+        fitting += 1
+    remedy = (
+        f"--train-per-class {fitting} fits, and keeps the test set whole. Or free" if fitting > 0 else "Free"
+    )
+    raise InputError(
+        f"{summary}, but only {decimal(free)} is free.\n"
+        f"{remedy} some space, choose another --cache, or use --protocol linear."
+    )
+
+
+def _entry_bytes(job: Job, outputs: Outputs) -> int:
+    """The size of one clip's tokens: of a cached one, or else of the first that can be computed."""
+    size = next(filter(None, (outputs.shelf.size(outputs.keys[index]) for index in outputs.done)), 0)
+    for index in outputs.done:
+        if size:
+            break
+        job.engine.compute(job.model, [outputs.requests[index]], "one clip, to size its tokens")
+        size = outputs.shelf.size(outputs.keys[index])
+    return -(-size // _BLOCK_BYTES) * _BLOCK_BYTES

@@ -1,0 +1,168 @@
+"""Training the pooling head on UTD's schedule, an epoch at a time."""
+
+from __future__ import annotations
+
+import io
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from fibbench.engine.hardware import is_out_of_memory
+from fibbench.errors import RunError
+from fibbench.files import digest_file, replacing
+from fibbench.terminal import inform, progress_bar, warn
+from fibbench.tools.heads.pooling_head import PoolingHead
+
+if TYPE_CHECKING:
+    from fibbench.tools.heads.attentive import HeadRecipe
+
+_WEIGHT_DECAY, _LABEL_SMOOTHING, _FINAL_RATE = 0.05, 0.1, 1e-6
+_WARM_UP_SHARE = 0.1
+_REFERENCE_BATCH = 256
+
+T = TypeVar("T")
+Batches = Callable[[int, list[NDArray[np.int64]]], Iterator[tuple[Tensor, Tensor]]]
+"""From an epoch and each of its steps' sample indices, to each step's tokens and labels or label shares."""
+
+
+def learning_rate(recipe: HeadRecipe, step: int, steps: int) -> float:
+    scale, warm_up = recipe.batch_size / _REFERENCE_BATCH, int(_WARM_UP_SHARE * steps)
+    if step < warm_up:
+        return scale * recipe.learning_rate * (step + 1) / warm_up
+    cosine = (1 + math.cos(math.pi * (step - warm_up) / (steps - warm_up))) / 2
+    return scale * (_FINAL_RATE + (recipe.learning_rate - _FINAL_RATE) * cosine)
+
+
+def new_head(
+    width: int, heads: int, classes: int, seed: int, device: str, xavier_attention: bool = False
+) -> PoolingHead:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return PoolingHead(width, heads, classes, xavier_attention).to(device)
+
+
+def train(
+    head: PoolingHead, recipe: HeadRecipe, count: int, batches: Batches, seed: int, folder: Path
+) -> None:
+    """Go on from the last epoch that `folder` holds. Each epoch's randomness comes from its number."""
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in head.parameters() if p.ndim > 1], "weight_decay": _WEIGHT_DECAY},
+        {"params": [p for p in head.parameters() if p.ndim == 1], "weight_decay": 0.0},
+    ]
+    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.999))
+    first = _resume(folder, head, optimiser)
+    if first == recipe.epochs:
+        return
+    size = min(recipe.batch_size, count)
+    each = count // size
+    steps, clock = each * recipe.epochs, _Clock()
+    in_parts = _InParts(size)
+    with progress_bar() as progress:
+        progress("Training the head", first * each, steps)
+        for epoch in range(first, recipe.epochs):
+            order = np.random.default_rng([seed, epoch]).permutation(count)[: each * size]
+            for step, (tokens, labels) in enumerate(batches(epoch, np.split(order, each)), epoch * each):
+                for group in optimiser.param_groups:
+                    group["lr"] = learning_rate(recipe, step, steps)
+                in_parts.run(partial(_set_gradients, head, tokens, labels), len(tokens))
+                optimiser.step()
+                clock.tick(steps - step - 1)
+                progress(f"Training the head, epoch {epoch + 1}", step + 1, steps)
+            _save(folder, epoch + 1, head, optimiser)
+
+
+def score(head: PoolingHead, batches: Iterable[Tensor], size: int) -> NDArray[np.float32]:
+    """The head's logits for these batches of tokens, which hold at most `size` clips."""
+
+    def logits(tokens: Tensor, part: int) -> Tensor:
+        return torch.cat([head(_on_device(each, head)).cpu() for each in tokens.split(part)])
+
+    in_parts = _InParts(size)
+    with torch.no_grad():
+        return torch.cat([in_parts.run(partial(logits, tokens), len(tokens)) for tokens in batches]).numpy()
+
+
+def _set_gradients(head: PoolingHead, tokens: Tensor, labels: Tensor, part: int) -> None:
+    """The gradients of the whole batch's mean loss, summed over its parts."""
+    head.zero_grad()
+    for some, truth in zip(tokens.split(part), labels.split(part), strict=True):
+        logits = head(_on_device(some, head))
+        loss = cross_entropy(logits, truth.to(logits.device), label_smoothing=_LABEL_SMOOTHING)
+        (loss * (len(some) / len(tokens))).backward()
+
+
+def _on_device(tokens: Tensor, head: PoolingHead) -> Tensor:
+    return tokens.to(head.query.device, non_blocking=head.query.is_cuda).float()
+
+
+@dataclass
+class _InParts:
+    """Runs a step on parts of its batch, and halves them when memory runs out."""
+
+    size: int
+
+    def run(self, step: Callable[[int], T], clips: int) -> T:
+        while True:
+            try:
+                return step(self.size)
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+            self.size = min(self.size, clips) // 2
+            if not self.size:
+                raise RunError(
+                    "The head ran out of memory on one clip. Try fewer --frames or another device."
+                )
+            warn(f"The head ran out of memory; going on with each batch in parts of {self.size}.")
+
+
+class _Clock:
+    """Says once how long the rest will take. The first step, which pays for starting up, is not timed."""
+
+    def __init__(self) -> None:
+        self._times: list[float] = []
+
+    def tick(self, steps_left: int) -> None:
+        if len(self._times) < 3:
+            self._times.append(time.perf_counter())
+            if len(self._times) == 3:
+                hours = (self._times[2] - self._times[0]) / 2 * steps_left / 3600
+                inform(
+                    f"Training will take about {hours:,.2f} hours. A stopped run resumes at its last epoch."
+                )
+
+
+def _save(folder: Path, epochs: int, head: PoolingHead, optimiser: torch.optim.Optimizer) -> None:
+    """The file is named after its content, which is how damage is noticed."""
+    earlier = list(folder.glob("*.pt"))
+    # torch's own writer reports a full disk as an internal error.
+    content = io.BytesIO()
+    torch.save({"epochs": epochs, "head": head.state_dict(), "optimiser": optimiser.state_dict()}, content)
+    with replacing(folder / "new") as file:
+        file.write_bytes(content.getbuffer())
+    (folder / "new").rename(folder / f"{epochs:09}-{digest_file(folder / 'new')}.pt")
+    for path in earlier:
+        path.unlink()
+
+
+def _resume(folder: Path, head: PoolingHead, optimiser: torch.optim.Optimizer) -> int:
+    for path in sorted(folder.glob("*.pt"), reverse=True):
+        if path.stem.endswith(digest_file(path)):
+            state = torch.load(path, map_location="cpu", weights_only=True)
+            head.load_state_dict(state["head"])
+            optimiser.load_state_dict(state["optimiser"])
+            inform(f"Resuming the head after epoch {state['epochs']}.")
+            return state["epochs"]
+        warn(f"{path} is damaged, so its epochs will be trained again.")
+        path.unlink()
+    return 0

@@ -1,0 +1,1 @@
+"""Making fill-in-the-blank questions from captions."""

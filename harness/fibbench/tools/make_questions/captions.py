@@ -1,0 +1,119 @@
+"""Captions from a table or a retrieval task, divided into parts."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fibbench.datasets.dataset import Dataset
+from fibbench.errors import DataNotFoundError, InputError
+from fibbench.sources import Row, read_table, video_stem
+from fibbench.task import Part, Sample
+from fibbench.terminal import inform, warn
+
+VIDEO_COLUMNS = ("video", "video_id", "clip", "clip_id", "file", "file_name", "path")
+CAPTION_COLUMNS = ("caption", "captions", "sentence", "text", "description")
+
+
+@dataclass(frozen=True, slots=True)
+class Caption:
+    video: str
+    """The video's name, or its path from the videos' folder."""
+    text: str
+    group: str
+    part: Part = "train"
+    segment: tuple[float, float] | None = None
+
+
+def table_captions(path: Path, video_column: str | None, caption_column: str | None) -> list[Caption]:
+    videos = (video_column,) if video_column else VIDEO_COLUMNS
+    texts = (caption_column,) if caption_column else CAPTION_COLUMNS
+    captions = []
+    for row in read_table(path, [videos, texts]):
+        video = row[_first(row, videos)]
+        group = row["group"] if "group" in row else video_stem(video)
+        part, segment = _part(row), _segment(row)
+        captions += [Caption(video, text, group, part, segment) for text in row.texts(_first(row, texts))]
+    if not captions:
+        raise InputError(f"{path} has no rows. Add one for each caption.")
+    return captions
+
+
+def _first(row: Row, columns: Sequence[str]) -> str:
+    return next((column for column in columns if column in row), columns[0])
+
+
+def _part(row: Row) -> Part:
+    column = _first(row, ("part", "split"))
+    return row.part(column) if column in row else "train"
+
+
+def _segment(row: Row) -> tuple[float, float] | None:
+    if not (row.get("start") or row.get("end")):
+        return None
+    start, end = row.number("start"), row.number("end")
+    if not 0 <= start < end:
+        raise InputError(f"{row.where}: {start:g} and {end:g} are not a start and a later end, in seconds.")
+    return start, end
+
+
+def task_captions(dataset: Dataset) -> list[Caption]:
+    if not dataset.kind.has_gallery:
+        raise InputError(
+            f"{dataset.name} is a {dataset.kind} task, with no captions. Name a retrieval task or a table."
+        )
+    parts: dict[Part, Sequence[Sample]] = {"test": dataset.listed.samples}
+    try:
+        parts["train"] = dataset.train.samples
+    except DataNotFoundError as error:
+        inform(f"There are no training captions: {error}")
+    else:
+        with suppress(DataNotFoundError):
+            parts["validation"] = dataset.load("validation").samples
+    if absent := {s.video_id for samples in parts.values() for s in samples if s.clip is None}:
+        warn(
+            f"{len(absent):,} videos are not in {dataset.data}, so their questions get no file name or "
+            "segment. For models that watch, add the videos and run this command again."
+        )
+    return [
+        Caption(
+            _video(sample, dataset.data),
+            sample.text,
+            sample.group,
+            part,
+            sample.clip.segment if sample.clip else None,
+        )
+        for part, samples in parts.items()
+        for sample in samples
+    ]
+
+
+def _video(sample: Sample, data: Path) -> str:
+    if sample.clip is None:
+        return sample.video_id
+    path = sample.clip.path
+    return (path.relative_to(data) if path.is_relative_to(data) else path).as_posix()
+
+
+def divide(captions: Sequence[Caption], test_share: float, seed: int) -> tuple[list[Caption], str]:
+    """Return the captions with a training and a test part, and a sentence on where those come from."""
+    given = {caption.part for caption in captions}
+    if given >= {"train", "test"}:
+        return list(captions), "The parts are the source's own."
+    if given == {"train", "validation"}:
+        renamed = [replace(c, part="test") if c.part == "validation" else c for c in captions]
+        return renamed, "The source's validation part is the test part."
+    groups = sorted(
+        {c.group for c in captions}, key=lambda g: hashlib.sha256(f"{seed}:{g}".encode()).digest()
+    )
+    if len(groups) < 2:
+        raise InputError("All the captions are of one video or group, so none can be set aside for testing.")
+    tested = set(groups[: min(max(1, round(test_share * len(groups))), len(groups) - 1)])
+    divided = [replace(c, part="test" if c.group in tested else "train") for c in captions]
+    return (
+        divided,
+        f"The test part is {len(tested):,} of {len(groups):,} videos or groups, drawn with seed {seed}.",
+    )

@@ -1,0 +1,102 @@
+"""`fibbench make-questions`."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fibbench.cli import flags
+from fibbench.errors import InputError
+from fibbench.plugins import parse_pairs
+from fibbench.settings import TaskSettings, default_cache
+from fibbench.terminal import plain, stdout
+
+
+def make_questions(
+    table: Annotated[
+        Path | None,
+        Argument(help="A table (CSV, TSV, JSON, JSON Lines, Parquet) with a video and a caption column."),
+    ] = None,
+    task: Annotated[
+        str | None, Option("--task", metavar="NAME", help="A retrieval task, in place of a table.")
+    ] = None,
+    task_options: flags.TaskOptions = None,
+    data: Annotated[
+        Path | None,
+        Option(
+            "--data", metavar="DIR", help="The task's folder, or the videos of the table. Default: beside it."
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", metavar="DIR", help="Where the task is written. Default: ./<name>.")
+    ] = None,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The new task's name. Default: <source>-fib.")
+    ] = None,
+    min_count: Annotated[
+        int, Option("--min-count", metavar="N", min=0, help="An answer occurs this often in training.")
+    ] = 50,
+    test_share: Annotated[
+        float, Option("--test-share", metavar="SHARE", help="Of the videos, where the source is not divided.")
+    ] = 0.2,
+    video_column: Annotated[str | None, Option(metavar="NAME", help="Default: video, video_id, ...")] = None,
+    caption_column: Annotated[
+        str | None, Option(metavar="NAME", help="Default: caption, sentence, ...")
+    ] = None,
+    seed: flags.Seed = 0,
+    cache: flags.Cache = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Turn captions into a fill-in-the-blank task."""
+    from fibbench.datasets.dataset import open_dataset
+    from fibbench.tools.make_questions.captions import divide, table_captions, task_captions
+    from fibbench.tools.make_questions.making import cut_questions
+    from fibbench.tools.make_questions.question_files import check_output, write_task
+
+    if not 0 < test_share < 1:
+        raise InputError(f"--test-share must lie between 0 and 1, not {test_share}.")
+    if task and not (table or video_column or caption_column):
+        dataset = open_dataset(
+            TaskSettings(task, parse_pairs("-T", task_options), data), cache or default_cache()
+        )
+        source, videos, captions = dataset.name, dataset.data, task_captions(dataset)
+    elif table and not (task or task_options):
+        source, videos = table.stem, (data or table.parent).expanduser().absolute()
+        if not videos.is_dir() and data:
+            raise InputError(f"{videos} is not a folder. Give the folder of the videos with --data.")
+        captions = table_captions(table.expanduser(), video_column, caption_column)
+    else:
+        raise InputError("Give either a table (with any column flags) or --task (with any -T options).")
+    name = (name or "").strip() or f"{source}-fib"
+    folder = (output or Path(Path(name).name)).expanduser().absolute()
+    check_output(folder)
+    captions, origin = divide(captions, test_share, seed)
+    cuts = cut_questions(captions, min_count)
+    summary = f"Questions cut from the captions of {source}, with --min-count {min_count}. {origin}"
+    path = write_task(folder, cuts, name, summary, videos)
+
+    counts = Counter(cut.caption.part for cut in cuts)
+    questions = {part: counts[part] for part in ("train", "validation", "test") if part in counts}
+    answers = len({cut.answer for cut in cuts})
+    if as_json:
+        print(
+            json.dumps(
+                {
+                    "schema": 1,
+                    "name": name,
+                    "task_file": str(path),
+                    "questions": questions,
+                    "answers": answers,
+                }
+            )
+        )
+        return
+    sizes = ", ".join(f"{count:,} {part}" for part, count in questions.items())
+    example = f"fibbench run --model bnlstm-text --task {shlex.quote(str(path))}"
+    report = f"{name}: {sizes} questions, with {answers:,} answers. {origin}\nNext: {example}"
+    stdout.print(plain(report), soft_wrap=True)

@@ -1,0 +1,80 @@
+"""Cutting questions out of captions, as in section 3.1 of the MovieFIB paper."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from fibbench.datasets.tagging import OTHER, tag
+from fibbench.errors import InputError
+from fibbench.terminal import progress_bar, warn
+from fibbench.tools.make_questions.captions import Caption
+from fibbench.tools.make_questions.stop_words import STOP_WORDS
+
+LONGEST_CAPTION = 10_000
+"""In characters. Each word makes a copy of its caption."""
+_WORD = re.compile(r"[^\W\d_](?:[-'\u2019]?[^\W\d_])+")
+_LOOKS_LIKE_A_GAP = "___"
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    caption: Caption
+    start: int
+    end: int
+
+    @property
+    def answer(self) -> str:
+        return self.caption.text[self.start : self.end].lower()
+
+    @property
+    def question(self) -> str:
+        return f"{self.caption.text[: self.start]}_____{self.caption.text[self.end :]}"
+
+
+def cut_questions(captions: Sequence[Caption], min_count: int) -> list[Cut]:
+    """One question for each content word that is an answer at least `min_count` times in training."""
+    usable = _usable(captions)
+    cuts: list[Cut] = []
+    with progress_bar() as progress:
+        for done, caption in enumerate(usable, 1):
+            cuts += content_words(caption)
+            progress("Tagging captions", done, len(usable))
+    counts = Counter(cut.answer for cut in cuts if cut.caption.part == "train")
+    if not counts or all(cut.caption.part != "test" for cut in cuts):
+        raise InputError(
+            "The training or the test captions hold no English content word. Check their column."
+        )
+    kept = [cut for cut in cuts if counts[cut.answer] >= min_count]
+    if all(cut.caption.part != "test" for cut in kept):
+        most = max(counts[cut.answer] for cut in cuts if cut.caption.part == "test")
+        raise InputError(
+            f"No word of the test captions occurs {min_count:,} times in the training captions, so there are "
+            f"no questions. Give --min-count {most} or less."
+        )
+    return kept
+
+
+def content_words(caption: Caption) -> Iterator[Cut]:
+    for token in tag(caption.text):
+        cut = Cut(caption, token.start, token.end)
+        if token.part_of_speech != OTHER and _WORD.fullmatch(cut.answer) and cut.answer not in STOP_WORDS:
+            yield cut
+
+
+def _usable(captions: Sequence[Caption]) -> list[Caption]:
+    for caption in captions:
+        if len(caption.text) > LONGEST_CAPTION:
+            raise InputError(
+                f"A caption of {caption.video} has over {LONGEST_CAPTION:,} characters, the limit. "
+                "Divide it into sentences, one a row."
+            )
+    distinct = dict.fromkeys(replace(caption, text=" ".join(caption.text.split())) for caption in captions)
+    usable = [caption for caption in distinct if _LOOKS_LIKE_A_GAP not in caption.text]
+    if repeats := len(captions) - len(distinct):
+        warn(f"{repeats:,} captions repeat an earlier caption of their clip, and count once.")
+    if gapped := len(distinct) - len(usable):
+        warn(f"{gapped:,} captions already hold a run of underscores, and are left out.")
+    return usable

@@ -1,0 +1,85 @@
+"""Saving questions as a table, with the task file that `fibbench run --task` reads."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from fibbench.datasets.dataset import open_dataset
+from fibbench.errors import InputError
+from fibbench.files import replacing
+from fibbench.settings import TaskSettings
+from fibbench.tools.make_questions.making import Cut
+
+TASK_FILE = "task.toml"
+TABLE = "questions.jsonl"
+_HEADING = "# Written by `fibbench make-questions`.\n"
+
+
+def check_output(folder: Path) -> None:
+    """Only files that this command wrote are replaced."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give --output a folder.")
+    task = folder / TASK_FILE
+    ours = task.is_file() and task.read_bytes().startswith(_HEADING.strip().encode())
+    for path in (task, folder / TABLE):
+        if path.exists() and not ours:
+            raise InputError(f"{path} exists, and make-questions did not write it. Choose another --output.")
+
+
+def write_task(folder: Path, cuts: Sequence[Cut], name: str, summary: str, videos: Path) -> Path:
+    """Write the questions, each with its id, and their task file. Return that file."""
+    settings = {"version": 1, "name": name, "summary": summary, "table": TABLE, "videos": videos.as_posix()}
+    with_times = any(cut.caption.segment for cut in cuts)
+    rows = [_row(cut, with_times) for cut in cuts]
+    ids = _default_ids(settings, rows)
+    _write(folder, settings, [{"id": key, **row} for key, row in zip(ids, rows, strict=True)])
+    return folder / TASK_FILE
+
+
+def _row(cut: Cut, with_times: bool) -> dict[str, Any]:
+    caption = cut.caption
+    row = {
+        "video": caption.video,
+        "question": cut.question,
+        "answer": cut.answer,
+        "group": caption.group,
+        "part": caption.part,
+    }
+    start, end = caption.segment or (None, None)
+    return {**row, "start": start, "end": end} if with_times else row
+
+
+def _default_ids(settings: Mapping[str, Any], rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The ids that a task file gives these rows when it has no id column, read from a trial copy."""
+    with TemporaryDirectory() as name:
+        trial, parts = Path(name), {row["part"] for row in rows}
+        _write(trial, settings, rows)
+
+        def ids_by_part(videos: Path | None) -> dict[str, Iterator[str]]:
+            dataset = open_dataset(TaskSettings(str(trial / TASK_FILE), {}, videos), cache=trial)
+            return {part: iter([sample.id for sample in dataset.load(part).samples]) for part in parts}
+
+        try:
+            ids = ids_by_part(None)
+        except InputError:  # The videos are absent or ambiguous, which `run` reports. Names alone will do.
+            ids = ids_by_part(trial)
+    return [next(ids[row["part"]]) for row in rows]
+
+
+def _write(folder: Path, settings: Mapping[str, Any], rows: Sequence[Mapping[str, Any]]) -> None:
+    # Flipping a clip would turn the answer "left" into a wrong one.
+    lines = [f"{key} = {_json(value)}" for key, value in {**settings, "mirror_safe": False}.items()]
+    lines += ["", "[columns]", *(f'{column} = "{column}"' for column in rows[0]), ""]
+    with replacing(folder / TABLE) as table, replacing(folder / TASK_FILE) as task:
+        task.write_text(_HEADING + "\n".join(lines), encoding="utf-8")
+        with table.open("w", encoding="utf-8") as file:
+            file.writelines(_json(row) + "\n" for row in rows)
+
+
+def _json(value: object) -> str:
+    """JSON's texts, numbers and truth values are valid TOML too."""
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,73 @@
+"""Filling a template. Every value is escaped, and a page may load nothing and run only its own script."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from fibbench.errors import InputError
+from fibbench.files import replacing
+from fibbench.report import wording
+from fibbench.tools.pages.charts import says_nothing
+
+_PACKAGE = "fibbench.tools.pages"
+_SIGNATURE = b'<meta name="generator" content="fibbench">'
+_HEAD_BYTES = 512
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(_PACKAGE),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    style, script = (
+        (files(_PACKAGE) / "templates" / name).read_text("utf-8") for name in ("page.css", "page.js")
+    )
+    policy = (
+        f"default-src 'none'; img-src data:; style-src '{_hash(style)}'; script-src '{_hash(script)}'; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    environment.globals.update(style=Markup(style), script=Markup(script), policy=policy, wording=wording)
+    environment.tests["unbounded"] = says_nothing
+    environment.filters.update(
+        number=wording.number,
+        thousands="{:,}".format,
+        split_title=wording.split_title,
+        metric_name=lambda key: wording.METRIC_NAMES.get(key, key.replace("_", " ")),
+        sentence=lambda text: text[:1].upper() + text[1:],
+    )
+    return environment
+
+
+def _hash(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+
+def is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _SIGNATURE in file.read(_HEAD_BYTES)
+
+
+def check_replaceable(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file, such as {path / 'report.html'}.")
+    if path.exists() and path.stat().st_size and not is_ours(path):
+        raise InputError(f"{path} is not a page that fibbench wrote, so it is kept. Choose another place.")
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    page = _environment().get_template(template).render(values)
+    with replacing(path) as partial:
+        partial.write_bytes(page.encode(errors="replace"))

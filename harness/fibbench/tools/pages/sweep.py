@@ -1,0 +1,114 @@
+"""One model over the values of one setting, as in figures 6 and 8 of the MovieFIB paper."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from fibbench.datasets import subsets
+from fibbench.datasets.dataset import open_dataset
+from fibbench.engine import open_model
+from fibbench.errors import InputError
+from fibbench.files import digest, replacing
+from fibbench.kinds import KINDS
+from fibbench.records import Run
+from fibbench.records.folders import safe_name
+from fibbench.report.wording import METRIC_NAMES, labelled, one_line, split_title
+from fibbench.run.runner import Fetch, run_all
+from fibbench.settings import RunSettings
+
+Setting = Literal["frames", "train_share"]
+_TITLES: dict[Setting, str] = {"frames": "Frames", "train_share": "Share of the training clips"}
+_MOST_VALUES = 100
+_PLOT_FORMATS = (".svg", ".png", ".pdf")
+# Names are not formulas, and text stays text in the file.
+_STYLE: Any = {"text.parse_math": False, "svg.fonttype": "none", "pdf.fonttype": 42}
+_COLOURS = ("#0072b2", "#d55e00", "#009e73")
+
+
+@dataclass(frozen=True)
+class Point:
+    value: float
+    run: Run
+
+
+def check_plot(path: Path) -> None:
+    if path.suffix.lower() not in _PLOT_FORMATS or path.is_dir():
+        raise InputError(f"--plot names a file that ends in {', '.join(_PLOT_FORMATS)}, not {path}.")
+
+
+def sweep(
+    base: RunSettings, setting: Setting, values: Sequence[float], fetch: Fetch | None = None
+) -> Iterator[Point]:
+    """Check every run, then yield each as it is stored, from the smallest value."""
+    values = sorted(set(values))
+    if len(values) > _MOST_VALUES:
+        raise InputError(f"A sweep takes at most {_MOST_VALUES} values, not {len(values):,}.")
+    requested = [_with(base, setting, value) for value in values]
+    if (
+        setting == "frames"
+        and not (model := open_model(base.model, base.model_options, base.engine)).sampling
+    ):
+        raise InputError(f"{model.name} sees no video, so its frames cannot be swept. Try --train-share.")
+    for value, run in zip(values, run_all(requested, fetch), strict=True):
+        yield Point(value, run)
+
+
+def _with(base: RunSettings, setting: Setting, value: Any) -> RunSettings:
+    if setting == "frames":
+        return replace(base, frames=value)
+    # The whole training set is the ordinary run, and has its record.
+    return replace(base, train_share=None if value == 1 else value)
+
+
+def training_clips(base: RunSettings, shares: Sequence[float]) -> list[int]:
+    """How many listed clips each share holds. A run's own count is of samples, validation included."""
+    samples = open_dataset(base.task, base.engine.cache).train.samples
+    return [len({s.video_id for s in subsets.share_of_videos(samples, share, base.seed)}) for share in shares]
+
+
+def main_metric(points: Sequence[Point]) -> str:
+    return KINDS[points[0].run.setup.task.kind].main_metric
+
+
+def title(points: Sequence[Point]) -> str:
+    run = points[-1].run
+    return one_line(f"{run.model} on {labelled(run.task, run.setup.labels)}")
+
+
+def default_plot(setting: Setting, points: Sequence[Point]) -> Path:
+    """Beside the runs, under a name that no other sweep has."""
+    run, key = points[0].run, digest([point.run.id for point in points])[:8]
+    return run.run_dir.with_name(f"sweep_{safe_name(run.model)}_{safe_name(setting)}_{key}.svg")
+
+
+def plot(setting: Setting, points: Sequence[Point], path: Path) -> None:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    metric, values = main_metric(points), [point.value for point in points]
+    with rc_context(_STYLE), replacing(path) as partial:
+        figure = Figure(figsize=(5.2, 3.7), layout="constrained")
+        axes = figure.subplots()
+        for split, colour, marker in zip(points[0].run.scores, _COLOURS, "osD", strict=False):
+            found = [(p.value, e) for p in points if (e := p.run.scores.get(split, {}).get(metric))]
+            if not found:
+                continue
+            x = [value for value, _ in found]
+            y, low, high = ([estimate[key] for _, estimate in found] for key in ("value", "low", "high"))
+            axes.fill_between(x, low, high, color=colour, alpha=0.12, linewidth=0)
+            axes.plot(
+                x, y, color=colour, marker=marker, markersize=4, label=split_title(split), clip_on=False
+            )
+        if values[-1] >= 8 * values[0] and values[1] >= 1.5 * values[0]:
+            axes.set_xscale("log")
+        axes.set_xticks(values, [f"{value:g}" for value in values])
+        axes.minorticks_off()
+        axes.set(xlabel=_TITLES[setting], ylabel=f"{METRIC_NAMES[metric]} (%), with 95 % interval")
+        axes.set_title(title(points), fontsize="medium")
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(axis="y", alpha=0.3)
+        figure.legend(loc="outside lower center", ncols=len(_COLOURS), frameon=False)
+        figure.savefig(partial, format=path.suffix[1:].lower(), dpi=200)

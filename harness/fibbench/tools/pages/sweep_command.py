@@ -1,0 +1,135 @@
+"""`fibbench sweep`."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from fibbench.cli import flags
+from fibbench.cli.run import offer_fetch
+from fibbench.errors import InputError
+from fibbench.plugins import parse_pairs
+from fibbench.settings import DEFAULT_RESULTS, EngineSettings, RunSettings, TaskSettings, default_cache
+from fibbench.terminal import inform, plain, stdout
+
+if TYPE_CHECKING:
+    from fibbench.tools.pages.sweep import Point, Setting
+
+
+def sweep(
+    model: Annotated[str, Option("--model", metavar="NAME", help="A model's name, or module:Class.")],
+    task: flags.TaskName,
+    frames: Annotated[
+        list[str] | None, Option(metavar="N,N,...", help="Frames a clip, such as 1,2,4,8.")
+    ] = None,
+    train_share: Annotated[
+        list[str] | None, Option(metavar="S,S,...", help="Shares of the training clips, such as 0.1,0.5,1.")
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="An .svg, .png or .pdf file. Default: beside the runs.")
+    ] = None,
+    model_options: flags.ModelOptions = None,
+    task_options: flags.TaskOptions = None,
+    protocol: flags.ProtocolName = None,
+    protocol_options: flags.ProtocolOptions = None,
+    data: flags.Data = None,
+    splits: flags.SplitsFile = None,
+    name: Annotated[str | None, Option(metavar="LABEL", help="The model's name in the records.")] = None,
+    limit: flags.Limit = None,
+    allow_missing: flags.AllowMissing = False,
+    device: flags.Device = "auto",
+    dtype: flags.Dtype = "auto",
+    batch_size: flags.BatchSize = None,
+    workers: flags.Workers = None,
+    decode_timeout: flags.DecodeTimeout = EngineSettings.decode_timeout,
+    seed: flags.Seed = 0,
+    results: flags.Results = DEFAULT_RESULTS,
+    cache: flags.Cache = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Run one model over several numbers of frames or shares of the training clips, and plot the curve."""
+    from fibbench.tools.pages import sweep as job
+
+    values: dict[Setting, list[Any]] = {
+        "frames": _values("--frames", frames, int, "1,2,4,8"),
+        "train_share": _values("--train-share", train_share, float, "0.1,0.5,1"),
+    }
+    swept = [setting for setting in values if len(values[setting]) > 1]
+    if len(swept) != 1:
+        raise InputError(
+            "Give several values to exactly one setting: --frames 1,2,4,8 or --train-share 0.1,0.5,1."
+        )
+    if plot:
+        job.check_plot(plot)
+    base = RunSettings(
+        model=model,
+        task=TaskSettings(task, parse_pairs("-T", task_options), data, splits),
+        model_options=parse_pairs("-M", model_options),
+        protocol=protocol,
+        protocol_options=parse_pairs("-P", protocol_options),
+        name=name,
+        limit=limit,
+        allow_missing=allow_missing,
+        seed=seed,
+        results=results,
+        engine=EngineSettings(cache or default_cache(), device, dtype, batch_size, workers, decode_timeout),
+        **{setting: given[0] for setting, given in values.items() if len(given) == 1},
+    )
+    setting, points = swept[0], []
+    try:
+        for point in job.sweep(base, setting, values[setting], offer_fetch):
+            points.append(point)
+            if as_json:
+                place = {"sweep": {"setting": setting, "value": point.value}}
+                print(json.dumps(point.run.summary | place), flush=True)
+    finally:  # a later run's failure does not hide the earlier scores
+        if points and not as_json:
+            _print_curve(base, setting, points)
+    plot = plot or job.default_plot(setting, points)
+    job.plot(setting, points, plot)
+    inform(f"Wrote {plot}.")
+
+
+def _values(flag: str, given: Sequence[str] | None, kind: type, example: str) -> list[Any]:
+    try:
+        return sorted({kind(word) for text in given or () for word in re.findall(r"[^\s,;]+", text)})
+    except ValueError as error:
+        raise InputError(f"{flag} takes numbers such as {example}, not {','.join(given or ())!r}.") from error
+
+
+def _print_curve(base: RunSettings, setting: Setting, points: Sequence[Point]) -> None:
+    from rich import box
+    from rich.table import Table
+
+    from fibbench.report import wording
+    from fibbench.tools.pages.sweep import main_metric, title, training_clips
+
+    metric, first = main_metric(points), points[0].run
+    splits = list(first.scores)
+    columns = {"Frames" if setting == "frames" else "Share": [f"{point.value:g}" for point in points]}
+    if setting == "train_share":
+        columns["Clips"] = [f"{count:,}" for count in training_clips(base, [p.value for p in points])]
+        trained = [point.run.summary["train_coverage"] for point in points]
+        if any(coverage["scored"] < coverage["expected"] for coverage in trained):
+            columns["Samples used"] = list(map(wording.coverage_text, trained))
+    for split in splits[:2]:
+        found = [point.run.scores[split].get(metric) for point in points]
+        columns[wording.split_title(split)] = list(map(wording.with_interval, found))
+    for split in splits[1:2]:
+        columns["Drop"] = [wording.with_interval(point.run.drop[split].get(metric)) for point in points]
+    if any(point.run.coverage["scored"] < point.run.coverage["expected"] for point in points):
+        columns["Scored"] = [wording.coverage_text(point.run.coverage) for point in points]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for heading in columns:
+        table.add_column(plain(heading), justify="right", overflow="fold")
+    for row in zip(*columns.values(), strict=True):
+        table.add_row(*map(plain, row))
+    stdout.print(plain(f"\n{title(points)}: {wording.METRIC_NAMES[metric]}", "bold"), table)
+    lines = [f"Percentages, with 95 % intervals that resample {first.setup.resampled}."]
+    lines += [f"{label}: {wording.LABEL_MEANINGS[label]}." for label in first.setup.labels]
+    stdout.print(plain("\n".join(["", *lines, f"The runs are in {first.run_dir.parent}."])), soft_wrap=True)

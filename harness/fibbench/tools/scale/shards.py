@@ -1,0 +1,85 @@
+"""Filling the cache with one part of a run's work, for job arrays."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from fibbench.engine import Engine, Request, View
+from fibbench.errors import InputError
+from fibbench.files import digest
+from fibbench.protocols import Job
+from fibbench.run.plan import Plan
+from fibbench.run.runner import plan_all
+from fibbench.settings import RunSettings
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: int
+    count: int
+
+    @classmethod
+    def parse(cls, text: str) -> Shard:
+        """Arrays count from 0 or from 1, so shard N is shard 0."""
+        match = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", text)
+        if not match or not int(match[1]) <= int(match[2]) > 0:
+            raise InputError(f"--shard takes I/N, with I from 0 to N - 1 or from 1 to N, not {text!r}.")
+        return cls(int(match[1]) % int(match[2]), int(match[2]))
+
+    def holds(self, view: View | None, text: object = None) -> bool:
+        """By name, so that a shard reads no other shard's videos, and a clip's questions stay together."""
+        owner = (view.clip.path.name, view.clip.segment) if view else text
+        return int(digest(owner), 16) % self.count == self.index
+
+
+@dataclass(frozen=True)
+class Filled:
+    model: str
+    task: str
+    requests: int
+    failed: int
+
+
+def fill_shard(requested: Sequence[RunSettings], shard_text: str) -> Iterator[Filled]:
+    """Compute one shard's part of each run's outputs. `shard_text` is `I/N`."""
+    shard = Shard.parse(shard_text)
+    with Engine(requested[0].engine) as engine:
+        plans = plan_all(requested, engine)
+        for plan in plans:
+            _check_shardable(plan)
+        while plans:
+            plan = plans.pop(0)
+            counts = [
+                count
+                for ablation in (None, *plan.ablations)
+                for count in _fill(plan, plan.job(engine, ablation), shard)
+            ]
+            yield Filled(plan.model.name, plan.dataset.name, *map(sum, zip((0, 0), *counts, strict=True)))
+
+
+def _check_shardable(plan: Plan) -> None:
+    model = plan.model
+    if not model.is_cacheable:
+        raise InputError(
+            f"{model.name} has no fingerprint, so a shard's work would not be kept. Leave out --shard."
+        )
+    if model.can("fit") and not model.inputs:
+        raise InputError(
+            f"All of {model.name}'s work is its training, which cannot be divided. Leave out --shard."
+        )
+
+
+def _fill(plan: Plan, job: Job, shard: Shard) -> Iterator[tuple[int, int]]:
+    """Yield the numbers of requests and of failures."""
+    model, engine = job.model, job.engine
+    if model.can("fit"):
+        training = () if job.ablation else (*job.train, *job.validation)
+        views = [*(model.view(sample.clip) for sample in training), *map(job.test_view, job.test)]
+        own = [view for view in dict.fromkeys(views) if shard.holds(view)]
+        yield len(own), len(engine.compute_inputs(model, own).failures)
+        return
+    for requests in plan.protocol.instance.work(job):
+        mine: list[Request] = [request for request in requests if shard.holds(request.view, request.text)]
+        yield len(mine), len(engine.compute(model, mine).failures)

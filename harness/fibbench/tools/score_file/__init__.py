@@ -1,0 +1,1 @@
+"""Scoring predictions that were made elsewhere. docs/importing.md describes the files."""

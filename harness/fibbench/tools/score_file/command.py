@@ -1,0 +1,101 @@
+"""`fibbench score`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from fibbench.cli import flags
+from fibbench.errors import InputError
+from fibbench.plugins import parse_pairs
+from fibbench.settings import DEFAULT_RESULTS, TaskSettings, default_cache
+from fibbench.terminal import plain, stdout
+
+
+def score(
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="A table of predictions or, with --ratings, a stored run.")
+    ],
+    task: Annotated[str | None, Option(metavar="NAME", help="A task's name, or a TOML file.")] = None,
+    name: Annotated[str | None, Option(metavar="MODEL", help="Who made the predictions.")] = None,
+    task_options: flags.TaskOptions = None,
+    protocol: Annotated[
+        str | None,
+        Option(metavar="NAME", help="How they were made. The leaderboard ranks each protocol apart."),
+    ] = None,
+    data: flags.Data = None,
+    splits: flags.SplitsFile = None,
+    ratings: Annotated[
+        Path | None, Option(metavar="FILE", help="People's ratings of answers, to set beside accuracy.")
+    ] = None,
+    allow_missing: Annotated[
+        bool, Option("--allow-missing", help="Leave out and count missing samples and unknown ids.")
+    ] = False,
+    keep_first: Annotated[
+        bool, Option("--keep-first", help="Where the rows of one id disagree, score the first.")
+    ] = False,
+    seed: Annotated[int, Option(metavar="N", min=0, help="Seeds the draw when a vote is tied.")] = 0,
+    results: flags.Results = DEFAULT_RESULTS,
+    cache: flags.Cache = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Score predictions that were made elsewhere. It needs the task's lists, and no videos."""
+    from fibbench.records import load_run
+    from fibbench.records.folders import SAMPLES_FILE
+    from fibbench.records.run import RUN_FILE
+    from fibbench.report.summary import print_runs
+    from fibbench.tools.score_file.importing import ImportSettings, import_predictions
+    from fibbench.tools.score_file.ratings import rate_run
+
+    rated: dict[str, Any] | None
+    file, ratings = file.expanduser(), ratings and ratings.expanduser()
+    if ((file.parent if file.name in (RUN_FILE, SAMPLES_FILE) else file) / RUN_FILE).is_file():
+        if not ratings or any((task, name, task_options, protocol, data, splits)):
+            raise InputError(f"{file} is a run, which is scored already. It takes only --ratings FILE.")
+        run = load_run(file)
+        rated = rate_run(ratings, run)
+    else:
+        if not (task and name and name.strip()):
+            raise InputError("Say what the predictions are for and whose they are: --task NAME --name MODEL.")
+        settings = ImportSettings(
+            file=file,
+            name=name,
+            task=TaskSettings(task, parse_pairs("-T", task_options), data, splits),
+            protocol=protocol,
+            ratings=ratings,
+            allow_missing=allow_missing,
+            keep_first=keep_first,
+            seed=seed,
+            results=results,
+            cache=cache or default_cache(),
+        )
+        run = import_predictions(settings)
+        rated = run.setup.protocol.details.get("ratings")
+    vote = run.setup.protocol.details.get("vote")
+    if as_json:
+        print(json.dumps(run.summary | {k: v for k, v in (("vote", vote), ("ratings", rated)) if v}))
+        return
+    print_runs([run], as_json)
+    _print_people(vote, rated)
+
+
+def _print_people(vote: Mapping[str, Any] | None, rated: Mapping[str, Any] | None) -> None:
+    from rich import box
+    from rich.table import Table
+
+    from fibbench.tools.score_file import rating_texts as people
+
+    if vote:
+        stdout.print(plain(f"\n{people.describe_vote(vote)}"))
+    if rated:
+        header, *rows = people.ratings_table(rated)
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        for position, title in enumerate(header):
+            table.add_column(plain(title), justify="right" if position else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*(plain(cell.replace(" [", "\n[")) for cell in row))
+        stdout.print(plain(f"\n{people.describe_ratings(rated)}"), table)

@@ -1,0 +1,172 @@
+"""From a file of predictions to a stored record."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fibbench.datasets.dataset import Dataset, open_dataset
+from fibbench.datasets.missing import check_missing
+from fibbench.errors import DataNotFoundError, InputError
+from fibbench.files import digest, digest_file
+from fibbench.records import ModelSetup, ProtocolSetup, Run, SampleRow, Setup
+from fibbench.records.results import describe_task, record_run
+from fibbench.run.command_line import command_line, task_flags
+from fibbench.run.provenance import library_versions
+from fibbench.settings import DEFAULT_RESULTS, TaskSettings, default_cache
+from fibbench.terminal import first_few, warn
+from fibbench.tools.score_file.entries import Predictions
+from fibbench.tools.score_file.judging import Verdict, judge
+from fibbench.tools.score_file.matching import Matched, match
+from fibbench.tools.score_file.ratings import rate
+from fibbench.tools.score_file.reading import read_predictions
+
+
+@dataclass(frozen=True)
+class ImportSettings:
+    file: Path
+    name: str
+    task: TaskSettings
+    protocol: str | None = None
+    ratings: Path | None = None
+    allow_missing: bool = False
+    keep_first: bool = False
+    seed: int = 0
+    results: Path = DEFAULT_RESULTS
+    cache: Path = field(default_factory=default_cache)
+
+
+def import_predictions(settings: ImportSettings) -> Run:
+    dataset = open_dataset(settings.task, settings.cache)
+    samples = dataset.test.samples
+    predictions = read_predictions(settings.file, len(samples))
+    _check_kind(predictions, dataset)
+    matched = match(
+        predictions, dataset, allow_missing=settings.allow_missing, keep_first=settings.keep_first
+    )
+    if dataset.kind.has_classes and predictions.form == "ranks":
+        _check_class_ranks(predictions, dataset)
+    answered = [(sample, matched.entries[sample.id]) for sample in samples if sample.id in matched.entries]
+    judged = judge(predictions, dataset, answered, settings.protocol == "generate", settings.seed)
+    notes = [*predictions.notes, *matched.notes, *judged.notes]
+    notes += _unlisted(settings, dataset, [key for key in matched.entries if key not in judged.verdicts])
+    rows = _rows(dataset, judged.verdicts)
+    resampled = dataset.kind.resampled([sample for sample in samples if sample.id in judged.verdicts])
+    details = {"file": settings.file.name, "form": predictions.form, "ids": matched.counts, **judged.details}
+    if dataset.kind.has_gallery:
+        details |= _gallery(predictions, matched, dataset)
+    options: dict[str, Any] = {"keep_first": True} if settings.keep_first else {}
+    if settings.ratings:
+        details["ratings"] = rate(settings.ratings, rows, resampled)
+        options["ratings_digest"] = digest_file(settings.ratings)
+    voted = predictions.form == "people"
+    setup = Setup(
+        model=ModelSetup(label=settings.name, name=settings.name),
+        task=describe_task(dataset, notes),
+        protocol=ProtocolSetup(
+            name=settings.protocol or ("vote" if voted else "imported"),
+            options=options,
+            depth=predictions.depth,
+            details=details,
+        ),
+        seed=settings.seed if voted else 0,
+        allow_missing=settings.allow_missing,
+        inputs_digest=digest(digest_file(settings.file), sorted((s.id, s.target, s.group) for s in samples)),
+        resampled=resampled,
+        imported=True,
+        command=_command(settings, dataset),
+        versions={name: library_versions()[name] for name in ("python", "fibbench", "numpy", "pyarrow")},
+    )
+    for note in setup.task.notes:
+        warn(note)
+    return record_run(settings.results, setup, rows, dataset.split_members())
+
+
+def _check_kind(predictions: Predictions, dataset: Dataset) -> None:
+    kind = predictions.form.removeprefix("utd-")
+    if kind not in (predictions.form, dataset.kind.name):
+        raise InputError(
+            f"{predictions.path} is one of the UTD authors' {kind} files, and {dataset.name} is a "
+            f"{dataset.kind} task. Check --task."
+        )
+
+
+def _check_class_ranks(predictions: Predictions, dataset: Dataset) -> None:
+    """Refuse a rank above the number of classes, which a model with other classes must have given."""
+    worst = max(predictions.entries, key=lambda entry: entry.rank or 0)
+    rank = worst.rank or 0
+    classes = {*dataset.listed.classes, *(sample.target for sample in dataset.listed.samples)}
+    if rank > len(classes):
+        with suppress(DataNotFoundError):  # Without a class file, only the training list names some classes.
+            classes |= {sample.target for sample in dataset.train.samples}
+    if rank > len(classes):
+        raise InputError(
+            f"{worst.where}: the rank is {rank:g}, and {dataset.name} has {len(classes):,} classes. "
+            "The file was made with other classes. Check --task and --data."
+        )
+
+
+def _unlisted(settings: ImportSettings, dataset: Dataset, ids: list[str]) -> list[str]:
+    if not ids:
+        return []
+    problem = f"Ids of the splits that the list lacks have no known answer: {len(ids):,} ({first_few(ids)})."
+    check_missing(problem, f"Put the whole list in {dataset.data}", allow_missing=settings.allow_missing)
+    return [problem]
+
+
+def _rows(dataset: Dataset, verdicts: Mapping[str, Verdict]) -> list[SampleRow]:
+    samples = dataset.test.samples
+    tags: dict[str, str] = {}
+    trained = dataset.answer_counts
+    if dataset.kind.has_word_tables:
+        from fibbench.datasets.tagging import gap_parts_of_speech
+
+        scored = [sample for sample in samples if sample.id in verdicts]
+        parts = gap_parts_of_speech([s.text for s in scored], [s.target for s in scored])
+        tags = {sample.id: part for sample, part in zip(scored, parts, strict=True)}
+    return [
+        SampleRow(
+            sample.id,
+            sample.group,
+            **verdicts.get(sample.id, Verdict(sample.target, None, None))._asdict(),
+            status="ok" if sample.id in verdicts else "missing",
+            video=sample.video,
+            train_count=trained[sample.target] if trained else None,
+            part_of_speech=tags.get(sample.id),
+        )
+        for sample in samples
+    ]
+
+
+def _gallery(predictions: Predictions, matched: Matched, dataset: Dataset) -> dict[str, Any]:
+    """The gallery is taken to be the videos that the file has queries for, and its size is given if sure."""
+    size = len(matched.videos)
+    worst = max(predictions.entries, key=lambda entry: entry.rank or 0)
+    whole = not matched.counts["missing"]
+    # A video with no query in the file may still have been in its gallery.
+    samples = () if whole else (*dataset.listed.samples, *dataset.test.samples)
+    most = len(matched.videos | {sample.video_id for sample in samples})
+    if (worst.rank or 0) > most:
+        raise InputError(
+            f"{worst.where}: the video is in place {worst.rank:g}, and the gallery of {dataset.name} has "
+            f"{most:,} videos. The file was made with another gallery. Check --task and --data."
+        )
+    return {"gallery_digest": digest(sorted(matched.videos))} | ({"gallery_size": size} if whole else {})
+
+
+def _command(settings: ImportSettings, dataset: Dataset) -> str:
+    flags = {
+        **task_flags(settings.task, dataset.task.name),
+        "--name": settings.name,
+        "--protocol": settings.protocol,
+        "--data": settings.task.data,
+        "--splits": settings.task.splits,
+        "--ratings": settings.ratings,
+        "--seed": settings.seed or None,
+        "--allow-missing": settings.allow_missing,
+        "--keep-first": settings.keep_first,
+    }
+    return command_line("score", flags, settings.file)

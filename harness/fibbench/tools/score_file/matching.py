@@ -1,0 +1,136 @@
+"""Lining a file's rows up with a task's samples. Nothing is dropped or counted twice unannounced."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from fibbench.datasets.dataset import Dataset
+from fibbench.datasets.missing import remedy_text
+from fibbench.errors import InputError
+from fibbench.task import Sample
+from fibbench.terminal import first_few
+from fibbench.tools.score_file.entries import Entry, Predictions
+from fibbench.tools.score_file.id_lookup import check_numbering, meant_ids
+
+
+@dataclass
+class Matched:
+    entries: dict[str, list[Entry]]
+    """By sample id: one entry, or one for each person."""
+    videos: set[str]
+    """Every video that the file has a row for, evaluated or not."""
+    counts: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def report(self, key: str, ids: Sequence[str], sentence: str) -> None:
+        self.counts[key] = len(ids)
+        if ids:
+            self.notes.append(f"{sentence}: {_listed(ids)}.")
+
+
+def match(predictions: Predictions, dataset: Dataset, *, allow_missing: bool, keep_first: bool) -> Matched:
+    samples = {sample.id: sample for sample in (*dataset.listed.samples, *dataset.test.samples)}
+    evaluated = dict.fromkeys(sample.id for sample in dataset.test.samples)
+    entries = _with_task_ids(predictions, list(samples.values()))
+    in_file = dict.fromkeys(entry.id for entry in entries)
+    doubts = check_numbering(predictions.path, in_file, samples)
+    unknown = [key for key in in_file if key not in samples]
+    missing = [key for key in evaluated if key not in in_file]
+    if len(missing) == len(evaluated):
+        raise InputError(
+            f"No id in {predictions.path} is one of those that {dataset.name} evaluates.\n"
+            f"Its ids look like {first_few(list(in_file), 3)}.\n"
+            f"The task's ids look like {first_few(missing, 3)}. Check --task and --data."
+        )
+    kept = [entry for entry in entries if entry.id in evaluated]
+    by_sample, repeated, rivals = _without_repeats(kept)
+    _refuse(
+        predictions, dataset, [] if keep_first else rivals, *([] if allow_missing else [missing, unknown])
+    )
+
+    matched = Matched(by_sample, {samples[key].video_id if key in samples else key for key in in_file})
+    matched.notes += doubts
+    outside = [key for key in in_file if key in samples and key not in evaluated]
+    matched.report("repeated", repeated, "Ids that the file repeats count once, by their first row")
+    matched.report("contradicted", [later.id for _, later in rivals], "Ids whose later rows say otherwise")
+    matched.report("missing", missing, "Samples with no prediction are left out")
+    matched.report("unknown", unknown, "Ids that are not in the task's list are left out")
+    matched.report("outside_full", outside, "Ids that are not in the splits' `full` are left out")
+    if repeated and predictions.form.startswith("utd"):
+        mean = 100 * sum(entry.rank == 1 for entry in kept) / len(kept)
+        matched.notes.append(f"Counting every row, as the UTD authors do, would give {mean:.2f} % on `full`.")
+    return matched
+
+
+def _with_task_ids(predictions: Predictions, samples: Sequence[Sample]) -> list[Entry]:
+    by_video = defaultdict(list)
+    for sample in samples:
+        by_video[sample.video_id].append(sample.id)
+    known = {video: ids[0] if len(ids) == 1 else video for video, ids in by_video.items()}
+    known |= {sample.id: sample.id for sample in samples}
+    # Several people may each type an id their own way.
+    one_spelling = predictions.form != "people"
+    meant = meant_ids((entry.id for entry in predictions.entries), known, one_spelling=one_spelling)
+    entries = [replace(e, id=known[meant[e.id]]) if e.id in meant else e for e in predictions.entries]
+    if predictions.form != "utd-retrieval":
+        return entries
+    # The authors name a caption by its video alone. Their splits choose videos, so the order cannot matter.
+    rows = Counter(entry.id for entry in entries)
+    for key, count in rows.items():
+        if (captions := len(by_video.get(key, ()))) > 1 and captions != count:
+            raise InputError(
+                f"{predictions.path} has {count:,} rows for {key}, which has {captions:,} captions in the "
+                "task's list. Use the list that the file was made from (-T test_list=FILE)."
+            )
+    unused = {key: iter(ids) for key, ids in by_video.items() if len(ids) > 1}
+    return [replace(entry, id=next(unused[entry.id])) if entry.id in unused else entry for entry in entries]
+
+
+def _without_repeats(
+    entries: Sequence[Entry],
+) -> tuple[dict[str, list[Entry]], list[str], list[tuple[Entry, Entry]]]:
+    """Each sample's entries, the repeated ids, and a pair of rows for each id whose rows disagree."""
+    first: dict[tuple[str, str], Entry] = {}
+    by_sample: dict[str, list[Entry]] = {}
+    repeated: dict[str, None] = {}
+    rivals: dict[str, tuple[Entry, Entry]] = {}
+    for entry in entries:
+        earlier = first.setdefault((entry.id, entry.person.casefold()), entry)
+        if earlier is entry:
+            by_sample.setdefault(entry.id, []).append(entry)
+            continue
+        repeated[entry.id] = None
+        if earlier != replace(entry, person=earlier.person):
+            rivals.setdefault(entry.id, (earlier, entry))
+    return by_sample, list(repeated), list(rivals.values())
+
+
+def _refuse(
+    predictions: Predictions,
+    dataset: Dataset,
+    rivals: Sequence[tuple[Entry, Entry]],
+    missing: Sequence[str] = (),
+    unknown: Sequence[str] = (),
+) -> None:
+    """One message with all that is wrong, so that one more try is enough."""
+    lines = []
+    if missing:
+        lines.append(f"Samples with no prediction, of {len(dataset.test.samples):,}: {_listed(missing)}.")
+    if unknown:
+        lines.append(f"Ids that are not in the task's list: {_listed(unknown)}.")
+    if lines:
+        lines.append(remedy_text())
+    if rivals:
+        places = " and ".join(entry.where.rpartition(", ")[2] for entry in rivals[0])
+        lines += [
+            f"Ids repeated with different results: {_listed([entry.id for entry, _ in rivals])}.",
+            f"See {places}. Delete the wrong rows, or add --keep-first to score each id's first row.",
+        ]
+    if lines:
+        raise InputError("\n".join([f"{predictions.path} does not match {dataset.name}.", *lines]))
+
+
+def _listed(ids: Sequence[str]) -> str:
+    return f"{len(ids):,} ({first_few([key[:80] for key in ids])})"

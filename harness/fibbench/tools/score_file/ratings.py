@@ -1,0 +1,142 @@
+"""People's ratings of answers, set beside accuracy, as in section 5.7 of the MovieFIB paper."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from fibbench.answer_texts import name_key
+from fibbench.errors import InputError
+from fibbench.records import Run, SampleRow
+from fibbench.scoring import Layout, share
+from fibbench.sources import Row
+from fibbench.terminal import first_few, warn
+from fibbench.tools.score_file.id_lookup import check_numbering, meant_ids
+from fibbench.tools.score_file.reading import ID_COLUMNS, id_of, read_rows
+
+_LONGEST_SCALE = 20
+_LONGEST_RATING = 100
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
+
+
+@dataclass(frozen=True)
+class _Ratings:
+    given: Mapping[tuple[str, str], Sequence[str]]
+    """By sample id and answer."""
+    numbers: Mapping[str, float] | None
+    """Each rating's value, where the scale is numeric."""
+
+
+def rate_run(path: Path, run: Run) -> dict[str, Any]:
+    columns = run.samples.select(["id", "group", "target", "prediction", "rank", "status", "video"])
+    return rate(path, [SampleRow(**row) for row in columns.to_pylist()], run.setup.resampled)
+
+
+def rate(path: Path, rows: Sequence[SampleRow], resampled: str) -> dict[str, Any]:
+    """Accuracy on the questions that have any rating, and how their answers were rated.
+
+    A question stays in when the model's own answer is unrated. Otherwise a file that rates the true answers
+    would choose the questions that the model got right.
+    """
+    ratings = _read(path, rows)
+    asked = dict.fromkeys(key for key, _ in ratings.given)
+    for doubt in check_numbering(path, asked, {row.id for row in rows}):
+        warn(doubt)
+    rated = [row for row in rows if row.status == "ok" and row.id in asked]
+    if not rated:
+        raise InputError(
+            f"No id in {path} is a scored sample's.\nIts ids look like {first_few(list(asked), 3)}.\n"
+            f"The samples' ids look like {first_few([row.id for row in rows], 3)}."
+        )
+    groups = [(row.video or row.id) if resampled == "clips" else row.group for row in rated]
+    layout = Layout(np.unique(groups, return_inverse=True)[1])
+    right, everyone = np.array([row.rank == 1 for row in rated]), np.ones(len(rated), bool)
+    answers = [ratings.given.get((row.id, name_key(row.prediction or "")), ()) for row in rated]
+    truths = [ratings.given.get((row.id, name_key(row.target or "")), ()) for row in rated]
+    scale = _scale(ratings, truths)
+    parts = {
+        "answers": (answers, everyone),
+        "right": (answers, right),
+        "wrong": (answers, ~right),
+        "truth": (truths, everyone),
+    }
+    return {
+        "n": len(rated),
+        "unscored": len(asked) - len(rated),
+        "accuracy": share(right, everyone, layout).as_dict(),
+        "scale": scale,
+        "rated": {
+            name: _spread(given, inside, layout, scale, ratings.numbers)
+            for name, (given, inside) in parts.items()
+            if inside.any() and (name != "truth" or any(given))
+        },
+    }
+
+
+def _read(path: Path, samples: Sequence[SampleRow]) -> _Ratings:
+    rows = read_rows(path, [ID_COLUMNS, "prediction", "rating"], len(samples))
+    numbers = _numbers(rows)
+    labels = [f"{n:g}" for n in numbers] if numbers else [" ".join(r["rating"].lower().split()) for r in rows]
+    if len(set(labels)) > _LONGEST_SCALE or max(map(len, labels)) > _LONGEST_RATING:
+        raise InputError(
+            f"The ratings in {path} are not a scale of up to {_LONGEST_SCALE} short values: they include "
+            f"{first_few([repr(label[:40]) for label in dict.fromkeys(labels)])}. Give raters' own choices."
+        )
+    given: dict[tuple[str, str], list[str]] = {}
+    seen = set()
+    meant = meant_ids(map(id_of, rows), {sample.id for sample in samples})
+    for row, label in zip(rows, labels, strict=True):
+        key = meant.get(id_of(row), id_of(row)), name_key(row["prediction"])
+        rater = row.get("rater").casefold()
+        if rater and (key, rater) in seen:
+            raise InputError(f"{row.where}: {row['rater']} has rated this answer before. Keep one rating.")
+        seen.add((key, rater))
+        given.setdefault(key, []).append(label)
+    return _Ratings(given, dict(zip(labels, numbers, strict=True)) if numbers else None)
+
+
+def _numbers(rows: Sequence[Row]) -> list[float] | None:
+    """A scale that is mostly numbers must be all numbers, or a stray `n/a` would pass for a rating."""
+    numeric = sum(bool(_NUMBER.fullmatch(row["rating"])) for row in rows)
+    return [row.number("rating") for row in rows] if 2 * numeric > len(rows) else None
+
+
+def _scale(ratings: _Ratings, truths: Sequence[Sequence[str]]) -> list[str]:
+    """Numbers from the highest; words by how often the true answers get them."""
+    if ratings.numbers:
+        return sorted(ratings.numbers, key=ratings.numbers.__getitem__, reverse=True)
+    of_truths = Counter(label for labels in truths for label in labels)
+    used = {label for labels in ratings.given.values() for label in labels}
+    return sorted(used, key=lambda label: (-of_truths[label], label))
+
+
+def _spread(
+    given: Sequence[Sequence[str]],
+    inside: np.ndarray,
+    layout: Layout,
+    scale: Sequence[str],
+    numbers: Mapping[str, float] | None,
+) -> dict[str, Any]:
+    """Each answer weighs the same, however many people rated it."""
+    chosen = [labels for labels, is_inside in zip(given, inside, strict=True) if is_inside]
+    unrated = sum(not labels for labels in chosen)
+    shares = {
+        label: share(np.array([each.count(label) / max(len(each), 1) for each in given]), inside, layout)
+        for label in scale
+    }
+    mean = (
+        fmean(fmean(map(numbers.__getitem__, each)) for each in chosen) if numbers and not unrated else None
+    )
+    return {
+        "n": len(chosen),
+        "unrated": unrated,
+        "shares": {label: estimate.as_dict() for label, estimate in shares.items()},
+        "mean": None if mean is None else round(mean, 10),
+    }
