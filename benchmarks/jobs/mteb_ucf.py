@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import datasets
 import mteb
 from mteb.abstasks import AbsTaskClassification
+
+import datasets
 
 # With no worker processes, this is mteb's fastest setting on 2 cores.
 _BATCH = 8

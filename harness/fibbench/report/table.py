@@ -1,0 +1,98 @@
+"""A table as data. It is built once, and each output format is one function that renders it.
+
+The renderers are `report/terminal_table.py`, `report/markdown.py` and, in `tools/pages`, HTML, LaTeX and CSV.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from fibbench.report.wording import NOTHING, number
+
+Figure = Mapping[str, float]
+"""A `value`, perhaps with its interval's `low` and `high`, and with `sd` over seeds."""
+Emphasis = Literal["", "bold", "dim"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's heading."""
+
+    title: str = ""
+    numeric: bool = False
+    """Its cells align right, and sort as numbers."""
+    group: str = ""
+    """A heading above it, which neighbours with the same group share."""
+
+
+def numeric(*titles: str, group: str = "") -> list[Column]:
+    """Make a numeric column for each title."""
+    return [Column(title, numeric=True, group=group) for title in titles]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Text or a figure. Text is never markup: each renderer escapes it."""
+
+    text: str = ""
+    figure: Figure | None = None
+    link: Path | None = None
+    """The stored record that the cell leads to."""
+    marks: str = ""
+    """Footnote signs, such as a dagger."""
+    labels: Sequence[str] = ()
+    """Caveats, such as `sample`."""
+    seeds: Sequence[Cell] = ()
+    """A link for each run, where the cell stands for several seeds."""
+    bold: bool = False
+
+    @classmethod
+    def of(cls, figure: Figure | None) -> Cell:
+        """Make the cell of a figure, or a dash if there is none."""
+        return cls(figure=figure) if figure else cls(NOTHING)
+
+    @property
+    def value(self) -> str:
+        """The text, or the figure without its interval."""
+        if not self.figure:
+            return self.text
+        spread = f" ± {number(self.figure['sd'])}" if "sd" in self.figure else ""
+        return number(self.figure["value"]) + spread
+
+    @property
+    def interval(self) -> str:
+        """The figure's interval, or nothing."""
+        if not self.figure or "low" not in self.figure:
+            return ""
+        return f"[{number(self.figure['low'])}, {number(self.figure['high'])}]"
+
+
+@dataclass(frozen=True)
+class Row:
+    """One cell for each column."""
+
+    cells: list[Cell]
+    emphasis: Emphasis = ""
+
+
+@dataclass
+class Table:
+    """Columns, rows, and the sentences around them."""
+
+    columns: list[Column]
+    rows: list[Row] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Sentences that go below the table."""
+    title: str = ""
+    lead: str = ""
+    """Sentences that go between the title and the table."""
+
+    def add(self, *cells: str | Cell, emphasis: Emphasis = "") -> None:
+        """Add a row. A string is a cell of plain text, and cells left out at the end are empty."""
+        if len(cells) > len(self.columns):
+            raise ValueError(f"a row has {len(cells)} cells, and the table {len(self.columns)} columns")
+        given = [Cell(cell) if isinstance(cell, str) else cell for cell in cells]
+        self.rows.append(Row(given + [Cell()] * (len(self.columns) - len(given)), emphasis))

@@ -1,0 +1,57 @@
+"""Render a table to the terminal."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+
+import rich.box
+import rich.table
+from rich.text import Text
+
+from fibbench.report.table import Cell, Table
+from fibbench.report.wording import labelled, one_line
+from fibbench.terminal import plain, stdout
+
+
+def print_lines(lines: Iterable[str], emphasis: str = "") -> None:
+    """Print sentences, and leave their wrapping to the terminal so that a path can be copied whole."""
+    for line in lines:
+        stdout.print(plain(line, emphasis), soft_wrap=True)
+
+
+def print_table(table: Table, *, ruled: bool = True) -> None:
+    """Print the title, the lead, the rows and the notes. `ruled` draws a line under the headings."""
+    print_lines(filter(None, [one_line(table.title)]), "bold")
+    print_lines(filter(None, [table.lead]))
+    if table.rows:
+        grid = _grid(table, ruled, narrow=False)
+        if stdout.measure(grid, options=stdout.options.update_width(sys.maxsize)).maximum > stdout.width:
+            grid = _grid(table, ruled, narrow=True)
+        stdout.print(grid)
+    if table.rows and table.notes:
+        stdout.print()
+    print_lines(table.notes)
+
+
+def _grid(table: Table, ruled: bool, narrow: bool) -> rich.table.Table:
+    """Lay the rows out. In a `narrow` layout each interval goes under its value."""
+    titled = any(column.title for column in table.columns)
+    grid = rich.table.Table(
+        box=rich.box.SIMPLE_HEAD if ruled and titled else None,
+        show_header=titled,
+        pad_edge=False,
+        show_edge=False,
+    )
+    for column in table.columns:
+        title = "\n".join(map(one_line, filter(None, [column.group, column.title])))
+        grid.add_column(plain(title), justify="right" if column.numeric else "left", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*(_text(cell, narrow) for cell in row.cells), style=row.emphasis)
+    return grid
+
+
+def _text(cell: Cell, narrow: bool) -> Text:
+    value = one_line(labelled(" ".join(filter(None, [cell.value, cell.marks])), cell.labels))
+    parts = filter(None, [value, cell.interval])
+    return plain(("\n" if narrow else " ").join(parts), "bold" if cell.bold else "")
