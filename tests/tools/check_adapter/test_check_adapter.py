@@ -233,3 +233,17 @@ def test_the_plain_report_and_wrong_input(cli, check):
         result = cli("check-adapter", *arguments)
         assert (result.code, result.out) == (2, "")
         assert words in result.err
+
+
+class Printing(Sound):
+    def load(self, device, dtype):
+        print("loading weights")
+
+    def encode_videos(self, clips):
+        print("encoding")
+        return super().encode_videos(clips)
+
+
+def test_what_an_adapter_prints_stays_out_of_the_json(check):
+    failed, *_ = check("Printing")
+    assert not failed

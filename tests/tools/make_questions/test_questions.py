@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fibbench.datasets.tagging import gap_parts_of_speech
 from fibbench.tools.make_questions.captions import Caption
-from fibbench.tools.make_questions.making import content_words
+from fibbench.tools.make_questions.cutting import content_words
 from fibbench_tasks.own import TaskFile
 from support import plain_frames, real_data, write_video
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fibbench import load_run
-from fibbench.tools.score_file.utd_files import proven_classes
+from fibbench.tools.score_file.utd_files import infer_class_names
 from support import REPOSITORY
 from support.layouts import write
 from support.predictions import ASKED, CLASSES, CLIPS, write_captions, write_csv, write_questions
@@ -248,6 +248,6 @@ def test_people_may_answer_a_part_and_each_votes_once(fill_in, tmp_path):
 
 @given(st.lists(st.tuples(st.sampled_from("0123"), st.sampled_from("abcd"))))
 def test_an_index_is_named_only_if_it_always_goes_with_its_name(pairs):
-    names, relabelled = proven_classes(pairs)
+    names, relabelled = infer_class_names(pairs)
     assert names == {i: n for i, n in pairs if all((i == j) == (n == m) for j, m in pairs)}
     assert (relabelled == 0) == all(index in names for index, _ in pairs)

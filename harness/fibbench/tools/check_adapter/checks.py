@@ -1,4 +1,4 @@
-"""The checks: each ability against itself, then the fingerprint against the outputs."""
+"""Checking each of an adapter's abilities for consistency, then its fingerprint against its outputs."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from fibbench.engine.requests import QUESTION_ABILITIES, Ability
 from fibbench.errors import FibbenchError, InputError, RunError
 from fibbench.model import Reply
 from fibbench.settings import EngineSettings
-from fibbench.tools.check_adapter.trial import CANDIDATES, Trial, outputs_of
+from fibbench.tools.check_adapter.synthetic_inputs import CANDIDATES, SyntheticInputs, outputs_of
 from fibbench.tools.check_adapter.variations import other_values
 
 # Shares of an output's largest value that rounding can explain. GPUs convolve float32 with fewer bits.
@@ -26,7 +26,9 @@ _TOLERANCE, _GPU_TOLERANCE, _HALF_TOLERANCE = 2e-4, 3e-3, 5e-2
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
+    """The result of one check on one subject: an ability, the model or its fingerprint."""
+
     subject: str
     check: str
     status: Literal["passed", "failed", "skipped"]
@@ -39,8 +41,8 @@ def check_adapter(
     settings: EngineSettings,
     frames: int | None = None,
     variations: Mapping[str, Any] | None = None,
-) -> Iterator[Finding]:
-    """Yield findings as they are made. `variations` are values to try for options that cannot be guessed."""
+) -> Iterator[CheckResult]:
+    """Yield each check's result. `variations` are values to try for options that cannot be guessed."""
 
     def opened(**changes: Any) -> Model:
         return open_model(name, {**options, **changes}, settings, frames)
@@ -48,146 +50,152 @@ def check_adapter(
     for option, value in (variations or {}).items():
         opened(**{option: value})  # so that a mistyped one is refused at once
     with tempfile.TemporaryDirectory(prefix="fibbench-check-") as workspace:
-        yield from _Examination(opened, Trial(Path(workspace)), variations or {}).run()
+        yield from _AdapterChecks(opened, SyntheticInputs(Path(workspace)), variations or {}).run()
 
 
 @dataclass
-class _Examination:
+class _AdapterChecks:
+    """Runs the checks in order, and keeps the first instance's outputs to compare later ones with."""
+
     opened: Callable[..., Model]
-    trial: Trial
+    inputs: SyntheticInputs
     variations: Mapping[str, Any]
-    steady: dict[Ability, list[Any]] = field(default_factory=dict)
-    """The outputs of the abilities that repeat themselves, to compare other instances with."""
+    reference: dict[Ability, list[Any]] = field(default_factory=dict)
+    """The first instance's outputs, for the abilities that are deterministic."""
     fingerprint: str | None = None
     fitted: Path | None = None
 
-    def run(self) -> Iterator[Finding]:
+    def run(self) -> Iterator[CheckResult]:
         try:
             yield from self._first_instance()
-            if self.steady:
+            if self.reference:
                 yield (reloaded := self._second_instance())
                 # Where two instances differ anyway, no difference can be put down to an option.
                 if reloaded.status != "failed" and self.fingerprint is not None:
                     yield from self._options()
         except RunError as error:
-            yield Finding("model", "setup", "failed", _first_line(error))
+            yield CheckResult("model", "setup", "failed", _first_line(error))
 
-    def _first_instance(self) -> Iterator[Finding]:
+    def _first_instance(self) -> Iterator[CheckResult]:
         model = self.opened()
         self.fingerprint, _, _ = model.fingerprint, model.facts, model.preprocess
         if fingerprint_of(model.built) != self.fingerprint:  # the engine would refuse to load it
-            yield _verdict("fingerprint", "stable", "It changes between calls, and so between instances.")
+            yield _result("fingerprint", "stable", "It changes between calls, and so between instances.")
             return
         abilities = [ability for ability in get_args(Ability) if model.can(ability)]
-        if "score_classes" in abilities and (finding := _class_names(model)):
+        if "score_classes" in abilities and (result := _class_names_problem(model)):
             abilities.remove("score_classes")
-            yield finding
+            yield result
         model.load()
-        model = self.trial.fitted(model)
+        model = self.inputs.fitted(model)
         self.fitted = model.fitted
         for ability in abilities:
             try:
                 yield from self._ability(model, ability)
             except RunError as error:
-                yield Finding(ability, "output", "failed", _first_line(error))
+                yield CheckResult(ability, "output", "failed", _first_line(error))
         yield from self._widths()
         if self.fingerprint is None:
-            yield Finding(
+            yield CheckResult(
                 "fingerprint", "stable", "skipped", "There is none, so nothing is cached between runs."
             )
         else:
             same = fingerprint_of(model.built) == self.fingerprint == self.opened().fingerprint
-            yield _verdict(
+            yield _result(
                 "fingerprint", "stable", not same and "It changes after load, or between instances."
             )
 
-    def _ability(self, model: Model, ability: Ability) -> Iterator[Finding]:
-        items = self.trial.items(model, ability)
+    def _ability(self, model: Model, ability: Ability) -> Iterator[CheckResult]:
+        items = self.inputs.items(model, ability)
         together = outputs_of(model, items)
-        strays = [r.text for r in together if ability == "choose_answers" and r.text not in CANDIDATES]
-        yield _verdict(ability, "output", strays and f"It chose {strays[0]!r}, which is not a candidate.")
+        unknown = [r.text for r in together if ability == "choose_answers" and r.text not in CANDIDATES]
+        yield _result(ability, "output", unknown and f"It chose {unknown[0]!r}, which is not a candidate.")
         differs = partial(_difference, model)
-        if gap := differs(together, outputs_of(model, items)):
+        if change := differs(together, outputs_of(model, items)):
             advice = "Is dropout or sampling on? Call eval(), and decode greedily."
-            yield _verdict(ability, "determinism", f"The same batch, twice, gives {gap}. {advice}")
+            yield _result(ability, "determinism", f"The same batch, twice, gives {change}. {advice}")
             return
-        yield _verdict(ability, "determinism", None)
-        self.steady[ability] = together
+        yield _result(ability, "determinism", None)
+        self.reference[ability] = together
         alone = [output for item in items for output in outputs_of(model, [item])]
-        gap = differs(together, alone)
+        change = differs(together, alone)
         advice = "Look for unmasked padding, and statistics taken across the batch."
-        yield _verdict(ability, "batch", gap and f"Alone and in a batch, an input gives {gap}. {advice}")
+        yield _result(ability, "batch", change and f"Alone and in a batch, an input gives {change}. {advice}")
         if ability in (*QUESTION_ABILITIES, "score_pairs"):
-            gap = differs(alone, [output for item in items for output in _without_siblings(model, item)])
+            change = differs(alone, [output for item in items for output in _without_siblings(model, item)])
             what = "text" if ability == "score_pairs" else "question"
-            yield _verdict(ability, "siblings", gap and f"Alone and beside others, a {what} gives {gap}.")
+            yield _result(
+                ability, "siblings", change and f"Alone and beside others, a {what} gives {change}."
+            )
 
-    def _widths(self) -> Iterator[Finding]:
-        if "encode_texts" not in self.steady:
+    def _widths(self) -> Iterator[CheckResult]:
+        if "encode_texts" not in self.reference:
             return
-        text_width = self.steady["encode_texts"][0].shape[-1]
-        ability = next((a for a in self.steady if a in ("encode_videos", "encode_frames")), None)
+        text_width = self.reference["encode_texts"][0].shape[-1]
+        ability = next((a for a in self.reference if a in ("encode_videos", "encode_frames")), None)
         if ability:
-            width = self.steady[ability][0].shape[-1]
+            width = self.reference[ability][0].shape[-1]
             problem = f"Texts are {text_width} wide but {ability} gives {width}, so they cannot be compared."
-            yield _verdict("encode_texts", "width", width != text_width and problem)
+            yield _result("encode_texts", "width", width != text_width and problem)
 
-    def _second_instance(self) -> Finding:
+    def _second_instance(self) -> CheckResult:
         model = replace(self.opened(), fitted=self.fitted)
-        _make_room(model)
+        _free_earlier_instances(model)
         try:
             replace(model, fitted=None).load()
         except FibbenchError as error:
-            return Finding("model", "reload", "skipped", f"It cannot be loaded twice: {_first_line(error)}")
-        gap = self._departure(model)
+            return CheckResult(
+                "model", "reload", "skipped", f"It cannot be loaded twice: {_first_line(error)}"
+            )
+        change = self._first_change(model)
         advice = "Does `restore` read all that `fit` learned?" if self.fitted else "Are some weights random?"
-        return _verdict("model", "reload", gap and f"Built and loaded again, {gap}. {advice}")
+        return _result("model", "reload", change and f"Built and loaded again, {change}. {advice}")
 
-    def _options(self) -> Iterator[Finding]:
+    def _options(self) -> Iterator[CheckResult]:
         usual = self.opened()
         for option in usual.built.options:
             given = option in self.variations
             values = [self.variations[option]] if given else other_values(usual.built, option)
             if not values:
                 advice = f"No other value was guessed; give one with --vary {option}=VALUE."
-                yield Finding("fingerprint", f"-M {option}", "skipped", advice)
+                yield CheckResult("fingerprint", f"-M {option}", "skipped", advice)
             for value in values:
                 yield self._option(usual, option, value)
 
-    def _option(self, usual: Model, option: str, value: Any) -> Finding:
-        check, gap = f"-M {option}={value}", None
+    def _option(self, usual: Model, option: str, value: Any) -> CheckResult:
+        check, change = f"-M {option}={value}", None
         try:
             other = self.opened(**{option: value})
             if _declarations(other) == _declarations(usual):
-                _make_room(other)
-                gap = self._departure(self.trial.fitted(other))
+                _free_earlier_instances(other)
+                change = self._first_change(self.inputs.fitted(other))
         except FibbenchError as error:
-            return Finding("fingerprint", check, "skipped", _first_line(error))
-        problem = f"The fingerprint stays the same, yet {gap}. Put {option} into it."
-        return _verdict("fingerprint", check, gap and problem)
+            return CheckResult("fingerprint", check, "skipped", _first_line(error))
+        problem = f"The fingerprint stays the same, yet {change}. Put {option} into it."
+        return _result("fingerprint", check, change and problem)
 
-    def _departure(self, model: Model) -> str | None:
-        for ability, expected in self.steady.items():
-            if gap := _difference(model, expected, outputs_of(model, self.trial.items(model, ability))):
-                return f"{ability} gives {gap}"
+    def _first_change(self, model: Model) -> str | None:
+        for ability, expected in self.reference.items():
+            if change := _difference(model, expected, outputs_of(model, self.inputs.items(model, ability))):
+                return f"{ability} gives {change}"
         return None
 
 
-def _make_room(model: Model) -> None:
+def _free_earlier_instances(model: Model) -> None:
     """Let go of earlier instances, since a large model fits a GPU only once."""
     if model.device != "cpu":
         gc.collect()
 
 
-def _class_names(model: Model) -> Finding | None:
+def _class_names_problem(model: Model) -> CheckResult | None:
     """Why `score_classes` cannot be checked, if it cannot."""
     try:
         with blaming(model.name, "class_names"):
             model.adapter.class_names()
     except InputError as error:
-        return Finding("score_classes", "output", "skipped", _first_line(error))
+        return CheckResult("score_classes", "output", "skipped", _first_line(error))
     except RunError as error:
-        return Finding(
+        return CheckResult(
             "score_classes", "output", "failed", f"{_first_line(error)}. It must work before load."
         )
     return None
@@ -231,8 +239,10 @@ def _tolerance(model: Model, output: np.ndarray) -> float:
     return _TOLERANCE if model.device == "cpu" and output.dtype == np.float32 else _GPU_TOLERANCE
 
 
-def _verdict(subject: str, check: str, problem: Any) -> Finding:
-    return Finding(subject, check, "failed", problem) if problem else Finding(subject, check, "passed")
+def _result(subject: str, check: str, problem: Any) -> CheckResult:
+    return (
+        CheckResult(subject, check, "failed", problem) if problem else CheckResult(subject, check, "passed")
+    )
 
 
 def _first_line(error: Exception) -> str:

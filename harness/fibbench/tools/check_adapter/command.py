@@ -12,7 +12,7 @@ import typer
 from fibbench.cli import flags
 from fibbench.plugins import parse_pairs
 from fibbench.settings import EngineSettings
-from fibbench.terminal import plain, stdout
+from fibbench.terminal import plain, quietly, stdout
 
 _STYLES = {"passed": "green", "failed": "bold red", "skipped": "yellow"}
 
@@ -35,13 +35,13 @@ def check_adapter(
     settings = EngineSettings(device=device, dtype=dtype)
     options, variations = parse_pairs("-M", model_options), parse_pairs("--vary", vary)
     counts = Counter(dict.fromkeys(_STYLES, 0))
-    for finding in checks.check_adapter(name, options, settings, frames, variations):
-        counts[finding.status] += 1
+    for result in quietly(checks.check_adapter(name, options, settings, frames, variations)):
+        counts[result.status] += 1
         if as_json:
-            print(json.dumps({"schema": 1, **asdict(finding)}))
+            print(json.dumps({"schema": 1, **asdict(result)}))
             continue
-        line = f"{finding.subject}, {finding.check}" + (f": {finding.detail}" if finding.detail else "")
-        stdout.print(plain(f"{finding.status:9}", _STYLES[finding.status]) + plain(line), soft_wrap=True)
+        line = f"{result.subject}, {result.check}" + (f": {result.detail}" if result.detail else "")
+        stdout.print(plain(f"{result.status:9}", _STYLES[result.status]) + plain(line), soft_wrap=True)
     if not as_json:
         stdout.print(plain(f"{name}: " + ", ".join(f"{count} {status}" for status, count in counts.items())))
     if counts["failed"]:

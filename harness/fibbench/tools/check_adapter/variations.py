@@ -13,7 +13,7 @@ _NOT_TO_GUESS = re.compile(r"(^|_)(port|trust|remote|unsafe|allow|overwrite|devi
 
 
 def other_values(built: Built, option: str) -> list[Any]:
-    """Empty for free text, where no guess would be a valid value."""
+    """Guess other values for an option from its type. Free text gets none, since no guess would be valid."""
     if _NOT_TO_GUESS.search(option):
         return []
     value = built.options[option]

@@ -20,6 +20,8 @@ CAPTION_COLUMNS = ("caption", "captions", "sentence", "text", "description")
 
 @dataclass(frozen=True, slots=True)
 class Caption:
+    """One sentence about a video, or about a segment of it."""
+
     video: str
     """The video's name, or its path from the videos' folder."""
     text: str
@@ -28,7 +30,23 @@ class Caption:
     segment: tuple[float, float] | None = None
 
 
-def table_captions(path: Path, video_column: str | None, caption_column: str | None) -> list[Caption]:
+@dataclass(frozen=True)
+class CaptionSource:
+    """The captions of a table or a task, with its name and the folder of its videos."""
+
+    name: str
+    videos: Path
+    captions: Sequence[Caption]
+
+
+def table_captions(
+    path: Path, data: Path | None, video_column: str | None, caption_column: str | None
+) -> CaptionSource:
+    """Read the captions of a table. Columns that are not named are found by their usual names."""
+    folder = (data or path.parent).expanduser().absolute()
+    if data and not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give the folder of the videos with --data.")
+    path = path.expanduser()
     videos = (video_column,) if video_column else VIDEO_COLUMNS
     texts = (caption_column,) if caption_column else CAPTION_COLUMNS
     captions = []
@@ -39,7 +57,7 @@ def table_captions(path: Path, video_column: str | None, caption_column: str | N
         captions += [Caption(video, text, group, part, segment) for text in row.texts(_first(row, texts))]
     if not captions:
         raise InputError(f"{path} has no rows. Add one for each caption.")
-    return captions
+    return CaptionSource(path.stem, folder, captions)
 
 
 def _first(row: Row, columns: Sequence[str]) -> str:
@@ -60,7 +78,8 @@ def _segment(row: Row) -> tuple[float, float] | None:
     return start, end
 
 
-def task_captions(dataset: Dataset) -> list[Caption]:
+def task_captions(dataset: Dataset) -> CaptionSource:
+    """Read the captions of each part that a retrieval task has."""
     if not dataset.kind.has_gallery:
         raise InputError(
             f"{dataset.name} is a {dataset.kind} task, with no captions. Name a retrieval task or a table."
@@ -78,7 +97,7 @@ def task_captions(dataset: Dataset) -> list[Caption]:
             f"{len(absent):,} videos are not in {dataset.data}, so their questions get no file name or "
             "segment. For models that watch, add the videos and run this command again."
         )
-    return [
+    captions = [
         Caption(
             _video(sample, dataset.data),
             sample.text,
@@ -89,6 +108,7 @@ def task_captions(dataset: Dataset) -> list[Caption]:
         for part, samples in parts.items()
         for sample in samples
     ]
+    return CaptionSource(dataset.name, dataset.data, captions)
 
 
 def _video(sample: Sample, data: Path) -> str:
@@ -98,7 +118,7 @@ def _video(sample: Sample, data: Path) -> str:
     return (path.relative_to(data) if path.is_relative_to(data) else path).as_posix()
 
 
-def divide(captions: Sequence[Caption], test_share: float, seed: int) -> tuple[list[Caption], str]:
+def assign_parts(captions: Sequence[Caption], test_share: float, seed: int) -> tuple[list[Caption], str]:
     """Return the captions with a training and a test part, and a sentence on where those come from."""
     given = {caption.part for caption in captions}
     if given >= {"train", "test"}:

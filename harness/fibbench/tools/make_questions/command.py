@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -54,49 +53,24 @@ def make_questions(
 ) -> None:
     """Turn captions into a fill-in-the-blank task."""
     from fibbench.datasets.dataset import open_dataset
-    from fibbench.tools.make_questions.captions import divide, table_captions, task_captions
-    from fibbench.tools.make_questions.making import cut_questions
-    from fibbench.tools.make_questions.question_files import check_output, write_task
+    from fibbench.tools.make_questions.captions import table_captions, task_captions
+    from fibbench.tools.make_questions.question_task import make_task
 
     if not 0 < test_share < 1:
         raise InputError(f"--test-share must lie between 0 and 1, not {test_share}.")
     if task and not (table or video_column or caption_column):
-        dataset = open_dataset(
-            TaskSettings(task, parse_pairs("-T", task_options), data), cache or default_cache()
-        )
-        source, videos, captions = dataset.name, dataset.data, task_captions(dataset)
+        settings = TaskSettings(task, parse_pairs("-T", task_options), data)
+        source = task_captions(open_dataset(settings, cache or default_cache()))
     elif table and not (task or task_options):
-        source, videos = table.stem, (data or table.parent).expanduser().absolute()
-        if not videos.is_dir() and data:
-            raise InputError(f"{videos} is not a folder. Give the folder of the videos with --data.")
-        captions = table_captions(table.expanduser(), video_column, caption_column)
+        source = table_captions(table, data, video_column, caption_column)
     else:
         raise InputError("Give either a table (with any column flags) or --task (with any -T options).")
-    name = (name or "").strip() or f"{source}-fib"
-    folder = (output or Path(Path(name).name)).expanduser().absolute()
-    check_output(folder)
-    captions, origin = divide(captions, test_share, seed)
-    cuts = cut_questions(captions, min_count)
-    summary = f"Questions cut from the captions of {source}, with --min-count {min_count}. {origin}"
-    path = write_task(folder, cuts, name, summary, videos)
-
-    counts = Counter(cut.caption.part for cut in cuts)
-    questions = {part: counts[part] for part in ("train", "validation", "test") if part in counts}
-    answers = len({cut.answer for cut in cuts})
+    made = make_task(source, name, output, min_count=min_count, test_share=test_share, seed=seed)
     if as_json:
-        print(
-            json.dumps(
-                {
-                    "schema": 1,
-                    "name": name,
-                    "task_file": str(path),
-                    "questions": questions,
-                    "answers": answers,
-                }
-            )
-        )
+        counts = {"questions": made.questions, "answers": made.answers}
+        print(json.dumps({"schema": 1, "name": made.name, "task_file": str(made.task_file), **counts}))
         return
-    sizes = ", ".join(f"{count:,} {part}" for part, count in questions.items())
-    example = f"fibbench run --model bnlstm-text --task {shlex.quote(str(path))}"
-    report = f"{name}: {sizes} questions, with {answers:,} answers. {origin}\nNext: {example}"
+    sizes = ", ".join(f"{count:,} {part}" for part, count in made.questions.items())
+    example = f"fibbench run --model bnlstm-text --task {shlex.quote(str(made.task_file))}"
+    report = f"{made.name}: {sizes} questions, with {made.answers:,} answers. {made.origin}\nNext: {example}"
     stdout.print(plain(report), soft_wrap=True)

@@ -49,7 +49,7 @@ def score(
     from fibbench.records.run import RUN_FILE
     from fibbench.report.summary import print_runs
     from fibbench.tools.score_file.importing import ImportSettings, import_predictions
-    from fibbench.tools.score_file.ratings import rate_run
+    from fibbench.tools.score_file.ratings import summarise_run_ratings
 
     rated: dict[str, Any] | None
     file, ratings = file.expanduser(), ratings and ratings.expanduser()
@@ -57,7 +57,7 @@ def score(
         if not ratings or any((task, name, task_options, protocol, data, splits)):
             raise InputError(f"{file} is a run, which is scored already. It takes only --ratings FILE.")
         run = load_run(file)
-        rated = rate_run(ratings, run)
+        rated = summarise_run_ratings(ratings, run)
     else:
         if not (task and name and name.strip()):
             raise InputError("Say what the predictions are for and whose they are: --task NAME --name MODEL.")

@@ -15,7 +15,9 @@ from fibbench.terminal import first_few
 _NUMBERED = re.compile(r"(.+)#(\d{1,9})")
 
 
-def meant_ids(given: Iterable[str], known: Collection[str], *, one_spelling: bool = False) -> dict[str, str]:
+def resolve_ids(
+    given: Iterable[str], known: Collection[str], *, one_spelling: bool = False
+) -> dict[str, str]:
     """Map each given id to the known one that it means, with or without a video extension, in any case.
 
     With `one_spelling`, ids that differ from each other only in letter case are taken for different
@@ -45,9 +47,9 @@ def check_numbering(path: Path, given: Iterable[str], known: Collection[str]) ->
     # A task that counts from 0 gives a video's only text the video's id.
     names = {*known, *(f"{key}#0" for key in known if first == 0 and key not in own)}
     shifted = [f"{video}#{number + first - theirs}" for video, number in numbered.values()]
-    matched = meant_ids(numbered, names)
+    matched = resolve_ids(numbered, names)
     remedy = f"{'Subtract 1 from' if theirs else 'Add 1 to'} the number after each #"
-    if len(meant_ids(shifted, names)) > len(matched):
+    if len(resolve_ids(shifted, names)) > len(matched):
         unknown = first_few([key[:80] for key in numbered if key not in matched], 3)
         only = ", and give a video's only text no number" if theirs else ""
         raise InputError(

@@ -18,15 +18,17 @@ from fibbench.run.command_line import command_line, task_flags
 from fibbench.run.provenance import library_versions
 from fibbench.settings import DEFAULT_RESULTS, TaskSettings, default_cache
 from fibbench.terminal import first_few, warn
-from fibbench.tools.score_file.entries import Predictions
-from fibbench.tools.score_file.judging import Verdict, judge
-from fibbench.tools.score_file.matching import Matched, match
-from fibbench.tools.score_file.ratings import rate
-from fibbench.tools.score_file.reading import read_predictions
+from fibbench.tools.score_file.answer_ranks import RankedAnswer, rank_answers
+from fibbench.tools.score_file.matching import SampleMatch, match_samples
+from fibbench.tools.score_file.prediction_tables import read_predictions
+from fibbench.tools.score_file.predictions import PredictionFile
+from fibbench.tools.score_file.ratings import summarise_ratings
 
 
 @dataclass(frozen=True)
 class ImportSettings:
+    """What `fibbench score` is asked to do."""
+
     file: Path
     name: str
     task: TaskSettings
@@ -40,27 +42,28 @@ class ImportSettings:
 
 
 def import_predictions(settings: ImportSettings) -> Run:
+    """Score a file of predictions against a task's list, and store the record."""
     dataset = open_dataset(settings.task, settings.cache)
     samples = dataset.test.samples
     predictions = read_predictions(settings.file, len(samples))
     _check_kind(predictions, dataset)
-    matched = match(
+    matched = match_samples(
         predictions, dataset, allow_missing=settings.allow_missing, keep_first=settings.keep_first
     )
     if dataset.kind.has_classes and predictions.form == "ranks":
         _check_class_ranks(predictions, dataset)
     answered = [(sample, matched.entries[sample.id]) for sample in samples if sample.id in matched.entries]
-    judged = judge(predictions, dataset, answered, settings.protocol == "generate", settings.seed)
-    notes = [*predictions.notes, *matched.notes, *judged.notes]
-    notes += _unlisted(settings, dataset, [key for key in matched.entries if key not in judged.verdicts])
-    rows = _rows(dataset, judged.verdicts)
-    resampled = dataset.kind.resampled([sample for sample in samples if sample.id in judged.verdicts])
-    details = {"file": settings.file.name, "form": predictions.form, "ids": matched.counts, **judged.details}
+    ranked = rank_answers(predictions, dataset, answered, settings.protocol == "generate", settings.seed)
+    notes = [*predictions.notes, *matched.notes, *ranked.notes]
+    notes += _unlisted(settings, dataset, [key for key in matched.entries if key not in ranked.by_id])
+    rows = _rows(dataset, ranked.by_id)
+    resampled = dataset.kind.resampled([sample for sample in samples if sample.id in ranked.by_id])
+    details = {"file": settings.file.name, "form": predictions.form, "ids": matched.counts, **ranked.details}
     if dataset.kind.has_gallery:
         details |= _gallery(predictions, matched, dataset)
     options: dict[str, Any] = {"keep_first": True} if settings.keep_first else {}
     if settings.ratings:
-        details["ratings"] = rate(settings.ratings, rows, resampled)
+        details["ratings"] = summarise_ratings(settings.ratings, rows, resampled)
         options["ratings_digest"] = digest_file(settings.ratings)
     voted = predictions.form == "people"
     setup = Setup(
@@ -85,16 +88,17 @@ def import_predictions(settings: ImportSettings) -> Run:
     return record_run(settings.results, setup, rows, dataset.split_members())
 
 
-def _check_kind(predictions: Predictions, dataset: Dataset) -> None:
+def _check_kind(predictions: PredictionFile, dataset: Dataset) -> None:
     kind = predictions.form.removeprefix("utd-")
-    if kind not in (predictions.form, dataset.kind.name):
+    fits = {"utd-classification": dataset.kind.has_classes, "utd-retrieval": dataset.kind.has_gallery}
+    if not fits.get(predictions.form, True):
         raise InputError(
             f"{predictions.path} is one of the UTD authors' {kind} files, and {dataset.name} is a "
             f"{dataset.kind} task. Check --task."
         )
 
 
-def _check_class_ranks(predictions: Predictions, dataset: Dataset) -> None:
+def _check_class_ranks(predictions: PredictionFile, dataset: Dataset) -> None:
     """Refuse a rank above the number of classes, which a model with other classes must have given."""
     worst = max(predictions.entries, key=lambda entry: entry.rank or 0)
     rank = worst.rank or 0
@@ -117,7 +121,7 @@ def _unlisted(settings: ImportSettings, dataset: Dataset, ids: list[str]) -> lis
     return [problem]
 
 
-def _rows(dataset: Dataset, verdicts: Mapping[str, Verdict]) -> list[SampleRow]:
+def _rows(dataset: Dataset, verdicts: Mapping[str, RankedAnswer]) -> list[SampleRow]:
     samples = dataset.test.samples
     tags: dict[str, str] = {}
     trained = dataset.answer_counts
@@ -131,7 +135,7 @@ def _rows(dataset: Dataset, verdicts: Mapping[str, Verdict]) -> list[SampleRow]:
         SampleRow(
             sample.id,
             sample.group,
-            **verdicts.get(sample.id, Verdict(sample.target, None, None))._asdict(),
+            **verdicts.get(sample.id, RankedAnswer(sample.target, None, None))._asdict(),
             status="ok" if sample.id in verdicts else "missing",
             video=sample.video,
             train_count=trained[sample.target] if trained else None,
@@ -141,7 +145,7 @@ def _rows(dataset: Dataset, verdicts: Mapping[str, Verdict]) -> list[SampleRow]:
     ]
 
 
-def _gallery(predictions: Predictions, matched: Matched, dataset: Dataset) -> dict[str, Any]:
+def _gallery(predictions: PredictionFile, matched: SampleMatch, dataset: Dataset) -> dict[str, Any]:
     """The gallery is taken to be the videos that the file has queries for, and its size is given if sure."""
     size = len(matched.videos)
     worst = max(predictions.entries, key=lambda entry: entry.rank or 0)

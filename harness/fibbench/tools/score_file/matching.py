@@ -1,4 +1,4 @@
-"""Lining a file's rows up with a task's samples. Nothing is dropped or counted twice unannounced."""
+"""Matching a file's predictions to a task's samples. Whatever is dropped or repeated is reported."""
 
 from __future__ import annotations
 
@@ -11,13 +11,15 @@ from fibbench.datasets.missing import remedy_text
 from fibbench.errors import InputError
 from fibbench.task import Sample
 from fibbench.terminal import first_few
-from fibbench.tools.score_file.entries import Entry, Predictions
-from fibbench.tools.score_file.id_lookup import check_numbering, meant_ids
+from fibbench.tools.score_file.id_lookup import check_numbering, resolve_ids
+from fibbench.tools.score_file.predictions import Prediction, PredictionFile
 
 
 @dataclass
-class Matched:
-    entries: dict[str, list[Entry]]
+class SampleMatch:
+    """Each sample's predictions, with counts of and notes on the ids that did not match."""
+
+    entries: dict[str, list[Prediction]]
     """By sample id: one entry, or one for each person."""
     videos: set[str]
     """Every video that the file has a row for, evaluated or not."""
@@ -25,17 +27,21 @@ class Matched:
     notes: list[str] = field(default_factory=list)
 
     def report(self, key: str, ids: Sequence[str], sentence: str) -> None:
+        """Count the ids under `key`, and add a note if there are any."""
         self.counts[key] = len(ids)
         if ids:
-            self.notes.append(f"{sentence}: {_listed(ids)}.")
+            self.notes.append(f"{sentence}: {_counted_ids(ids)}.")
 
 
-def match(predictions: Predictions, dataset: Dataset, *, allow_missing: bool, keep_first: bool) -> Matched:
+def match_samples(
+    predictions: PredictionFile, dataset: Dataset, *, allow_missing: bool, keep_first: bool
+) -> SampleMatch:
+    """Find each evaluated sample's predictions. Refuse missing, unknown or conflicting ids unless allowed."""
     samples = {sample.id: sample for sample in (*dataset.listed.samples, *dataset.test.samples)}
     evaluated = dict.fromkeys(sample.id for sample in dataset.test.samples)
     entries = _with_task_ids(predictions, list(samples.values()))
     in_file = dict.fromkeys(entry.id for entry in entries)
-    doubts = check_numbering(predictions.path, in_file, samples)
+    warnings = check_numbering(predictions.path, in_file, samples)
     unknown = [key for key in in_file if key not in samples]
     missing = [key for key in evaluated if key not in in_file]
     if len(missing) == len(evaluated):
@@ -45,16 +51,16 @@ def match(predictions: Predictions, dataset: Dataset, *, allow_missing: bool, ke
             f"The task's ids look like {first_few(missing, 3)}. Check --task and --data."
         )
     kept = [entry for entry in entries if entry.id in evaluated]
-    by_sample, repeated, rivals = _without_repeats(kept)
-    _refuse(
-        predictions, dataset, [] if keep_first else rivals, *([] if allow_missing else [missing, unknown])
+    by_sample, repeated, conflicts = _without_repeats(kept)
+    _raise_mismatches(
+        predictions, dataset, [] if keep_first else conflicts, *([] if allow_missing else [missing, unknown])
     )
 
-    matched = Matched(by_sample, {samples[key].video_id if key in samples else key for key in in_file})
-    matched.notes += doubts
+    matched = SampleMatch(by_sample, {samples[key].video_id if key in samples else key for key in in_file})
+    matched.notes += warnings
     outside = [key for key in in_file if key in samples and key not in evaluated]
     matched.report("repeated", repeated, "Ids that the file repeats count once, by their first row")
-    matched.report("contradicted", [later.id for _, later in rivals], "Ids whose later rows say otherwise")
+    matched.report("contradicted", [later.id for _, later in conflicts], "Ids whose later rows say otherwise")
     matched.report("missing", missing, "Samples with no prediction are left out")
     matched.report("unknown", unknown, "Ids that are not in the task's list are left out")
     matched.report("outside_full", outside, "Ids that are not in the splits' `full` are left out")
@@ -64,7 +70,7 @@ def match(predictions: Predictions, dataset: Dataset, *, allow_missing: bool, ke
     return matched
 
 
-def _with_task_ids(predictions: Predictions, samples: Sequence[Sample]) -> list[Entry]:
+def _with_task_ids(predictions: PredictionFile, samples: Sequence[Sample]) -> list[Prediction]:
     by_video = defaultdict(list)
     for sample in samples:
         by_video[sample.video_id].append(sample.id)
@@ -72,8 +78,8 @@ def _with_task_ids(predictions: Predictions, samples: Sequence[Sample]) -> list[
     known |= {sample.id: sample.id for sample in samples}
     # Several people may each type an id their own way.
     one_spelling = predictions.form != "people"
-    meant = meant_ids((entry.id for entry in predictions.entries), known, one_spelling=one_spelling)
-    entries = [replace(e, id=known[meant[e.id]]) if e.id in meant else e for e in predictions.entries]
+    resolved = resolve_ids((entry.id for entry in predictions.entries), known, one_spelling=one_spelling)
+    entries = [replace(e, id=known[resolved[e.id]]) if e.id in resolved else e for e in predictions.entries]
     if predictions.form != "utd-retrieval":
         return entries
     # The authors name a caption by its video alone. Their splits choose videos, so the order cannot matter.
@@ -89,13 +95,13 @@ def _with_task_ids(predictions: Predictions, samples: Sequence[Sample]) -> list[
 
 
 def _without_repeats(
-    entries: Sequence[Entry],
-) -> tuple[dict[str, list[Entry]], list[str], list[tuple[Entry, Entry]]]:
+    entries: Sequence[Prediction],
+) -> tuple[dict[str, list[Prediction]], list[str], list[tuple[Prediction, Prediction]]]:
     """Each sample's entries, the repeated ids, and a pair of rows for each id whose rows disagree."""
-    first: dict[tuple[str, str], Entry] = {}
-    by_sample: dict[str, list[Entry]] = {}
+    first: dict[tuple[str, str], Prediction] = {}
+    by_sample: dict[str, list[Prediction]] = {}
     repeated: dict[str, None] = {}
-    rivals: dict[str, tuple[Entry, Entry]] = {}
+    conflicts: dict[str, tuple[Prediction, Prediction]] = {}
     for entry in entries:
         earlier = first.setdefault((entry.id, entry.person.casefold()), entry)
         if earlier is entry:
@@ -103,34 +109,36 @@ def _without_repeats(
             continue
         repeated[entry.id] = None
         if earlier != replace(entry, person=earlier.person):
-            rivals.setdefault(entry.id, (earlier, entry))
-    return by_sample, list(repeated), list(rivals.values())
+            conflicts.setdefault(entry.id, (earlier, entry))
+    return by_sample, list(repeated), list(conflicts.values())
 
 
-def _refuse(
-    predictions: Predictions,
+def _raise_mismatches(
+    predictions: PredictionFile,
     dataset: Dataset,
-    rivals: Sequence[tuple[Entry, Entry]],
+    conflicts: Sequence[tuple[Prediction, Prediction]],
     missing: Sequence[str] = (),
     unknown: Sequence[str] = (),
 ) -> None:
-    """One message with all that is wrong, so that one more try is enough."""
+    """Raise one error that lists every mismatch, so that one more try is enough."""
     lines = []
     if missing:
-        lines.append(f"Samples with no prediction, of {len(dataset.test.samples):,}: {_listed(missing)}.")
+        lines.append(
+            f"Samples with no prediction, of {len(dataset.test.samples):,}: {_counted_ids(missing)}."
+        )
     if unknown:
-        lines.append(f"Ids that are not in the task's list: {_listed(unknown)}.")
+        lines.append(f"Ids that are not in the task's list: {_counted_ids(unknown)}.")
     if lines:
         lines.append(remedy_text())
-    if rivals:
-        places = " and ".join(entry.where.rpartition(", ")[2] for entry in rivals[0])
+    if conflicts:
+        places = " and ".join(entry.where.rpartition(", ")[2] for entry in conflicts[0])
         lines += [
-            f"Ids repeated with different results: {_listed([entry.id for entry, _ in rivals])}.",
+            f"Ids repeated with different results: {_counted_ids([entry.id for entry, _ in conflicts])}.",
             f"See {places}. Delete the wrong rows, or add --keep-first to score each id's first row.",
         ]
     if lines:
         raise InputError("\n".join([f"{predictions.path} does not match {dataset.name}.", *lines]))
 
 
-def _listed(ids: Sequence[str]) -> str:
+def _counted_ids(ids: Sequence[str]) -> str:
     return f"{len(ids):,} ({first_few([key[:80] for key in ids])})"

@@ -16,6 +16,7 @@ _PARTS = {
 
 
 def describe_vote(vote: Mapping[str, Any]) -> str:
+    """Say who voted, and what the vote's accuracy owes to the draw."""
     sizes = " to ".join(map(str, sorted({vote["fewest_answers"], vote["most_answers"]})))
     return (
         f"People who voted: {vote['people']:,}. Answers to a question: {sizes}. "
@@ -26,6 +27,7 @@ def describe_vote(vote: Mapping[str, Any]) -> str:
 
 
 def describe_ratings(ratings: Mapping[str, Any]) -> str:
+    """Give the accuracy on the rated questions, and introduce the table of ratings."""
     unscored = f" Rated ids that are not scored here: {ratings['unscored']:,}." if ratings["unscored"] else ""
     return (
         f"Accuracy on the {counted(ratings['n'], 'rated question')}: {with_interval(ratings['accuracy'])}. "

@@ -18,8 +18,8 @@ from fibbench.records import Run, SampleRow
 from fibbench.scoring import Layout, share
 from fibbench.sources import Row
 from fibbench.terminal import first_few, warn
-from fibbench.tools.score_file.id_lookup import check_numbering, meant_ids
-from fibbench.tools.score_file.reading import ID_COLUMNS, id_of, read_rows
+from fibbench.tools.score_file.id_lookup import check_numbering, resolve_ids
+from fibbench.tools.score_file.prediction_tables import ID_COLUMNS, read_rows, row_id
 
 _LONGEST_SCALE = 20
 _LONGEST_RATING = 100
@@ -28,27 +28,30 @@ _NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 @dataclass(frozen=True)
 class _Ratings:
+    """The ratings that a file holds."""
+
     given: Mapping[tuple[str, str], Sequence[str]]
     """By sample id and answer."""
     numbers: Mapping[str, float] | None
     """Each rating's value, where the scale is numeric."""
 
 
-def rate_run(path: Path, run: Run) -> dict[str, Any]:
+def summarise_run_ratings(path: Path, run: Run) -> dict[str, Any]:
+    """Apply `summarise_ratings` to a stored run."""
     columns = run.samples.select(["id", "group", "target", "prediction", "rank", "status", "video"])
-    return rate(path, [SampleRow(**row) for row in columns.to_pylist()], run.setup.resampled)
+    return summarise_ratings(path, [SampleRow(**row) for row in columns.to_pylist()], run.setup.resampled)
 
 
-def rate(path: Path, rows: Sequence[SampleRow], resampled: str) -> dict[str, Any]:
-    """Accuracy on the questions that have any rating, and how their answers were rated.
+def summarise_ratings(path: Path, rows: Sequence[SampleRow], resampled: str) -> dict[str, Any]:
+    """Give the accuracy on the questions that have any rating, and how their answers were rated.
 
     A question stays in when the model's own answer is unrated. Otherwise a file that rates the true answers
     would choose the questions that the model got right.
     """
     ratings = _read(path, rows)
     asked = dict.fromkeys(key for key, _ in ratings.given)
-    for doubt in check_numbering(path, asked, {row.id for row in rows}):
-        warn(doubt)
+    for warning in check_numbering(path, asked, {row.id for row in rows}):
+        warn(warning)
     rated = [row for row in rows if row.status == "ok" and row.id in asked]
     if not rated:
         raise InputError(
@@ -73,7 +76,7 @@ def rate(path: Path, rows: Sequence[SampleRow], resampled: str) -> dict[str, Any
         "accuracy": share(right, everyone, layout).as_dict(),
         "scale": scale,
         "rated": {
-            name: _spread(given, inside, layout, scale, ratings.numbers)
+            name: _rating_shares(given, inside, layout, scale, ratings.numbers)
             for name, (given, inside) in parts.items()
             if inside.any() and (name != "truth" or any(given))
         },
@@ -91,9 +94,9 @@ def _read(path: Path, samples: Sequence[SampleRow]) -> _Ratings:
         )
     given: dict[tuple[str, str], list[str]] = {}
     seen = set()
-    meant = meant_ids(map(id_of, rows), {sample.id for sample in samples})
+    resolved = resolve_ids(map(row_id, rows), {sample.id for sample in samples})
     for row, label in zip(rows, labels, strict=True):
-        key = meant.get(id_of(row), id_of(row)), name_key(row["prediction"])
+        key = resolved.get(row_id(row), row_id(row)), name_key(row["prediction"])
         rater = row.get("rater").casefold()
         if rater and (key, rater) in seen:
             raise InputError(f"{row.where}: {row['rater']} has rated this answer before. Keep one rating.")
@@ -117,14 +120,14 @@ def _scale(ratings: _Ratings, truths: Sequence[Sequence[str]]) -> list[str]:
     return sorted(used, key=lambda label: (-of_truths[label], label))
 
 
-def _spread(
+def _rating_shares(
     given: Sequence[Sequence[str]],
     inside: np.ndarray,
     layout: Layout,
     scale: Sequence[str],
     numbers: Mapping[str, float] | None,
 ) -> dict[str, Any]:
-    """Each answer weighs the same, however many people rated it."""
+    """Give each rating's share of the answers. An answer weighs the same, however many people rated it."""
     chosen = [labels for labels, is_inside in zip(given, inside, strict=True) if is_inside]
     unrated = sum(not labels for labels in chosen)
     shares = {

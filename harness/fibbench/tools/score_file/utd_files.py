@@ -1,4 +1,4 @@
-"""The UTD authors' prediction files. Their hit columns are the truth."""
+"""Reading the UTD authors' prediction files. Their hit columns decide each sample's result."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from fibbench.errors import InputError
 from fibbench.scoring import hits
 from fibbench.sources import Row
-from fibbench.tools.score_file.entries import Entry, Predictions, texts_in
+from fibbench.tools.score_file.predictions import Prediction, PredictionFile, texts_in
 
 _TRUTHS = {"true": True, "false": False}
 _SOMEWHERE_FROM_2_TO_5 = 3.5
@@ -20,10 +20,11 @@ _RECALLS = (1, 5, 10, 50)
 _INDEX = re.compile(r"\b\d+\b")
 
 
-def read_classification(path: Path, rows: Sequence[Row]) -> Predictions:
+def read_classification(path: Path, rows: Sequence[Row]) -> PredictionFile:
+    """Read a file with the columns `acc_top1` and `acc_top5`."""
     has_top5 = any("acc_top5" in row for row in rows)
     entries = [
-        Entry(
+        Prediction(
             row["video_id"],
             row.where,
             answers=tuple(_indices(row, "pred_top1")[:1]),
@@ -32,7 +33,7 @@ def read_classification(path: Path, rows: Sequence[Row]) -> Predictions:
         )
         for row in rows
     ]
-    return Predictions(path, "utd-classification", entries, depth=5 if has_top5 else 1)
+    return PredictionFile(path, "utd-classification", entries, depth=5 if has_top5 else 1)
 
 
 def _class_rank(row: Row, has_top5: bool) -> float | None:
@@ -54,9 +55,10 @@ def _indices(row: Row, column: str) -> list[str]:
     return _INDEX.findall(re.sub(r"\.0*\b", " ", " ".join(texts_in(row, column))))
 
 
-def read_retrieval(path: Path, rows: Sequence[Row]) -> Predictions:
-    entries = [Entry(row["video_id"], row.where, rank=_retrieval_rank(row)) for row in rows]
-    return Predictions(path, "utd-retrieval", entries, depth=None)
+def read_retrieval(path: Path, rows: Sequence[Row]) -> PredictionFile:
+    """Read a file with ranks from 0, and check them against its hit columns."""
+    entries = [Prediction(row["video_id"], row.where, rank=_retrieval_rank(row)) for row in rows]
+    return PredictionFile(path, "utd-retrieval", entries, depth=None)
 
 
 def _retrieval_rank(row: Row) -> float:
@@ -79,8 +81,8 @@ def _hit(row: Row, column: str) -> bool:
     return bool(value)
 
 
-def proven_classes(pairs: Iterable[tuple[str, str]]) -> tuple[dict[str, str], int]:
-    """The indices that the file ties to a class, and the number of rows that contradict the list.
+def infer_class_names(pairs: Iterable[tuple[str, str]]) -> tuple[dict[str, str], int]:
+    """Name the file's class indices, and count the rows that contradict the task's list.
 
     Each pair is a video's target index in the file and its class in the list. The authors' class order may
     not be ours, so an index gets a name only if the two always go together.

@@ -1,9 +1,11 @@
-"""Saving questions as a table, with the task file that `fibbench run --task` reads."""
+"""Making a fill-in task from captions: a table of questions, and the task file that `run --task` reads."""
 
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,15 +14,52 @@ from fibbench.datasets.dataset import open_dataset
 from fibbench.errors import InputError
 from fibbench.files import replacing
 from fibbench.settings import TaskSettings
-from fibbench.tools.make_questions.making import Cut
+from fibbench.tools.make_questions.captions import CaptionSource, assign_parts
+from fibbench.tools.make_questions.cutting import GapQuestion, cut_questions
 
 TASK_FILE = "task.toml"
 TABLE = "questions.jsonl"
 _HEADING = "# Written by `fibbench make-questions`.\n"
 
 
-def check_output(folder: Path) -> None:
-    """Only files that this command wrote are replaced."""
+@dataclass(frozen=True)
+class QuestionTask:
+    """A fill-in task that was written to a folder."""
+
+    name: str
+    task_file: Path
+    questions: Mapping[str, int]
+    """How many each part has."""
+    answers: int
+    """How many different answers there are."""
+    origin: str
+    """A sentence on how the captions were divided into parts."""
+
+
+def make_task(
+    source: CaptionSource,
+    name: str | None,
+    output: Path | None,
+    *,
+    min_count: int,
+    test_share: float,
+    seed: int,
+) -> QuestionTask:
+    """Cut questions from a source's captions, and write them as a task."""
+    name = (name or "").strip() or f"{source.name}-fib"
+    folder = (output or Path(Path(name).name)).expanduser().absolute()
+    _check_output(folder)
+    captions, origin = assign_parts(source.captions, test_share, seed)
+    cuts = cut_questions(captions, min_count)
+    summary = f"Questions cut from the captions of {source.name}, with --min-count {min_count}. {origin}"
+    path = _write_task(folder, cuts, name, summary, source.videos)
+    counts = Counter(cut.caption.part for cut in cuts)
+    sizes: dict[str, int] = {part: counts[part] for part in ("train", "validation", "test") if part in counts}
+    return QuestionTask(name, path, sizes, len({cut.answer for cut in cuts}), origin)
+
+
+def _check_output(folder: Path) -> None:
+    """Refuse a folder in which files that this command did not write would be replaced."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give --output a folder.")
     task = folder / TASK_FILE
@@ -30,7 +69,7 @@ def check_output(folder: Path) -> None:
             raise InputError(f"{path} exists, and make-questions did not write it. Choose another --output.")
 
 
-def write_task(folder: Path, cuts: Sequence[Cut], name: str, summary: str, videos: Path) -> Path:
+def _write_task(folder: Path, cuts: Sequence[GapQuestion], name: str, summary: str, videos: Path) -> Path:
     """Write the questions, each with its id, and their task file. Return that file."""
     settings = {"version": 1, "name": name, "summary": summary, "table": TABLE, "videos": videos.as_posix()}
     with_times = any(cut.caption.segment for cut in cuts)
@@ -40,7 +79,7 @@ def write_task(folder: Path, cuts: Sequence[Cut], name: str, summary: str, video
     return folder / TASK_FILE
 
 
-def _row(cut: Cut, with_times: bool) -> dict[str, Any]:
+def _row(cut: GapQuestion, with_times: bool) -> dict[str, Any]:
     caption = cut.caption
     row = {
         "video": caption.video,

@@ -1,4 +1,4 @@
-"""From a file's entries to each sample's prediction and rank."""
+"""Turning a file's predictions into each sample's answer and rank."""
 
 from __future__ import annotations
 
@@ -14,33 +14,37 @@ from fibbench.errors import InputError
 from fibbench.files import digest
 from fibbench.task import Sample
 from fibbench.terminal import did_you_mean
-from fibbench.tools.score_file.entries import Entry, Predictions
-from fibbench.tools.score_file.id_lookup import meant_ids
-from fibbench.tools.score_file.utd_files import proven_classes
+from fibbench.tools.score_file.id_lookup import resolve_ids
+from fibbench.tools.score_file.predictions import Prediction, PredictionFile
+from fibbench.tools.score_file.utd_files import infer_class_names
 
 _MOST_RELABELLED = 0.05
 
 
-class Verdict(NamedTuple):
+class RankedAnswer(NamedTuple):
+    """A sample's right answer, the model's best answer, and the rank of the right one."""
+
     target: str
     prediction: str | None
     rank: float | None
 
 
 @dataclass
-class Judged:
-    verdicts: dict[str, Verdict]
-    """By sample id."""
+class RankedAnswers:
+    """Every sample's `RankedAnswer`, with details and notes for the record."""
+
+    by_id: dict[str, RankedAnswer]
     details: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
-Answered = Sequence[tuple[Sample, Sequence[Entry]]]
+Answered = Sequence[tuple[Sample, Sequence[Prediction]]]
 
 
-def judge(
-    predictions: Predictions, dataset: Dataset, answered: Answered, free_text: bool, seed: int
-) -> Judged:
+def rank_answers(
+    predictions: PredictionFile, dataset: Dataset, answered: Answered, free_text: bool, seed: int
+) -> RankedAnswers:
+    """Rank each sample's right answer. With `free_text`, an unreadable answer is wrong, not an error."""
     if predictions.form == "utd-classification":
         return _by_hit_columns(predictions, dataset, answered)
     # In retrieval an id says what is right. Elsewhere only the list does.
@@ -48,70 +52,74 @@ def judge(
     answered = [(sample, entries) for sample, entries in answered if targets[sample.id]]
     reader = _AnswerReader(dataset, predictions, free_text)
     if predictions.form == "people":
-        judged = _by_vote(answered, targets, reader, seed)
+        ranked = _by_vote(answered, targets, reader, seed)
     else:
-        ranked = predictions.form != "answers"
-        judged = Judged(
-            {s.id: _verdict(e, targets[s.id], reader.read(s, e), ranked) for s, (e,) in answered},
+        has_ranks = predictions.form != "answers"
+        ranked = RankedAnswers(
+            {s.id: _ranked(e, targets[s.id], reader.read(s, e), has_ranks) for s, (e,) in answered},
         )
     if predictions.form in ("answers", "people") and reader.unread:
         fate = "are not votes" if predictions.form == "people" else "count as wrong"
-        judged.notes.append(f"Answers that are empty or cannot be read {fate}: {reader.unread:,}.")
-    return judged
+        ranked.notes.append(f"Answers that are empty or cannot be read {fate}: {reader.unread:,}.")
+    return ranked
 
 
-def _by_hit_columns(predictions: Predictions, dataset: Dataset, answered: Answered) -> Judged:
-    names, relabelled = proven_classes((entry.target_index, sample.target) for sample, (entry,) in answered)
+def _by_hit_columns(predictions: PredictionFile, dataset: Dataset, answered: Answered) -> RankedAnswers:
+    names, relabelled = infer_class_names(
+        (entry.target_index, sample.target) for sample, (entry,) in answered
+    )
     if relabelled > _MOST_RELABELLED * len(answered):
         raise InputError(
             f"In {predictions.path}, the targets of {relabelled:,} of {len(answered):,} videos fit no order "
             f"of the classes of {dataset.name}, so it was made with other labels. Check --task and --data."
         )
-    judged = Judged({})
+    ranked = RankedAnswers({})
     for sample, (entry,) in answered:
         if target := sample.target or names.get(entry.target_index):
             named = names.get(entry.answers[0]) if entry.answers else None
-            judged.verdicts[sample.id] = Verdict(target, target if entry.rank == 1 else named, entry.rank)
+            ranked.by_id[sample.id] = RankedAnswer(target, target if entry.rank == 1 else named, entry.rank)
     if relabelled:
-        judged.notes.append(
+        ranked.notes.append(
             f"Videos with another class in the file than in the list: {relabelled:,}. The file's hits count."
         )
-    if unnamed := sum(verdict.prediction is None for verdict in judged.verdicts.values()):
-        judged.notes.append(
+    if unnamed := sum(answer.prediction is None for answer in ranked.by_id.values()):
+        ranked.notes.append(
             f"Wrong predictions whose class the file does not prove stay unnamed: {unnamed:,}. "
             "No score depends on that."
         )
-    return judged
+    return ranked
 
 
-def _verdict(entry: Entry, target: str, answers: Sequence[str | None], ranked: bool) -> Verdict:
+def _ranked(entry: Prediction, target: str, answers: Sequence[str | None], has_ranks: bool) -> RankedAnswer:
     best = answers[0] if answers else None
-    if not ranked:
-        return Verdict(target, best, answers.index(target) + 1.0 if target in answers else None)
+    if not has_ranks:
+        return RankedAnswer(target, best, answers.index(target) + 1.0 if target in answers else None)
     # After a tie for first place, the target may be the prediction with any rank.
     if (entry.rank == 1 and best not in (None, target)) or (entry.rank is None and best == target):
         raise InputError(
             f"{entry.where}: the rank contradicts the prediction {best!r}, since the list's answer is "
             f"{target!r}. Check --task and --data."
         )
-    return Verdict(target, target if entry.rank == 1 else best, entry.rank)
+    return RankedAnswer(target, target if entry.rank == 1 else best, entry.rank)
 
 
-def _by_vote(answered: Answered, targets: Mapping[str, str], reader: _AnswerReader, seed: int) -> Judged:
+def _by_vote(
+    answered: Answered, targets: Mapping[str, str], reader: _AnswerReader, seed: int
+) -> RankedAnswers:
     """The MovieFIB paper's vote: the commonest answer, and one at random where there is a tie."""
-    judged, alone, expected, drawn = Judged({}), [], [], 0
+    ranked, alone, expected, drawn = RankedAnswers({}), [], [], 0
     for sample, entries in answered:
         target = targets[sample.id]
         votes = Counter(answer for entry in entries for answer in reader.read(sample, entry) if answer)
-        leaders = sorted(answer for answer, count in votes.items() if count == max(votes.values()))
-        chosen = random.Random(digest(seed, sample.id)).choice(leaders) if leaders else None
-        judged.verdicts[sample.id] = Verdict(target, chosen, 1.0 if chosen == target else None)
+        most_voted = sorted(answer for answer, count in votes.items() if count == max(votes.values()))
+        chosen = random.Random(digest(seed, sample.id)).choice(most_voted) if most_voted else None
+        ranked.by_id[sample.id] = RankedAnswer(target, chosen, 1.0 if chosen == target else None)
         alone.append(votes[target] / len(entries))
-        expected.append(1 / len(leaders) if target in leaders else 0)
-        drawn += len(leaders) > 1
+        expected.append(1 / len(most_voted) if target in most_voted else 0)
+        drawn += len(most_voted) > 1
     if answered:
         sizes = [len(entries) for _, entries in answered]
-        judged.details["vote"] = {
+        ranked.details["vote"] = {
             "people": len({entry.person.casefold() for _, entries in answered for entry in entries}),
             "fewest_answers": min(sizes),
             "most_answers": max(sizes),
@@ -119,13 +127,13 @@ def _by_vote(answered: Answered, targets: Mapping[str, str], reader: _AnswerRead
             "expected_accuracy": round(100 * fmean(expected), 10),
             "one_person_accuracy": round(100 * fmean(alone), 10),
         }
-    return judged
+    return ranked
 
 
 class _AnswerReader:
     """Turns predictions into the task's own class names, video ids or words."""
 
-    def __init__(self, dataset: Dataset, predictions: Predictions, free_text: bool) -> None:
+    def __init__(self, dataset: Dataset, predictions: PredictionFile, free_text: bool) -> None:
         self.unread = 0
         self._dataset, self._free_text = dataset, free_text
         listed = dataset.listed
@@ -134,12 +142,12 @@ class _AnswerReader:
         if dataset.kind.has_gallery:
             self._names |= {sample.video_id for sample in dataset.test.samples}
             given = (answer for entry in predictions.entries for answer in entry.answers)
-            self._videos = meant_ids(given, self._names, one_spelling=predictions.form != "people")
+            self._videos = resolve_ids(given, self._names, one_spelling=predictions.form != "people")
         self._read_reply = dataset.kind.reply_reader(
             self._names if dataset.kind.has_classes else (), listed.class_texts
         )
 
-    def read(self, sample: Sample, entry: Entry) -> list[str | None]:
+    def read(self, sample: Sample, entry: Prediction) -> list[str | None]:
         answers = [self._read(sample, text, entry.where) if text else None for text in entry.answers]
         self.unread += not answers or answers[0] is None
         return answers

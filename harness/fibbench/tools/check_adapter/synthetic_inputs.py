@@ -1,4 +1,4 @@
-"""A model made ready on made-up clips, texts and training questions. No file is decoded, nothing cached."""
+"""Synthetic clips, texts and training questions for a model. No file is decoded, and nothing is cached."""
 
 from __future__ import annotations
 
@@ -29,12 +29,14 @@ _MOST_TOKENS = 6
 
 
 @dataclass
-class Trial:
+class SyntheticInputs:
+    """Makes batches for a model's abilities, and fits a model that needs training."""
+
     workspace: Path
     _input_outputs: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
     def items(self, model: Model, ability: Ability) -> list[Item]:
-        """A batch whose members differ in every way that real ones can."""
+        """Make a batch whose members differ in every way that real ones can."""
         if ability in TEXT_ABILITIES:
             return [Item(None, [Request(ability, text=text)]) for text in _TEXTS]
         items = []
@@ -45,20 +47,22 @@ class Trial:
                 requests = [replace(request, text=question) for question in _questions(index)]
             else:
                 requests = [replace(request, texts=_TEXTS[index:] if ability == "score_pairs" else ())]
-            items.append(Item(self._seen(model, index), requests))
+            items.append(Item(self._model_input(model, index), requests))
         if ability in QUESTION_ABILITIES and not model.inputs:
             items[-1] = replace(items[-1], clip=None)
         return items
 
     def fitted(self, model: Model) -> Model:
-        """The model after `fit`, if it has one."""
+        """Return the model after `fit`, or as it is if it has no `fit`."""
         if not model.can("fit"):
             return model
         if not model.can("restore"):
             raise RunError(f"{model.name} has `fit` but no `restore`, so what it learns would be lost.")
         start = self.fitted(model.start).fitted if model.start else None
         examples = [
-            Example(text, CANDIDATES[index + shift], self._seen(model, index) if model.inputs else None)
+            Example(
+                text, CANDIDATES[index + shift], self._model_input(model, index) if model.inputs else None
+            )
             for index, text, shift in product(range(len(_SIZES)), _BLANKS, (0, 1, 2))
         ]
         folder = Path(tempfile.mkdtemp(dir=self.workspace))
@@ -69,7 +73,7 @@ class Trial:
             )
         return replace(model, fitted=folder)
 
-    def _seen(self, model: Model, index: int) -> Any:
+    def _model_input(self, model: Model, index: int) -> Any:
         if model.sampling is None:
             return None
         if model.inputs:
@@ -82,7 +86,7 @@ class Trial:
     def _input_output(self, source: Model, index: int) -> Any:
         key = source.name, repr(source.built.options), source.sampling, source.question, index
         if key not in self._input_outputs:
-            seen, view = self._seen(source, index), source.view(_clip(index))
+            seen, view = self._model_input(source, index), source.view(_clip(index))
             if source.question:
                 request = Request("generate", view, source.question)
                 replies = outputs_of(source, [Item(frame[None], [request]) for frame in seen])
@@ -95,7 +99,7 @@ class Trial:
 
 
 def outputs_of(model: Model, items: Sequence[Item]) -> list[Any]:
-    """One output a request, from batches as large as the model allows."""
+    """Call the model in batches as large as it allows, and return one output for each request."""
     size = getattr(model.adapter, "max_batch_size", len(items))
     # An adapter may write on its clips, since the engine never uses one twice.
     fresh = [replace(item, clip=deepcopy(item.clip)) for item in items]

@@ -1,4 +1,4 @@
-"""Telling a file's form by its columns, and reading fibbench's own form."""
+"""Reading a table of predictions, whose columns tell its form."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from pathlib import Path
 
 from fibbench.errors import InputError
 from fibbench.sources import Row, read_table
-from fibbench.tools.score_file import utd_files as authors
-from fibbench.tools.score_file.entries import Entry, Predictions, texts_in
+from fibbench.tools.score_file import utd_files
+from fibbench.tools.score_file.predictions import Prediction, PredictionFile, texts_in
 
 VERSION = 1
 ID_COLUMNS = ("id", "video_id")
@@ -19,16 +19,17 @@ _OUTCOME_COLUMNS = ("prediction", "prediction_1", "rank", "acc_top1")
 _ROWS_A_SAMPLE, _ROWS_FOR_ANY_TASK = 100, 500_000
 
 
-def read_predictions(path: Path, sample_count: int) -> Predictions:
+def read_predictions(path: Path, sample_count: int) -> PredictionFile:
+    """Read a table in fibbench's format or the UTD authors'."""
     rows = read_rows(path, [ID_COLUMNS, _OUTCOME_COLUMNS], sample_count)
 
     def has(column: str) -> bool:
         return any(column in row for row in rows)
 
     if has("acc_top1"):
-        return authors.read_classification(path, rows)
+        return utd_files.read_classification(path, rows)
     if has("rank") and has("R1") and has("video_id"):
-        return authors.read_retrieval(path, rows)
+        return utd_files.read_retrieval(path, rows)
     if has("rank") and not has("id"):
         raise InputError(
             f"{path} has video_id and rank but no R1, so its ranks may count from 0 or from 1. "
@@ -38,14 +39,16 @@ def read_predictions(path: Path, sample_count: int) -> Predictions:
         raise InputError(f"{path} has both prediction and prediction_1. Keep one of them.")
     if has("prediction_0"):
         raise InputError(f"{path} has prediction_0. Number the columns from prediction_1, the best.")
-    entries = [Entry(id_of(row), row.where, _answers(row), _rank(row), row.get("person")) for row in rows]
+    entries = [
+        Prediction(row_id(row), row.where, _answers(row), _rank(row), row.get("person")) for row in rows
+    ]
     if not any(entry.rank or any(entry.answers[:1]) for entry in entries):
         raise InputError(
             f"No row of {path} has a rank or a first prediction. Check that it is the right file."
         )
     if has("person"):
         _check_people(entries, has("rank"))
-        return Predictions(path, "people", entries, depth=1)
+        return PredictionFile(path, "people", entries, depth=1)
     return _ranks(path, entries) if has("rank") else _lists(path, entries)
 
 
@@ -63,7 +66,8 @@ def read_rows(path: Path, columns: Sequence[str | tuple[str, ...]], sample_count
     return rows
 
 
-def id_of(row: Row) -> str:
+def row_id(row: Row) -> str:
+    """Return a row's `id`, or its `video_id` where it has no `id`."""
     return row["id" if "id" in row or "video_id" not in row else "video_id"]
 
 
@@ -89,7 +93,7 @@ def _rank(row: Row) -> float | None:
     return rank
 
 
-def _check_people(entries: Sequence[Entry], has_ranks: bool) -> None:
+def _check_people(entries: Sequence[Prediction], has_ranks: bool) -> None:
     for entry in entries:
         if has_ranks or len(entry.answers) > 1 or not entry.person:
             raise InputError(
@@ -98,23 +102,23 @@ def _check_people(entries: Sequence[Entry], has_ranks: bool) -> None:
             )
 
 
-def _ranks(path: Path, entries: Sequence[Entry]) -> Predictions:
+def _ranks(path: Path, entries: Sequence[Prediction]) -> PredictionFile:
     ranks = [entry.rank for entry in entries if entry.rank]
     if not ranks:
         raise InputError(f"The rank column of {path} is empty. Fill it in, or delete the column.")
     if len(ranks) == len(entries):
-        return Predictions(path, "ranks", entries, depth=None)
+        return PredictionFile(path, "ranks", entries, depth=None)
     # An empty rank lies beyond wherever the file's author stopped looking, which is at least this far.
     depth = math.floor(max(ranks))
     note = (
         f"Rows with no rank count as wrong: {len(entries) - len(ranks):,}. "
         f"No metric beyond the top {depth:,} is given."
     )
-    return Predictions(path, "ranks", entries, depth, [note])
+    return PredictionFile(path, "ranks", entries, depth, [note])
 
 
-def _lists(path: Path, entries: Sequence[Entry]) -> Predictions:
+def _lists(path: Path, entries: Sequence[Prediction]) -> PredictionFile:
     depth = max(len(entry.answers) for entry in entries)
     short = sum(0 < len(entry.answers) < depth for entry in entries)
     notes = [f"Rows that give fewer than {depth:,} predictions: {short:,}."] if short else []
-    return Predictions(path, "answers", entries, depth, notes)
+    return PredictionFile(path, "answers", entries, depth, notes)

@@ -7,20 +7,43 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from fibbench.answer_texts import GAP
 from fibbench.datasets.tagging import OTHER, tag
 from fibbench.errors import InputError
 from fibbench.terminal import progress_bar, warn
 from fibbench.tools.make_questions.captions import Caption
-from fibbench.tools.make_questions.stop_words import STOP_WORDS
 
 LONGEST_CAPTION = 10_000
 """In characters. Each word makes a copy of its caption."""
 _WORD = re.compile(r"[^\W\d_](?:[-'\u2019]?[^\W\d_])+")
 _LOOKS_LIKE_A_GAP = "___"
 
+# Stop words: the tagger calls them nouns, verbs, adjectives or adverbs, but a video cannot show them.
+_AUXILIARIES = """
+    am is are was were be been being do does did done doing have has had having
+    can cannot could may might must shall should will would ought ca wo sha ai
+    get gets got getting let lets gon gonna wanna dont doesnt didnt isnt arent cant wont
+"""
+_LINKS_AND_DEGREES = """
+    also again already always then now still just only even ever never yet once soon often sometimes
+    before after meanwhile later however thus therefore instead else anyway perhaps maybe
+    so too very quite rather really almost about around well much more most less least
+    here there as not no
+"""
+_VAGUE = """
+    other others another same such own various different several many few some
+    someone somebody something somewhere thing things stuff kind kinds sort type lot lots bit way
+"""
+# Captions often speak of the recording instead of what it shows.
+_OF_THE_RECORDING = "video videos clip clips footage shown unk"
+
+_STOP_WORDS = frozenset(f"{_AUXILIARIES} {_LINKS_AND_DEGREES} {_VAGUE} {_OF_THE_RECORDING}".split())
+
 
 @dataclass(frozen=True, slots=True)
-class Cut:
+class GapQuestion:
+    """A caption, and the characters of it that the gap replaces."""
+
     caption: Caption
     start: int
     end: int
@@ -31,13 +54,13 @@ class Cut:
 
     @property
     def question(self) -> str:
-        return f"{self.caption.text[: self.start]}_____{self.caption.text[self.end :]}"
+        return f"{self.caption.text[: self.start]}{GAP}{self.caption.text[self.end :]}"
 
 
-def cut_questions(captions: Sequence[Caption], min_count: int) -> list[Cut]:
-    """One question for each content word that is an answer at least `min_count` times in training."""
+def cut_questions(captions: Sequence[Caption], min_count: int) -> list[GapQuestion]:
+    """Make a question of each content word that is an answer at least `min_count` times in training."""
     usable = _usable(captions)
-    cuts: list[Cut] = []
+    cuts: list[GapQuestion] = []
     with progress_bar() as progress:
         for done, caption in enumerate(usable, 1):
             cuts += content_words(caption)
@@ -57,10 +80,11 @@ def cut_questions(captions: Sequence[Caption], min_count: int) -> list[Cut]:
     return kept
 
 
-def content_words(caption: Caption) -> Iterator[Cut]:
+def content_words(caption: Caption) -> Iterator[GapQuestion]:
+    """Yield a question for each noun, verb, adjective and adverb of a caption that is no stop word."""
     for token in tag(caption.text):
-        cut = Cut(caption, token.start, token.end)
-        if token.part_of_speech != OTHER and _WORD.fullmatch(cut.answer) and cut.answer not in STOP_WORDS:
+        cut = GapQuestion(caption, token.start, token.end)
+        if token.part_of_speech != OTHER and _WORD.fullmatch(cut.answer) and cut.answer not in _STOP_WORDS:
             yield cut
 
 

@@ -1,4 +1,4 @@
-"""A file of predictions as it was read, before it meets a task's list."""
+"""What a file of predictions says, in one shape whatever its form."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ Form = Literal["utd-classification", "utd-retrieval", "ranks", "answers", "peopl
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
-    """One row. Two rows are equal when they say the same."""
+class Prediction:
+    """A file's prediction for one sample. Two are equal when they say the same."""
 
     id: str
     where: str = field(compare=False)
@@ -29,17 +29,19 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Predictions:
+class PredictionFile:
+    """A file's predictions, before their ids are matched to a task's samples."""
+
     path: Path
     form: Form
-    entries: Sequence[Entry]
+    entries: Sequence[Prediction]
     depth: int | None
     """How many places the file knows about, where it does not know every rank."""
     notes: Sequence[str] = ()
 
 
 def texts_in(row: Row, column: str) -> list[str]:
-    """The items of a list, a text alone, or nothing for an empty cell."""
+    """Read a cell as a list of texts, which is empty for an empty cell."""
     with suppress(InputError):  # `get` refuses a list
         if not row.get(column):
             return []
