@@ -7,10 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from fibbench import ModelFacts
+from fibbench_adapters.defaults import MODELS
 from fibbench_adapters.shared.checkpoints import Checkpoint, CheckpointFacts, refusing_changes
 from fibbench_adapters.shared.sentence_encoding import Role, SentenceEncoder, Style
 
-_DEFAULT = "intfloat/e5-large-v2"
+_DEFAULT = MODELS["embedder_checkpoint"]
 
 
 class SentenceEmbedder:

@@ -11,7 +11,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path, PurePath
@@ -20,6 +20,7 @@ from typing import Any
 from fibbench.errors import FibbenchError, InputError, RunError
 from fibbench.files import digest
 from fibbench.redaction import remember_secrets, without_secrets
+from fibbench.task import TaskFacts
 from fibbench.terminal import did_you_mean
 
 
@@ -124,6 +125,23 @@ def _provider(entry: EntryPoint) -> str:
 MODELS = Registry("fibbench.adapters", "model", "-M")
 TASKS = Registry("fibbench.tasks", "task", "-T")
 PROTOCOLS = Registry("fibbench.protocols", "protocol", "-P")
+
+
+@cache
+def installed_task_facts() -> list[TaskFacts]:
+    """List the facts of every registered task that can be imported."""
+    declared = (getattr(listing.factory, "facts", None) for listing in TASKS.listings())
+    return [facts for facts in declared if isinstance(facts, TaskFacts)]
+
+
+def default_model(role: str) -> str:
+    """Name the model or checkpoint that a command uses in this role, unless it is told another.
+
+    The names come with the adapters, as the mapping `models` in the entry point group `fibbench.defaults`.
+    """
+    for entry in entry_points(group="fibbench.defaults", name="models"):
+        return entry.load()[role]
+    raise RunError("The entry point group fibbench.defaults is empty. Install fibbench again.")
 
 
 def load_tool(name: str) -> Any:

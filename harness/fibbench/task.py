@@ -78,6 +78,10 @@ class TaskFacts:
     """The `Sampling` rule of the `videoglue` protocol on this dataset."""
     generated: bool = False
     """`load` writes the data itself, by default into the cache."""
+    utd_names: tuple[str, str, str] | None = None
+    """In the names of the UTD authors' files: the dataset, its evaluation part and its training part."""
+    same_videos_as: tuple[str, ...] = ()
+    """Other datasets, and other names of this one, that are cut from the same videos."""
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):

@@ -22,6 +22,8 @@ class ActivityNet(ListedDataset):
         "ActivityNet Captions, val_1: 4,917 videos, each with its sentences joined into one query.",
         "`fibbench data fetch` downloads val_1.json. Ask for the videos (both v1-2 and v1-3) at "
         "http://activity-net.org/download.html and put them in the same folder, as v_<youtube id>.mp4.",
+        utd_names=("activity_net", "val", "train"),
+        same_videos_as=("activitynet-captions",),
     )
     test = ListFiles(("val_1.json", "val_info.csv"), sizes=(4917,))
     train = ListFiles(("train.json", "train_info.csv"))
@@ -48,5 +50,5 @@ class ActivityNet(ListedDataset):
             download_archive(LISTS_URL, data)
 
 
-class ActivityNetUtd(WithUtdSplits, ActivityNet, key="activity_net_val"):
+class ActivityNetUtd(WithUtdSplits, ActivityNet):
     """ActivityNet Captions with the UTD authors' splits."""

@@ -30,6 +30,7 @@ class Didemo(OpenDataset):
         "DiDeMo, test: 1,037 videos, each with its sentences joined into one query.",
         "Open download; see https://github.com/LisaAnne/LocalizingMoments. The folder needs test_data.json "
         "and the videos, named as in the list, with or without an added .mp4.",
+        utd_names=("didemo", "test", "train"),
     )
     test = ListFiles(("test_data.json", "test_info.csv"), sizes=(1037,))
     train = ListFiles(("train_data.json", "train_info.csv"))
@@ -80,5 +81,5 @@ class Didemo(OpenDataset):
                     ) from error
 
 
-class DidemoUtd(WithUtdSplits, Didemo, key="didemo_test"):
+class DidemoUtd(WithUtdSplits, Didemo):
     """DiDeMo with the UTD authors' splits."""

@@ -20,6 +20,11 @@ CVDF_URL = "https://s3.amazonaws.com/kinetics"
 _TIMES = re.compile(r"_\d{6}_\d{6}$")
 _TABLE_HEADER = re.compile(r"youtube[\W_]*id")
 _REPLACEMENTS = "replacement_for_corrupted_k400"
+_SAME_VIDEOS = (
+    "kinetics",
+    "unlabeled-hybrid",
+    *(f"{name}{number}" for name in ("k", "kinetics") for number in (400, 600, 700, 710)),
+)
 
 
 def _facts(number: int, size: str) -> TaskFacts:
@@ -30,6 +35,8 @@ def _facts(number: int, size: str) -> TaskFacts:
         "`fibbench data fetch` downloads the validation list and videos. The training set, for protocols "
         "that train, is at https://github.com/cvdfoundation/kinetics-dataset: add its list and its videos "
         "(<youtube id>_<start>_<end>.mp4) to the same folder.",
+        utd_names=(f"kinetics_{number}", "val", "train"),
+        same_videos_as=_SAME_VIDEOS,
     )
 
 
@@ -172,13 +179,13 @@ class K700(_Kinetics):
     edition = "700_2020"
 
 
-class K400Utd(WithUtdSplits, K400, key="kinetics_400_val"):
+class K400Utd(WithUtdSplits, K400):
     """Kinetics-400 with the UTD authors' splits."""
 
 
-class K600Utd(WithUtdSplits, K600, key="kinetics_600_val"):
+class K600Utd(WithUtdSplits, K600):
     """Kinetics-600 with the UTD authors' splits."""
 
 
-class K700Utd(WithUtdSplits, K700, key="kinetics_700_val"):
+class K700Utd(WithUtdSplits, K700):
     """Kinetics-700 with the UTD authors' splits."""

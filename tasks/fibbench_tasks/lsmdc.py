@@ -25,6 +25,8 @@ class Lsmdc(ListedDataset):
         "Both the lists and the videos need permission from MPII: start at "
         "https://sites.google.com/site/describingmovies/download. The folder needs "
         "LSMDC16_challenge_1000_publictect.csv and the clips, as <film>/<clip id>.avi.",
+        utd_names=("lsmdc", "test", "train"),
+        same_videos_as=("moviefib",),
     )
     # The first spelling is the official one.
     test = ListFiles(
@@ -56,5 +58,5 @@ class Lsmdc(ListedDataset):
         return entry.id.rpartition("_")[0] or entry.id
 
 
-class LsmdcUtd(WithUtdSplits, Lsmdc, key="lsmdc_test"):
+class LsmdcUtd(WithUtdSplits, Lsmdc):
     """LSMDC with the UTD authors' splits."""

@@ -55,6 +55,8 @@ class Mit(_InClassFolders):
         "Moments in Time v2, validation: 30,500 clips of 305 verbs.",
         "Ask at http://moments.csail.mit.edu/ for version 2. The folder needs validationSet.csv and "
         "validation/<class>/<file>.mp4, and trainingSet.csv and training/ for protocols that train.",
+        utd_names=("MiT", "val", "train_subset"),
+        same_videos_as=("moments-in-time", "smit", "spoken-moments"),
     )
     test = ListFiles(("validationSet.csv", "val_split.txt", "val_info.csv"), sizes=(30500,))
     train = ListFiles(("trainingSet.csv", "train_split.txt", "train_info.csv"), partial=_UTD_SUBSET)
@@ -114,14 +116,16 @@ class Smit(_InClassFolders):
         "Ask for the videos at http://moments.csail.mit.edu/spoken.html. The folder needs them, as "
         "videos/<class>/<file>.mp4, and S-MiT/test_info.csv from the UTD authors' metadata at "
         "https://drive.google.com/drive/folders/1Ks597ykP3of-lsIcIsrL0SHHt7Ke64Wt",
+        utd_names=("S-MiT", "test", "train_subset"),
+        same_videos_as=("spoken-moments", "mit", "moments-in-time"),
     )
     test = ListFiles(("test_info.csv",))
     train = ListFiles(("train_info.csv",), partial=_UTD_SUBSET)
 
 
-class MitUtd(WithUtdSplits, Mit, key="MiT_val"):
+class MitUtd(WithUtdSplits, Mit):
     """Moments in Time with the UTD authors' splits."""
 
 
-class SmitUtd(WithUtdSplits, Smit, key="S-MiT_test"):
+class SmitUtd(WithUtdSplits, Smit):
     """Spoken Moments in Time with the UTD authors' splits."""

@@ -50,6 +50,7 @@ class MovieFib:
         "LSMDC16_annos_{training,val,test}_FIB.csv (from downloadChallengeDataFIB.sh) or FrozenBiLM's "
         "{training,val,test}.csv and, for models that watch, LSMDC's clips as <clip id>.avi in any folders.",
         mirror_safe=False,
+        same_videos_as=("lsmdc",),
     )
 
     def __init__(

@@ -26,6 +26,7 @@ class Msrvtt(OpenDataset):
         "MSR-VTT, 1k-A: 1,000 clips with one caption each.",
         f"Open download: the lists from {LISTS_URL} and the videos from {VIDEOS_URL}. The folder needs "
         "MSRVTT_JSFUSION_test.csv and video<N>.mp4.",
+        utd_names=("msrvtt", "test", "train"),
     )
     test = ListFiles(("MSRVTT_JSFUSION_test.csv", "msrvtt_ret_test1k.json", "test_info.csv"), sizes=(1000,))
     train = ListFiles(("MSRVTT_train.9k.csv", "msrvtt_ret_train9k.json", "train_info.csv"))
@@ -63,5 +64,5 @@ def _add_captions(captions: dict[str, list[str]], listing: Path) -> None:
         raise InputError(f"{path} has no caption for {first_few(bare)}. Get a new copy.")
 
 
-class MsrvttUtd(WithUtdSplits, Msrvtt, key="msrvtt_test"):
+class MsrvttUtd(WithUtdSplits, Msrvtt):
     """MSR-VTT with the UTD authors' splits."""

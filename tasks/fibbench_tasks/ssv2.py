@@ -25,6 +25,8 @@ class Ssv2(ListedDataset):
         "(<id>.webm or <id>.mp4), and train.json for protocols that train.",
         mirror_safe=False,
         sampling_rule="centres",
+        utd_names=("ssv2", "val", "train"),
+        same_videos_as=("something-something-v2", "unlabeled-hybrid"),
     )
     test = ListFiles(
         ("validation.json", "something-something-v2-validation.json", "val_info.csv"), sizes=(24777,)
@@ -54,5 +56,5 @@ class Ssv2(ListedDataset):
         return name[0].lower() + name[1:]
 
 
-class Ssv2Utd(WithUtdSplits, Ssv2, key="ssv2_val"):
+class Ssv2Utd(WithUtdSplits, Ssv2):
     """Something-Something v2 with the UTD authors' splits."""

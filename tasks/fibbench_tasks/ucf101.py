@@ -31,6 +31,7 @@ class Ucf101(OpenDataset):
         "UCF101, split 1: 3,783 test clips of 101 actions.",
         "Open download (7 GB) from https://www.crcv.ucf.edu/data/UCF101.php. The folder needs testlist01.txt "
         "and the videos, and trainlist01.txt for protocols that train.",
+        utd_names=("ucf", "testlist01", "trainlist01"),
     )
     test = ListFiles(("testlist01.txt", "testlist01_info.csv"), sizes=(3783,))
     train = ListFiles(("trainlist01.txt", "trainlist01_info.csv", "train_info.csv"), sizes=(9537,))
@@ -68,5 +69,5 @@ class Ucf101(OpenDataset):
         download_archive(VIDEOS_URL, data, sha256=VIDEOS_SHA256)
 
 
-class Ucf101Utd(WithUtdSplits, Ucf101, key="ucf_testlist01"):
+class Ucf101Utd(WithUtdSplits, Ucf101):
     """UCF101 with the UTD authors' splits."""

@@ -26,6 +26,7 @@ class YouCook2(OpenDataset):
         "YouCook2, validation: 3,492 segments of 457 cooking videos, with one sentence each.",
         f"Open download from http://youcook2.eecs.umich.edu/download. The folder needs {_ANNOTATIONS} and "
         "the uncut videos, named by their YouTube ids.",
+        utd_names=("youcook", "val", "train"),
     )
     test = ListFiles((_ANNOTATIONS, "val_info.csv"), sizes=(3492,), of_copies=("validation_youcook.csv",))
     train = ListFiles((_ANNOTATIONS, "train_info.csv"), sizes=(10337,))
@@ -72,5 +73,5 @@ def _read_mil_nce(path: Path) -> list[ListEntry]:
     return entries
 
 
-class YouCook2Utd(WithUtdSplits, YouCook2, key="youcook_val"):
+class YouCook2Utd(WithUtdSplits, YouCook2):
     """YouCook2 with the UTD authors' splits."""

@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import re
 
+from fibbench.plugins import installed_task_facts
 from fibbench.records import Setup
-
-# Datasets that are cut from the same videos.
-_FAMILIES = (
-    {"kinetics", "k400", "k600", "k700", "k710", "unlabeledhybrid"},
-    {"ssv2", "somethingsomethingv2", "unlabeledhybrid"},
-    {"lsmdc", "moviefib"},
-    {"mit", "momentsintime", "smit", "spokenmoments"},
-    {"activitynet", "activitynetcaptions"},
-)
 
 
 def overlapping_sets(setup: Setup) -> list[str]:
     """The declared training sets, of the model or of its inputs, that share videos with the task."""
+    declared = {name for names in _declared(setup) for name in names or ()}
+    if not declared:
+        return []
     dataset = _plain(setup.task.dataset)
-    related = {dataset}.union(*(family for family in _FAMILIES if dataset in family))
-    return sorted({name for names in _declared(setup) for name in names or () if _plain(name) in related})
+    families = [{*map(_plain, (facts.dataset, *facts.same_videos_as))} for facts in installed_task_facts()]
+    related = {dataset}.union(*(family for family in families if dataset in family))
+    return sorted(name for name in declared if _plain(name) in related)
 
 
 def undeclared(setup: Setup) -> bool:
@@ -33,4 +29,4 @@ def _declared(setup: Setup) -> list[tuple[str, ...] | None]:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"^kinetics(?=\d)", "k", re.sub(r"[\W_]", "", name.lower()))
+    return re.sub(r"[\W_]", "", name.lower())

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from fibbench import Clip, DataNotFoundError, InputError, Part, Partition, Sample, Splits, TaskFacts
 from fibbench.sources import (
@@ -275,21 +275,19 @@ class OpenDataset(ListedDataset):
 
 
 class WithUtdSplits(ListedDataset):
-    """Makes the `-utd` form of a dataset: `class XUtd(WithUtdSplits, X, key="x_test")`."""
+    """Makes the `-utd` form of a dataset: `class XUtd(WithUtdSplits, X)`."""
 
-    utd_key: ClassVar[str]
-
-    def __init_subclass__(cls, key: str = "", **options: Any) -> None:
+    def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if key:
-            cls.utd_key = key
-            cls.facts = replace(
-                cls.facts, summary=f"{cls.facts.dataset}, with the UTD authors' debiased splits."
-            )
+        if WithUtdSplits in cls.__bases__:
+            summary = f"{cls.facts.dataset}, with the UTD authors' debiased splits."
+            cls.facts = replace(cls.facts, summary=summary)
 
     def splits(self, data: Path) -> Splits:
         """Read the UTD authors' splits of this dataset."""
-        return find_authors_splits(data, self.utd_key, f"{self.facts.dataset}-utd")
+        assert self.facts.utd_names is not None
+        dataset, part, _ = self.facts.utd_names
+        return find_authors_splits(data, f"{dataset}_{part}", f"{self.facts.dataset}-utd")
 
     def fetch(self, data: Path) -> None:
         """Download the dataset where it is open, and then the authors' splits."""

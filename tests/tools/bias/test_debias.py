@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from fibbench.sources import read_splits
 from fibbench.tools.bias.debias.diagnostics import fleiss_kappa
-from fibbench.tools.bias.debias.splitting import quotas
+from fibbench.tools.bias.debias.votes import quotas
 from support import REPOSITORY
 from support.descriptions import STAND_IN, made_up_lists, plant_captions, plant_classes, removed_shares
 

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import fibbench
-from fibbench.tools.bias.descriptions import writing as describe_writing
-from fibbench.tools.bias.descriptions.file_names import descriptions_name
-from fibbench.tools.bias.descriptions.origin import read_provenance
+from fibbench.tools.bias.descriptions import writing
+from fibbench.tools.bias.descriptions.format import descriptions_name
+from fibbench.tools.bias.descriptions.provenance import read_provenance
+from fibbench_tasks.ucf101 import Ucf101
 from support import REPOSITORY
 from support.chat_server import colour_of, completion, images_of, text_of
 from support.descriptions import STAND_IN
@@ -46,7 +47,7 @@ def describe(cli, server, walls):
 
 
 def test_it_writes_the_authors_format_with_raw_replies_beside_it(describe, tmp_path, monkeypatch):
-    monkeypatch.setattr(describe_writing, "_FRAMES_AT_ONCE", 4)
+    monkeypatch.setattr(writing, "_FRAMES_AT_ONCE", 4)
     test, train = describe("--json").lines
     written = read(tmp_path)
     assert written["test-red"] == {
@@ -229,9 +230,15 @@ def test_wrong_input_is_refused_before_any_work(describe, server, flags, advice)
 
 
 def test_files_are_named_as_the_authors_name_theirs():
-    assert descriptions_name("ucf101", "test") == "annotations_ucf_testlist01.json"
-    assert descriptions_name("smit", "train") == "annotations_S-MiT_train_subset.json"
-    assert descriptions_name("../my set", "test") == "annotations_.._my_set_test.json"
+    assert descriptions_name(Ucf101.facts, "test") == "annotations_ucf_testlist01.json"
+    assert (
+        descriptions_name(fibbench.TaskFacts("retrieval", "smit"), "train")
+        == "annotations_S-MiT_train_subset.json"
+    )
+    assert (
+        descriptions_name(fibbench.TaskFacts("retrieval", "../my set"), "test")
+        == "annotations_.._my_set_test.json"
+    )
 
 
 def test_the_first_provenance_format_opens_and_a_newer_one_is_refused(tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fibbench import Sample
-from fibbench.tools.bias.descriptions.file_format import names_of, read_frames, survey
+from fibbench.tools.bias.descriptions.format import names_of, read_frame_texts, survey
 from support import REPOSITORY
 from support.layouts import write
 from support.pointers import LFS_POINTER
@@ -124,7 +124,7 @@ def test_a_large_file_is_never_held_whole(tmp_path):
     wanted = {f"v{index}": f"v{index}" for index in range(1_500)}
     tracemalloc.start()
     found = survey(path, wanted, ["verbs"])
-    read = sum(len(frames) for _, frames in read_frames(path, wanted, "verbs"))
+    read = sum(len(frames) for _, frames in read_frame_texts(path, wanted, "verbs"))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (len(found.videos["verbs"]), read) == (1_500, 12_000)
@@ -138,7 +138,7 @@ def test_a_large_file_is_never_held_whole(tmp_path):
 def test_any_ids_and_texts_are_read_back(tmp_path_factory, texts, escaped):
     path = tmp_path_factory.getbasetemp() / "any.json"
     path.write_text(json.dumps({v: {"objects": t} for v, t in texts.items()}, ensure_ascii=escaped), "utf-8")
-    read = dict(read_frames(path, {video: video for video in texts}, "objects"))
+    read = dict(read_frame_texts(path, {video: video for video in texts}, "objects"))
     assert {v: [t.split() for t in frames] for v, frames in read.items()} == {
         v: [unicodedata.normalize("NFC", t).split() for t in frames] for v, frames in texts.items()
     }
@@ -147,12 +147,12 @@ def test_any_ids_and_texts_are_read_back(tmp_path_factory, texts, escaped):
 def test_accents_match_however_they_are_stored(tmp_path):
     (tmp_path / "mac.json").write_text(json.dumps({"cafe\u0301": {"objects": ["cre\u0300me"]}}))
     wanted = names_of([Sample("caf\u00e9", "cooking", None, "g")])
-    assert list(read_frames(tmp_path / "mac.json", wanted, "objects")) == [("caf\u00e9", ["cr\u00e8me"])]
+    assert list(read_frame_texts(tmp_path / "mac.json", wanted, "objects")) == [("caf\u00e9", ["cr\u00e8me"])]
 
 
 def test_the_frozen_descriptions_are_read():
     path = REPOSITORY / "tests/frozen/descriptions-1/annotations_walls_test.json"
-    assert next(read_frames(path, {"test-red": "test-red"}, "objects"))[1][0] == "wall, red paint"
+    assert next(read_frame_texts(path, {"test-red": "test-red"}, "objects"))[1][0] == "wall, red paint"
 
 
 @pytest.mark.parametrize("kind", ["annotations", "provenance"])

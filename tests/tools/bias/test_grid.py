@@ -123,7 +123,7 @@ def test_retrieval_has_common_sense_alone(on, data):
     assert not any(caption in record for caption in captions)
 
 
-def test_the_table_the_telling_words_and_the_heat_map(on, small, tmp_path):
+def test_the_table_the_class_giveaways_and_the_heat_map(on, small, tmp_path):
     shown = on("bias", "--temporal", "sequence,middle", "--output", "map.png")
     found = on("bias", "--temporal", "middle_f", "--temporal", "sequence", "--json").json
     score = f"{found['grid']['objects']['sequence']['dataset']['top1']['value']:.1f}"

@@ -8,20 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from fibbench.errors import InputError
+from fibbench.plugins import default_model
 from fibbench.run.command_line import command_line, task_flags
 from fibbench.settings import EngineSettings, TaskSettings
-from fibbench.terminal import did_you_mean
 
 CONCEPTS = ("description", "objects", "activities", "verbs")
 TIMES = ("middle", "best", "mean", "sequence")
 DEFAULT_DESCRIPTIONS = Path("descriptions")
-DEFAULT_MODEL = "sentence-embedder"
-PAPER_EMBEDDER = "Salesforce/SFR-Embedding-Mistral"
-_AUTHORS_WORDS = {"middle_f": "middle", "max_score_f": "best", "avg_over_f": "mean", "seq_of_f": "sequence"}
 
 
 @dataclass(frozen=True)
 class BiasSettings:
+    """The flags of `fibbench bias` and `fibbench debias`."""
+
     task: TaskSettings
     descriptions: Path | None = None
     embedder: str | None = None
@@ -47,7 +46,10 @@ class BiasSettings:
 
     @property
     def embedder_options(self) -> dict[str, Any]:
-        checkpoint = self.embedder or (PAPER_EMBEDDER if self.paper and not self.model else None)
+        """The `-M` options, with the checkpoint that `--embedder` or the preset names."""
+        checkpoint = self.embedder or (
+            default_model("paper_embedder_checkpoint") if self.paper and not self.model else None
+        )
         return {**({"checkpoint": checkpoint} if checkpoint else {}), **self.model_options}
 
     def command(self, name: str) -> str:
@@ -69,13 +71,3 @@ class BiasSettings:
             "--allow-missing": self.allow_missing,
         }
         return command_line(name, flags)
-
-
-def chosen(flag: str, given: Sequence[str] | None, known: Sequence[str]) -> list[Any]:
-    """The names that a flag gives, repeated or with commas, in the order of `known`."""
-    names = [name.strip().lower() for value in given or () for name in value.split(",")]
-    names = [_AUTHORS_WORDS.get(name, name) for name in names]
-    for name in names:
-        if name not in known:
-            raise InputError(f"{flag} takes {', '.join(known)}, not {name!r}.{did_you_mean(name, known)}")
-    return [name for name in known if name in names]

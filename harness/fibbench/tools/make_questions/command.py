@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from fibbench.cli import flags
 from fibbench.errors import InputError
-from fibbench.plugins import parse_pairs
+from fibbench.plugins import default_model, parse_pairs
 from fibbench.settings import TaskSettings, default_cache
 from fibbench.terminal import plain, stdout
 
@@ -71,6 +71,8 @@ def make_questions(
         print(json.dumps({"schema": 1, "name": made.name, "task_file": str(made.task_file), **counts}))
         return
     sizes = ", ".join(f"{count:,} {part}" for part, count in made.questions.items())
-    example = f"fibbench run --model bnlstm-text --task {shlex.quote(str(made.task_file))}"
+    example = (
+        f"fibbench run --model {default_model('fill_in_baseline')} --task {shlex.quote(str(made.task_file))}"
+    )
     report = f"{made.name}: {sizes} questions, with {made.answers:,} answers. {made.origin}\nNext: {example}"
     stdout.print(plain(report), soft_wrap=True)

@@ -1,4 +1,7 @@
-"""The data card of a splits file. It holds no dataset sentence and no folder, so it can be published."""
+"""The data card of a splits file, and the sentences that the terminal shares with it.
+
+A card holds no dataset sentence and no folder, so it can be published.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +9,14 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from fibbench.kinds import KINDS
 from fibbench.report.markdown import escape
-from fibbench.report.wording import LABEL_MEANINGS, coverage_text
-from fibbench.tools.bias.debias.findings import evidence_lines, outcome_lines
+from fibbench.report.wording import LABEL_MEANINGS, coverage_text, number, with_interval
+from fibbench.terminal import first_few
 
 _MOST_CLASS_ROWS = 1_000
 _ANSWER_ROWS = 30
+_EMPTIED_NAMED = 20
 _CREDIT = (
     'The method follows Shvetsova et al., "Unbiasing through Textual Descriptions", CVPR 2025. '
     "The ids and labels are those of the dataset's authors, under its licence."
@@ -19,6 +24,7 @@ _CREDIT = (
 
 
 def render_card(summary: Mapping[str, Any], splits_name: str, votes_name: str) -> str:
+    """Write the card as Markdown."""
     blocks = [
         f"# UTD-style splits of {escape(summary['task'])}",
         escape(f"{splits_name} lists the ids of each split, and {votes_name} each sample's votes."),
@@ -37,6 +43,59 @@ def render_card(summary: Mapping[str, Any], splits_name: str, votes_name: str) -
         _CREDIT,
     ]
     return "\n\n".join(blocks) + "\n"
+
+
+def outcome_lines(summary: Mapping[str, Any]) -> Iterator[str]:
+    """Yield sentences that say how much the splits keep."""
+    sizes = summary["sizes"]
+    yield f"Kept {sizes['debiased']:,} of {sizes['full']:,} samples ({number(summary['share_kept'])} %)."
+    if summary["classes"]:
+        noun, emptied = (
+            "classes" if KINDS[summary["kind"]].has_classes else "answers",
+            summary["emptied_classes"],
+        )
+        names = f": {first_few(emptied, _EMPTIED_NAMED)}" if emptied else ""
+        yield f"{len(emptied):,} of {len(summary['classes']):,} {noun} lost everything{names}."
+    if "debiased-balanced" in sizes:
+        yield "The balanced split keeps as many, in the classes' own shares, so some may be given away."
+
+
+def evidence_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield each diagnostic as a heading and a sentence."""
+    evidence = summary["evidence"]
+    counts, chance = evidence["vote_counts"], number(evidence["chance"])
+    alike = number(100 * (counts[0] + counts[-1]) / sum(counts))
+    kappa = "undefined" if evidence["kappa"] is None else f"{evidence['kappa']:.2f}"
+    luck = f"{counts[-1]:,} removed, against {number(evidence['removed_by_luck'])} with the answers shuffled"
+    if guesses := evidence["kept_as_guesses"]:
+        luck += f"; {guesses:,} more that all got right stay, since some voter was guessing"
+    yield "Voters", f"{with_interval(evidence['accuracy'])} % right on average; chance is {chance} %."
+    yield "Agreement", f"all {len(counts) - 1} vote alike on {alike} % of samples; Fleiss' kappa is {kappa}."
+    yield "Luck", f"{luck}."
+    if seeds := evidence["next_seed"]:
+        yield f"Seed {summary['seed'] + 1}", _overlap_text(seeds)
+    else:
+        yield "Seeds", "these voters draw nothing at random, so every seed gives this split."
+    baseline = evidence["outsider"]
+    scores = [f"{with_interval(value)} % on {name}" for name, value in baseline["accuracy"].items() if value]
+    yield "Bias left", f"a voter that took no part ({baseline['name']}) gets {', '.join(scores)}."
+    for name, overlap in summary["against"]["splits"].items() if summary["against"] else ():
+        counted = (
+            f"of {overlap['samples']:,} samples shared with {summary['against']['source']}, {name} keeps "
+            f"{overlap['kept_by_both']:,} in both, {overlap['only_here']:,} only here and "
+            f"{overlap['only_there']:,} only there"
+        )
+        yield "Against", f"{counted}; {_overlap_text(overlap)}"
+
+
+def _overlap_text(overlap: Mapping[str, Any]) -> str:
+    kept, removed = overlap["kept_overlap"], overlap["removed_overlap"]
+    if kept is None or removed is None:
+        return f"both splits keep {'nothing' if kept is None else 'everything'}."
+    return (
+        f"the kept samples overlap by {number(kept)} % ({number(overlap['kept_overlap_by_chance'])} % by "
+        f"chance), the removed ones by {number(removed)} %."
+    )
 
 
 def _bullets(lines: Iterable[str]) -> str:
@@ -88,14 +147,16 @@ def _prompts(summary: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _class_counts(summary: Mapping[str, Any]) -> Iterator[str]:
-    rows, noun = list(summary["classes"].items()), "class"
+    rows, has_classes = list(summary["classes"].items()), KINDS[summary["kind"]].has_classes
     if not rows:
         return
     yield "## Class counts"
-    if summary["kind"] == "fill-in" or len(rows) > _MOST_CLASS_ROWS:
-        noun = "answer" if summary["kind"] == "fill-in" else noun
+    if not has_classes or len(rows) > _MOST_CLASS_ROWS:
         rows = sorted(rows, key=lambda row: row[1]["debiased"] - row[1]["full"])[:_ANSWER_ROWS]
         yield f"The {len(rows)} that lost most. The votes file has them all."
-    table = [[noun, *summary["sizes"]], ["---", *["---:"] * len(summary["sizes"])]]
+    table = [
+        ["class" if has_classes else "answer", *summary["sizes"]],
+        ["---", *["---:"] * len(summary["sizes"])],
+    ]
     table += [[escape(name), *map(str, counts.values())] for name, counts in rows]
     yield "\n".join(f"| {' | '.join(cells)} |" for cells in table)

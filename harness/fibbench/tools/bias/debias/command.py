@@ -14,8 +14,17 @@ from fibbench.plugins import parse_pairs
 from fibbench.report.wording import LABEL_MEANINGS, labelled
 from fibbench.settings import EngineSettings, TaskSettings, default_cache
 from fibbench.terminal import plain, stdout, warn
-from fibbench.tools.bias.bias_settings import CONCEPTS, TIMES, BiasSettings, chosen
-from fibbench.tools.bias.measure import command as bias
+from fibbench.tools.bias.bias_settings import CONCEPTS, TIMES, BiasSettings
+from fibbench.tools.bias.flags import (
+    AllowMissing,
+    Descriptions,
+    Embedder,
+    Preset,
+    TextModel,
+    chosen,
+    described_in,
+    is_paper,
+)
 
 Concept = Annotated[
     list[str] | None,
@@ -40,15 +49,15 @@ def debias(
     task: flags.TaskName,
     task_options: flags.TaskOptions = None,
     data: flags.Data = None,
-    descriptions: bias.Descriptions = None,
-    embedder: bias.Embedder = None,
-    model: bias.Model = None,
+    descriptions: Descriptions = None,
+    embedder: Embedder = None,
+    model: TextModel = None,
     model_options: flags.ModelOptions = None,
-    preset: bias.Preset = None,
+    preset: Preset = None,
     concept: Concept = None,
     time: Time = None,
     train_per_class: flags.TrainPerClass = None,
-    allow_missing: bias.AllowMissing = False,
+    allow_missing: AllowMissing = False,
     output: Output = None,
     results: Results = Path(),
     overwrite: Overwrite = False,
@@ -65,13 +74,13 @@ def debias(
 
     settings = BiasSettings(
         TaskSettings(task, parse_pairs("-T", task_options), data),
-        descriptions or bias.described_in(results),
+        descriptions or described_in(results),
         embedder,
         model,
         parse_pairs("-M", model_options),
         chosen("--concept", concept, CONCEPTS),
         chosen("--temporal", time, TIMES),
-        paper=bias.is_paper(preset),
+        paper=is_paper(preset),
         train_per_class=train_per_class,
         allow_missing=allow_missing,
         seed=seed,
@@ -87,7 +96,7 @@ def debias(
 
 
 def _show(summary: dict[str, Any]) -> None:
-    from fibbench.tools.bias.debias.findings import evidence_lines, outcome_lines
+    from fibbench.tools.bias.debias.card import evidence_lines, outcome_lines
 
     shortcut = f"{summary['concept']} ({summary['temporal']})" if "concept" in summary else "the wording"
     heading = f"{labelled(summary['task'], summary['labels'])}: UTD-style splits against {shortcut}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,31 +11,31 @@ from numpy.typing import NDArray
 
 from fibbench.datasets.dataset import members_of
 from fibbench.errors import InputError
+from fibbench.report.wording import number, with_interval
 from fibbench.scoring import Layout, share
 from fibbench.task import Sample, Splits
-from fibbench.tools.bias.debias.splitting import Masks
-from fibbench.tools.bias.debias.voters import Election
-from fibbench.tools.bias.debias.votes import given_away
+from fibbench.tools.bias.debias.votes import Masks, Votes, given_away
 
 
-def weigh(election: Election, masks: Masks, groups: Sequence[str]) -> dict[str, Any]:
-    layout, panel = Layout(np.unique(groups, return_inverse=True)[1]), election.panel
-    right, votes = np.array([b.right for b in panel]), np.array([b.votes for b in panel])
+def diagnose(votes: Votes, masks: Masks, groups: Sequence[str]) -> dict[str, Any]:
+    """Measure the voters' accuracy, agreement, luck and stability, and the bias that is left."""
+    layout, panel = Layout(np.unique(groups, return_inverse=True)[1]), votes.panel
+    right, cast = np.array([voter.right for voter in panel]), np.array([voter.votes for voter in panel])
     accuracy = share(right.mean(0), masks["full"], layout)
-    second = election.second_panel
+    second = votes.next_seed_panel
     return {
-        "chance": 100 * election.chance,
+        "chance": 100 * votes.chance,
         "accuracy": accuracy.as_dict(),
-        "above_chance": bool(accuracy.low > 100 * election.chance),
-        "vote_counts": np.bincount(votes.sum(0), minlength=len(panel) + 1).tolist(),
-        "kappa": fleiss_kappa(votes),
+        "above_chance": bool(accuracy.low > 100 * votes.chance),
+        "vote_counts": np.bincount(cast.sum(0), minlength=len(panel) + 1).tolist(),
+        "kappa": fleiss_kappa(cast),
         "kept_as_guesses": int((right.all(0) & masks["debiased"]).sum()),
-        "removed_by_luck": _removed_by_luck(election),
+        "removed_by_luck": _removed_by_luck(votes),
         "next_seed": overlap(masks["debiased"], ~given_away(second)) if second else None,
         "outsider": {
-            "name": election.outsider_name,
+            "name": votes.baseline_name,
             "accuracy": {
-                name: share(election.outsider.right, mask, layout).as_dict() if mask.any() else None
+                name: share(votes.baseline.right, mask, layout).as_dict() if mask.any() else None
                 for name, mask in masks.items()
             },
         },
@@ -43,7 +43,7 @@ def weigh(election: Election, masks: Masks, groups: Sequence[str]) -> dict[str, 
 
 
 def fleiss_kappa(votes: NDArray[np.bool_]) -> float | None:
-    """Of `(voters, samples)`. `None` when all votes are the same, which leaves it undefined."""
+    """Compute Fleiss' kappa of `(voters, samples)`. It is undefined, `None`, when all votes are the same."""
     count, rate = len(votes), float(votes.mean())
     if rate in (0, 1):
         return None
@@ -52,16 +52,16 @@ def fleiss_kappa(votes: NDArray[np.bool_]) -> float | None:
     return round(1 - disagreeing / (2 * rate * (1 - rate)), 10)
 
 
-def _removed_by_luck(election: Election) -> float:
-    """How many samples these ballots would remove, on average, if the right answers were shuffled."""
-    answers = np.array([ballot.answers for ballot in election.panel])
-    united = (answers == answers[0]).all(0) & np.all([ballot.sure for ballot in election.panel], axis=0)
-    counts = Counter(election.targets.tolist())
-    return sum(counts[answer] for answer in answers[0][united].tolist()) / len(election.targets)
+def _removed_by_luck(votes: Votes) -> float:
+    """How many samples these predictions would remove, on average, if the right answers were shuffled."""
+    answers = np.array([voter.answers for voter in votes.panel])
+    united = (answers == answers[0]).all(0) & np.all([voter.sure for voter in votes.panel], axis=0)
+    counts = Counter(votes.targets.tolist())
+    return sum(counts[answer] for answer in answers[0][united].tolist()) / len(votes.targets)
 
 
 def overlap(ours: NDArray[np.bool_], theirs: NDArray[np.bool_]) -> dict[str, Any]:
-    """Of two splits of the same samples. An overlap is what both have, as a share of what either has."""
+    """Compare two splits of the same samples. An overlap is what both have, as a share of what either has."""
     both, size = int((ours & theirs).sum()), len(ours)
     neither = int((~ours & ~theirs).sum())
     kept = int(ours.sum() + theirs.sum())
@@ -78,6 +78,7 @@ def overlap(ours: NDArray[np.bool_], theirs: NDArray[np.bool_]) -> dict[str, Any
 
 
 def check_comparable(other: Splits, samples: Sequence[Sample]) -> None:
+    """Refuse splits that cannot be compared with a split of these samples."""
     if "debiased" not in other.members:
         raise InputError(f"{other.source} has no 'debiased' split to compare with. Leave out --against.")
     if not members_of(samples, other.members["full"]):
@@ -87,8 +88,8 @@ def check_comparable(other: Splits, samples: Sequence[Sample]) -> None:
         )
 
 
-def compare(other: Splits, samples: Sequence[Sample], masks: Masks) -> dict[str, Any]:
-    """On the samples that both have in `full`."""
+def overlap_with(other: Splits, samples: Sequence[Sample], masks: Masks) -> dict[str, Any]:
+    """Compare our splits with others, on the samples that both have in `full`."""
     theirs = {}
     for name, ids in other.members.items():
         inside = {sample.id for sample in members_of(samples, ids)}
@@ -102,3 +103,24 @@ def compare(other: Splits, samples: Sequence[Sample], masks: Masks) -> dict[str,
 
 def _percent(part: float, whole: float) -> float | None:
     return 100 * part / whole if whole else None
+
+
+def warnings_about(found: Mapping[str, Any]) -> Iterator[str]:
+    """Yield a sentence for each figure that casts doubt on the split."""
+    evidence, sizes = found["evidence"], found["sizes"]
+    accuracy, baseline = evidence["accuracy"], evidence["outsider"]
+    if not evidence["above_chance"]:
+        yield (
+            f"The voters are no better than chance: they get {with_interval(accuracy)} % right, and chance "
+            f"is {number(evidence['chance'])} %. Either there is no such shortcut, or these texts, models "
+            "and samples cannot show it. Do not take this split for free of bias."
+        )
+    elif sizes["debiased"] == sizes["full"]:
+        yield "Nothing is removed: there is no sample that all the voters are sure and right about."
+    if baseline["accuracy"]["full"]["low"] > accuracy["high"]:
+        yield (
+            f"The voters miss part of the shortcut: they get {number(accuracy['value'])} % right, where "
+            f"{baseline['name']} gets {number(baseline['accuracy']['full']['value'])} %."
+        )
+    if not sizes["debiased"]:
+        yield "The text gives every sample away. The debiased split is empty, so no model has a score on it."

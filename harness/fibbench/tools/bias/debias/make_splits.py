@@ -20,13 +20,12 @@ from fibbench.sources import read_splits
 from fibbench.task import Sample, Splits
 from fibbench.terminal import warn
 from fibbench.tools.bias.bias_settings import BiasSettings
-from fibbench.tools.bias.debias import diagnostics as evidence
-from fibbench.tools.bias.debias.findings import warnings_about
+from fibbench.tools.bias.debias.diagnostics import check_comparable, diagnose, overlap_with, warnings_about
 from fibbench.tools.bias.debias.splits_files import SplitsFiles
-from fibbench.tools.bias.debias.splitting import Masks, split
-from fibbench.tools.bias.debias.voters import Election, vote_on_descriptions, vote_on_questions
-from fibbench.tools.bias.descriptions.file_names import CONCEPT_KEYS
-from fibbench.tools.bias.descriptions.origins import descriptions_origin
+from fibbench.tools.bias.debias.voters import vote_on_descriptions, vote_on_questions
+from fibbench.tools.bias.debias.votes import Masks, Votes, split
+from fibbench.tools.bias.descriptions.format import CONCEPT_KEYS
+from fibbench.tools.bias.descriptions.provenance import descriptions_origin
 from fibbench.tools.bias.measure.corpus import open_corpus, source_of
 from fibbench.tools.bias.measure.embedding import Embedder
 
@@ -40,6 +39,8 @@ FILL_IN_METHOD = "fibbench's own, after the UTD method. The UTD authors made no 
 
 @dataclass(frozen=True)
 class Destination:
+    """Where the splits go."""
+
     output: Path | None = None
     folder: Path = Path()
     """Where the file goes when `output` is not given."""
@@ -47,8 +48,10 @@ class Destination:
 
 
 @dataclass(frozen=True)
-class _Held:
-    election: Election
+class _Voted:
+    """The votes, with what the splits file says of their making, and warnings."""
+
+    votes: Votes
     made: dict[str, Any]
     notes: Sequence[str] = ()
 
@@ -62,15 +65,15 @@ def debias(settings: BiasSettings, destination: Destination, against: Path | Non
     files.check(dataset.facts.dataset, destination.overwrite)
     other = read_splits(against) if against else None
     if other:
-        evidence.check_comparable(other, listed.samples)
-    held = (
+        check_comparable(other, listed.samples)
+    voted = (
         _on_questions(settings, dataset)
         if dataset.kind.has_word_tables
         else _on_descriptions(settings, dataset)
     )
-    election = held.election
-    masks = split(election, dataset.kind, settings.seed)
-    standard = len(election.samples) in listed.standard_sizes
+    votes = voted.votes
+    masks = split(votes, dataset.kind, settings.seed)
+    standard = len(votes.samples) in listed.standard_sizes
     made = {
         "method": FILL_IN_METHOD if dataset.kind.has_word_tables else METHOD,
         "task": dataset.name,
@@ -78,20 +81,20 @@ def debias(settings: BiasSettings, destination: Destination, against: Path | Non
         "kind": dataset.kind.name,
         "labels": ["generated"] if dataset.facts.generated else [] if standard else ["sample"],
         "seed": settings.seed,
-        **held.made,
-        "rule": election.rule,
-        "voters": election.voters,
+        **voted.made,
+        "rule": votes.rule,
+        "voters": votes.voters,
         "command": settings.command("debias"),
         "fibbench": version("fibbench"),
     }
-    found = _findings(dataset, election, masks, other)
-    found["warnings"] = [*listed.notes, *held.notes, *warnings_about(found)]
+    found = _findings(dataset, votes, masks, other)
+    found["warnings"] = [*listed.notes, *voted.notes, *warnings_about(found)]
     files.check(dataset.facts.dataset, destination.overwrite, quietly=True)  # hours may have passed
-    files.write(election, masks, made, found)
+    files.write(votes, masks, made, found)
     return {"schema": 1, **made, **found, "files": files.paths}
 
 
-def _on_descriptions(settings: BiasSettings, dataset: Dataset) -> _Held:
+def _on_descriptions(settings: BiasSettings, dataset: Dataset) -> _Voted:
     if len(settings.concepts) > 1 or len(settings.times) > 1:
         raise InputError("A split removes one shortcut: give one --concept and one --temporal.")
     concept, time = next(iter(settings.concepts), "objects"), next(iter(settings.times), "sequence")
@@ -106,7 +109,7 @@ def _on_descriptions(settings: BiasSettings, dataset: Dataset) -> _Held:
         )
     with Engine(settings.engine) as engine:
         embedder = Embedder(engine, settings)
-        election = vote_on_descriptions(settings, corpus, embedder, concept, time)
+        votes = vote_on_descriptions(settings, corpus, embedder, concept, time)
     facts = embedder.model.facts
     made = {
         "concept": concept,
@@ -124,10 +127,10 @@ def _on_descriptions(settings: BiasSettings, dataset: Dataset) -> _Held:
         "coverage": corpus.test.coverage.model_dump(),
         "train_coverage": corpus.train.coverage.model_dump() if corpus.train else None,
     }
-    return _Held(election, made, [*corpus.notes, *embedder.notes()])
+    return _Voted(votes, made, [*corpus.notes, *embedder.notes()])
 
 
-def _on_questions(settings: BiasSettings, dataset: Dataset) -> _Held:
+def _on_questions(settings: BiasSettings, dataset: Dataset) -> _Voted:
     given = {
         "--descriptions": settings.descriptions,
         "--embedder": settings.embedder,
@@ -152,11 +155,11 @@ def _on_questions(settings: BiasSettings, dataset: Dataset) -> _Held:
         if shared
         else []
     )
-    return _Held(vote_on_questions(train, test, settings.seed), made, notes)
+    return _Voted(vote_on_questions(train, test, settings.seed), made, notes)
 
 
-def _findings(dataset: Dataset, election: Election, masks: Masks, other: Splits | None) -> dict[str, Any]:
-    samples = election.samples
+def _findings(dataset: Dataset, votes: Votes, masks: Masks, other: Splits | None) -> dict[str, Any]:
+    samples = votes.samples
     by_clip = dataset.kind.resampled(samples) == "clips"
     classes = _class_counts(samples, masks) if dataset.kind.target_nouns else {}
     return {
@@ -164,8 +167,8 @@ def _findings(dataset: Dataset, election: Election, masks: Masks, other: Splits 
         "share_kept": 100 * float(masks["debiased"].mean()),
         "classes": classes,
         "emptied_classes": [name for name, counts in classes.items() if not counts["debiased"]],
-        "evidence": evidence.weigh(election, masks, [s.video_id if by_clip else s.group for s in samples]),
-        "against": evidence.compare(other, samples, masks) if other else None,
+        "evidence": diagnose(votes, masks, [s.video_id if by_clip else s.group for s in samples]),
+        "against": overlap_with(other, samples, masks) if other else None,
     }
 
 

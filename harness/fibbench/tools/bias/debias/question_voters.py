@@ -21,7 +21,7 @@ from torch.nn import functional
 from fibbench.errors import InputError
 from fibbench.task import Sample
 from fibbench.terminal import progress_bar
-from fibbench.tools.bias.debias.votes import NO_ANSWER, Ballot, fill_ballot
+from fibbench.tools.bias.debias.votes import NO_ANSWER, Predictions, predictions_from
 from fibbench.tools.bias.measure.giveaway_words import question_terms
 
 VOTERS = 9
@@ -41,6 +41,8 @@ class _Questions:
 
 
 class QuestionPanel:
+    """The questions, encoded once, from which each seed trains nine voters."""
+
     def __init__(self, train: Sequence[Sample], test: Sequence[Sample]) -> None:
         counts = Counter(term for sample in train for term in question_terms(sample.text))
         common = sorted((t for t in counts if counts[t] > 1), key=lambda term: (-counts[term], term))
@@ -57,7 +59,8 @@ class QuestionPanel:
     def targets(self) -> NDArray[np.int64]:
         return self._test.targets
 
-    def vote(self, seed: int) -> list[Ballot]:
+    def vote(self, seed: int) -> list[Predictions]:
+        """Train the voters, and let each answer the test questions."""
         folds = np.random.default_rng(seed).permutation(self._clips.max() + 1)[self._clips] % VOTERS
         with torch.random.fork_rng(devices=[]), torch.sparse.check_sparse_tensor_invariants(False):
             torch.manual_seed(seed)
@@ -65,8 +68,10 @@ class QuestionPanel:
             _train_together(voters, f"text-only voters, seed {seed}: epochs")
         everything = np.arange(len(self.targets))
         return [
-            fill_ballot(
-                (row for rows in v.log_chances(self._test, everything) for row in rows), self.targets, _leads
+            predictions_from(
+                (row for rows in v.log_probabilities(self._test, everything) for row in rows),
+                self.targets,
+                _leads,
             )
             for v in voters
         ]
@@ -113,10 +118,10 @@ class _Voter(torch.nn.Module):
 
     def unseen_loss(self) -> float:
         targets = iter(self._questions.targets[self._unseen])
-        blocks = self.log_chances(self._questions, self._unseen)
+        blocks = self.log_probabilities(self._questions, self._unseen)
         return -sum(float(row[next(targets)]) for block in blocks for row in block)
 
-    def log_chances(self, questions: _Questions, rows: NDArray[Any]) -> Iterator[NDArray[np.float32]]:
+    def log_probabilities(self, questions: _Questions, rows: NDArray[Any]) -> Iterator[NDArray[np.float32]]:
         self.eval()
         for start in range(0, len(rows), _SCORED_AT_ONCE):
             with torch.no_grad():
@@ -138,5 +143,5 @@ def _train_together(voters: Sequence[_Voter], label: str) -> None:
             lowest = min(lowest, loss)
 
 
-def _leads(log_chances: NDArray[Any], answer: int) -> bool:
-    return bool(log_chances[answer] - np.partition(log_chances, -2)[-2] >= math.log(LEAD))
+def _leads(log_probabilities: NDArray[Any], answer: int) -> bool:
+    return bool(log_probabilities[answer] - np.partition(log_probabilities, -2)[-2] >= math.log(LEAD))

@@ -16,13 +16,14 @@ from fibbench.sources import read_json, read_splits
 from fibbench.sources.splits import VERSION
 from fibbench.terminal import inform
 from fibbench.tools.bias.debias.card import render_card
-from fibbench.tools.bias.debias.splitting import Masks
-from fibbench.tools.bias.debias.voters import Election
+from fibbench.tools.bias.debias.votes import Masks, Votes
 
 VOTES_VERSION = 1
 
 
 class SplitsFiles:
+    """The paths of the three files, and their writing."""
+
     def __init__(self, path: Path) -> None:
         self.splits = path.expanduser().absolute()
         if self.splits.is_dir():
@@ -36,7 +37,7 @@ class SplitsFiles:
         return {"splits": str(self.splits), "votes": str(self.votes), "card": str(self.card)}
 
     def check(self, dataset: str, overwrite: bool, *, quietly: bool = False) -> None:
-        """Only unchanged splits that `debias` made of this dataset are replaced unasked."""
+        """Refuse to replace, unasked, anything but unchanged splits that `debias` made of this dataset."""
         self.splits.parent.mkdir(parents=True, exist_ok=True)
         if not os.access(self.splits.parent, os.W_OK):
             raise InputError(f"{self.splits.parent} cannot be written to. Choose another --output.")
@@ -61,16 +62,15 @@ class SplitsFiles:
             return "has been changed since `fibbench debias` made it"
         return None if made.get("dataset") == dataset else "holds the splits of another dataset"
 
-    def write(
-        self, election: Election, masks: Masks, made: Mapping[str, Any], found: Mapping[str, Any]
-    ) -> None:
-        ids = [sample.id for sample in election.samples]
+    def write(self, votes: Votes, masks: Masks, made: Mapping[str, Any], found: Mapping[str, Any]) -> None:
+        """Write all three files, or none."""
+        ids = [sample.id for sample in votes.samples]
         members = {name: list(compress(ids, mask)) for name, mask in masks.items()}
         mark = {"members_digest": _members_digest(members)}
         contents = {
             self.splits: json.dumps({**members, "fibbench": {"version": VERSION, **mark, **made}}, indent=1)
             + "\n",
-            self.votes: _votes_text(election, {"version": VOTES_VERSION, **mark, **made, **found}),
+            self.votes: _votes_text(votes, {"version": VOTES_VERSION, **mark, **made, **found}),
             self.card: render_card({**made, **found}, self.splits.name, self.votes.name),
         }
         with ExitStack() as stack:  # no file takes its place until all three are written
@@ -82,15 +82,15 @@ def _members_digest(members: Mapping[str, Sequence[str]]) -> str:
     return digest({name: sorted(ids) for name, ids in members.items()})
 
 
-def _votes_text(election: Election, heading: Mapping[str, Any]) -> str:
+def _votes_text(votes: Votes, heading: Mapping[str, Any]) -> str:
     """JSON with a line for each sample."""
-    rights, votes = (
-        [getattr(b, key).astype(int).tolist() for b in election.panel] for key in ("right", "votes")
+    rights, cast = (
+        [getattr(voter, key).astype(int).tolist() for voter in votes.panel] for key in ("right", "votes")
     )
     lines = [
         f"  {json.dumps(sample.id)}: {json.dumps({'target': sample.target, 'right': right, 'votes': own})}"
         for sample, right, own in zip(
-            election.samples, zip(*rights, strict=True), zip(*votes, strict=True), strict=True
+            votes.samples, zip(*rights, strict=True), zip(*cast, strict=True), strict=True
         )
     ]
     opening = json.dumps(heading, indent=1).removesuffix("\n}")

@@ -1,4 +1,4 @@
-"""The voters of each kind of task, and their ballots."""
+"""Training and asking the voters of each kind of task."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from fibbench.errors import InputError
 from fibbench.protocols.features import unit
 from fibbench.task import Sample
 from fibbench.tools.bias.bias_settings import BiasSettings
-from fibbench.tools.bias.debias.votes import Ballot, fill_ballot
+from fibbench.tools.bias.debias.votes import Predictions, Votes, predictions_from
 from fibbench.tools.bias.measure.corpus import Corpus, Described, source_of
 from fibbench.tools.bias.measure.embedding import Embedder, Features
 from fibbench.tools.bias.measure.giveaway_words import (
@@ -34,7 +34,7 @@ from fibbench.tools.bias.measure.instructions import (
     for_descriptions,
 )
 from fibbench.tools.bias.measure.probe import TrainingSet
-from fibbench.tools.bias.measure.zero_shot_scores import match
+from fibbench.tools.bias.measure.zero_shot_scores import zero_shot_scores
 
 BOOTSTRAPS = 3
 EVIDENCE = 3.0
@@ -44,25 +44,9 @@ DEVIATIONS = 2.5
 _WORD_COUNTS = "naive Bayes on word counts"
 
 
-@dataclass(frozen=True)
-class Election:
-    samples: Sequence[Sample]
-    targets: NDArray[Any]
-    panel: Sequence[Ballot]
-    voters: Sequence[dict[str, Any]]
-    """What sets each voter apart."""
-    rule: str
-    second_panel: Sequence[Ballot] | None
-    """The panel of the next seed; `None` where nothing is random."""
-    outsider: Ballot
-    outsider_name: str
-    chance: float
-    """The share that is right without reading anything."""
-
-
 @dataclass
-class _Voting:
-    """Voters that read one concept in one temporal set-up."""
+class _VoterInputs:
+    """The texts of one concept in one temporal set-up, and the voters made of them so far."""
 
     settings: BiasSettings
     corpus: Corpus
@@ -86,21 +70,22 @@ class _Voting:
 
 def vote_on_descriptions(
     settings: BiasSettings, corpus: Corpus, embedder: Embedder, concept: str, time: str
-) -> Election:
-    voting = _Voting(settings, corpus, embedder, concept, time)
-    return _vote_on_captions(voting) if corpus.is_retrieval else _vote_on_classes(voting)
+) -> Votes:
+    """Let voters that read one concept's descriptions answer each test sample."""
+    inputs = _VoterInputs(settings, corpus, embedder, concept, time)
+    return _vote_on_captions(inputs) if corpus.is_retrieval else _vote_on_classes(inputs)
 
 
-def _vote_on_classes(voting: _Voting) -> Election:
-    settings, corpus, train = voting.settings, voting.corpus, voting.corpus.train
+def _vote_on_classes(inputs: _VoterInputs) -> Votes:
+    settings, corpus, train = inputs.settings, inputs.corpus, inputs.corpus.train
     assert train is not None
     targets = corpus.targets(corpus.test)
-    panels: dict[int, list[Ballot]] = {settings.seed: [], settings.seed + 1: []}
+    panels: dict[int, list[Predictions]] = {settings.seed: [], settings.seed + 1: []}
     for wording in range(VOTER_WORDINGS):
-        instruction = for_descriptions(voting.concept, voting.time, False, wording)
-        test = voting.features(corpus.test, instruction)
+        instruction = for_descriptions(inputs.concept, inputs.time, False, wording)
+        test = inputs.features(corpus.test, instruction)
         training = TrainingSet(
-            corpus, voting.features(train, instruction), settings, voting.embedder.model.device
+            corpus, inputs.features(train, instruction), settings, inputs.embedder.model.device
         )
         for seed, panel in panels.items():
             strength = training.strength(seed)
@@ -109,11 +94,11 @@ def _vote_on_classes(voting: _Voting) -> Election:
                     strength, training.bootstrap(np.random.default_rng([seed, wording, draw]))
                 )
                 is_sure = None if settings.paper else partial(_has_evidence, fitted.shares)
-                panel.append(fill_ballot(np.exp(fitted.log_chances(test)), targets, is_sure))
+                panel.append(predictions_from(np.exp(fitted.log_probabilities(test)), targets, is_sure))
                 if seed == settings.seed:
-                    said = voting.embedder.said(instruction)
-                    voting.voters.append({"instruction": said, "bootstrap": draw + 1, "c": strength})
-    seen, unseen = Presence.of(voting.words(train), voting.words(corpus.test)).tables
+                    said = inputs.embedder.said(instruction)
+                    inputs.voters.append({"instruction": said, "bootstrap": draw + 1, "c": strength})
+    seen, unseen = Presence.of(inputs.words(train), inputs.words(corpus.test)).tables
     counted = naive_bayes(seen[train.rows], corpus.targets(train), unseen, len(corpus.classes))
     rule = (
         f"Nine linear models ({VOTER_WORDINGS} instructions x {BOOTSTRAPS} bootstrap samples of the training "
@@ -122,21 +107,21 @@ def _vote_on_classes(voting: _Voting) -> Election:
     guard = (
         f", and each finds the odds of that class at least {EVIDENCE:g} times what they are without the text"
     )
-    return Election(
+    return Votes(
         samples=corpus.test.samples,
         targets=targets,
         panel=panels[settings.seed],
-        voters=voting.voters,
+        voters=inputs.voters,
         rule=f"{rule}{'' if settings.paper else guard}.",
-        second_panel=panels[settings.seed + 1],
-        outsider=fill_ballot(counted, targets),
-        outsider_name=_WORD_COUNTS,
+        next_seed_panel=panels[settings.seed + 1],
+        baseline=predictions_from(counted, targets),
+        baseline_name=_WORD_COUNTS,
         chance=_chance(train.samples, corpus.test.samples),
     )
 
 
-def _has_evidence(shares: NDArray[Any], chances: NDArray[Any], answer: int) -> bool:
-    before, after = shares[answer], chances[answer]
+def _has_evidence(shares: NDArray[Any], probabilities: NDArray[Any], answer: int) -> bool:
+    before, after = shares[answer], probabilities[answer]
     return bool(before < 1 and after * (1 - before) >= EVIDENCE * before * (1 - after))
 
 
@@ -148,37 +133,37 @@ def _chance(train: Sequence[Sample], test: Sequence[Sample]) -> float:
     return max(1 / len(counts), math.fsum(commonest) / len(commonest) / len(test))
 
 
-def _vote_on_captions(voting: _Voting) -> Election:
-    corpus, embedder = voting.corpus, voting.embedder
+def _vote_on_captions(inputs: _VoterInputs) -> Votes:
+    corpus, embedder = inputs.corpus, inputs.embedder
     targets, panel = corpus.targets(corpus.test), []
     for wording in range(VOTER_WORDINGS):
-        asked = for_candidates(voting.concept, voting.time, True, wording)
+        asked = for_candidates(inputs.concept, inputs.time, True, wording)
         captions = embedder.texts(corpus.candidate_texts, asked, corpus.candidate_noun)
-        instruction = for_descriptions(voting.concept, voting.time, True, wording)
-        videos = voting.features(corpus.test, instruction)
-        if not voting.settings.paper:
+        instruction = for_descriptions(inputs.concept, inputs.time, True, wording)
+        videos = inputs.features(corpus.test, instruction)
+        if not inputs.settings.paper:
             captions = _centred(captions, captions)
             videos = replace(videos, vectors=_centred(videos.vectors, videos.vectors[videos.present]))
-        is_sure = None if voting.settings.paper else _stands_out
-        panel.append(fill_ballot(match(corpus, videos, captions), targets, is_sure))
-        voting.voters.append(
+        is_sure = None if inputs.settings.paper else _stands_out
+        panel.append(predictions_from(zero_shot_scores(corpus, videos, captions), targets, is_sure))
+        inputs.voters.append(
             {"instruction": embedder.said(instruction), "caption_instruction": embedder.said(asked)}
         )
-    compared = "embeddings" if voting.settings.paper else "centred embeddings"
-    guard = "" if voting.settings.paper else f", at least {DEVIATIONS:g} standard deviations above the rest"
-    presence = Presence.of(enumerate(map(words_of, corpus.candidate_texts)), voting.words(corpus.test))
-    return Election(
+    compared = "embeddings" if inputs.settings.paper else "centred embeddings"
+    guard = "" if inputs.settings.paper else f", at least {DEVIATIONS:g} standard deviations above the rest"
+    presence = Presence.of(enumerate(map(words_of, corpus.candidate_texts)), inputs.words(corpus.test))
+    return Votes(
         samples=corpus.test.samples,
         targets=targets,
         panel=panel,
-        voters=voting.voters,
+        voters=inputs.voters,
         rule=(
             f"Three zero-shot voters, one for each instruction, compare {compared}. "
             f"A caption goes only if all three rank its video first{guard}."
         ),
-        second_panel=None,
-        outsider=fill_ballot(shared_word_scores(*presence.tables), targets),
-        outsider_name="matching rare words",
+        next_seed_panel=None,
+        baseline=predictions_from(shared_word_scores(*presence.tables), targets),
+        baseline_name="matching rare words",
         chance=1 / corpus.candidates,
     )
 
@@ -190,18 +175,19 @@ def _stands_out(scores: NDArray[Any], answer: int) -> bool:
 
 
 def _centred(vectors: NDArray[Any], among: NDArray[Any]) -> NDArray[np.float32]:
-    """What all texts of one side share says nothing, and would put a few videos first for every caption."""
+    """Subtract the mean of `among`, which would otherwise put a few videos first for every caption."""
     return unit(vectors - among.mean(0, np.float64)).astype(np.float32)
 
 
-def vote_on_questions(train: Sequence[Sample], test: Sequence[Sample], seed: int) -> Election:
+def vote_on_questions(train: Sequence[Sample], test: Sequence[Sample], seed: int) -> Votes:
+    """Let voters that read a question, and see no video, answer it."""
     from fibbench.tools.bias.debias.question_voters import LEAD, VOTERS, QuestionPanel
 
     panel = QuestionPanel(train, test)
     parts = (enumerate(question_terms(sample.text) for sample in part) for part in (train, test))
     seen, unseen = Presence.of(*parts).tables
     labels = np.array([panel.answers[sample.target] for sample in train])
-    return Election(
+    return Votes(
         samples=test,
         targets=panel.targets,
         panel=panel.vote(seed),
@@ -211,8 +197,8 @@ def vote_on_questions(train: Sequence[Sample], test: Sequence[Sample], seed: int
             f"clips. A question goes only if all nine put its answer first, at least {LEAD:g} times as "
             "likely as the next."
         ),
-        second_panel=panel.vote(seed + 1),
-        outsider=fill_ballot(naive_bayes(seen, labels, unseen, len(panel.answers)), panel.targets),
-        outsider_name=_WORD_COUNTS,
+        next_seed_panel=panel.vote(seed + 1),
+        baseline=predictions_from(naive_bayes(seen, labels, unseen, len(panel.answers)), panel.targets),
+        baseline_name=_WORD_COUNTS,
         chance=_chance(train, test),
     )

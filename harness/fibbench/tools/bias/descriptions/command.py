@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
@@ -11,19 +10,21 @@ from rich.table import Table
 from typer import Option
 
 from fibbench.cli import flags
-from fibbench.errors import InputError
-from fibbench.plugins import parse_pairs
+from fibbench.plugins import default_model, parse_pairs
 from fibbench.settings import EngineSettings, TaskSettings, default_cache
 from fibbench.task import Part
-from fibbench.terminal import did_you_mean, plain, quietly, stdout, warn
+from fibbench.terminal import plain, quietly, stdout, warn
+from fibbench.tools.bias.flags import checked_names, is_paper, split_names
 
 if TYPE_CHECKING:
-    from fibbench.tools.bias.descriptions.origin import Provenance
+    from fibbench.tools.bias.descriptions.provenance import Provenance
 
 _HIGH_PERCENT = 20
 _HIGH_PERCENT_IDLE = 50
 
-Vlm = Annotated[str | None, Option("--model", metavar="NAME", help="The VLM. Default: qwen3-vl.")]
+Vlm = Annotated[
+    str | None, Option("--model", metavar="NAME", help=f"The VLM. Default: {default_model('vlm')}.")
+]
 Llm = Annotated[
     str | None, Option("--llm", metavar="NAME", help="Extracts concepts from descriptions. Default: the VLM.")
 ]
@@ -102,10 +103,12 @@ def describe(
         model_options=parse_pairs("-M", model_options),
         llm=llm,
         llm_options=parse_pairs("-L", llm_options),
-        paper=bool(_among("--preset", [preset] if preset else [], ["paper"])),
+        paper=is_paper(preset),
         frames=frames,
-        concepts=_among("--concept", concepts, list(STEPS)),
-        parts=_among("--part", [Row.part_named(name) or name for name in _names(parts)], get_args(Part)),
+        concepts=checked_names("--concept", concepts, list(STEPS)),
+        parts=checked_names(
+            "--part", [Row.part_named(name) or name for name in split_names(parts)], get_args(Part)
+        ),
         limit=limit,
         allow_missing=allow_missing,
         overwrite=overwrite,
@@ -120,18 +123,6 @@ def describe(
             print(json.dumps(_summary(path, provenance)), flush=True)
         else:
             _show(path, provenance)
-
-
-def _names(given: Sequence[str] | None) -> list[str]:
-    return [name.strip().lower() for value in given or () for name in value.split(",")]
-
-
-def _among(flag: str, given: Sequence[str] | None, known: Sequence[str]) -> list[Any]:
-    names = _names(given)
-    for name in names:
-        if name not in known:
-            raise InputError(f"{flag} takes {', '.join(known)}, not {name!r}.{did_you_mean(name, known)}")
-    return names
 
 
 def _summary(path: Path, provenance: Provenance) -> dict[str, Any]:

@@ -14,21 +14,20 @@ from fibbench.engine import Engine, Model, open_model
 from fibbench.errors import DataNotFoundError, InputError
 from fibbench.files import digest_file
 from fibbench.model import MAX_FRAMES
+from fibbench.plugins import default_model
 from fibbench.settings import EngineSettings, TaskSettings
 from fibbench.task import Part
 from fibbench.terminal import first_few, warn
-from fibbench.tools.bias.descriptions.file_format import survey
-from fibbench.tools.bias.descriptions.file_names import descriptions_name
-from fibbench.tools.bias.descriptions.origin import DescribeSetup, Provenance, Writer, read_provenance
+from fibbench.tools.bias.descriptions.format import descriptions_name, survey
 from fibbench.tools.bias.descriptions.prompts import STEPS
+from fibbench.tools.bias.descriptions.provenance import DescribeSetup, Provenance, Writer, read_provenance
 from fibbench.tools.bias.descriptions.writing import Describer, PartJob
-
-DEFAULT_VLM = "qwen3-vl"
-PAPER_VLM, PAPER_LLM = "llava-1.6", "mistral-7b"
 
 
 @dataclass(frozen=True)
 class DescribeSettings:
+    """The flags of `fibbench describe`."""
+
     task: TaskSettings
     output: Path
     model: str | None = None
@@ -75,15 +74,15 @@ def _with_sources(concepts: Sequence[str]) -> list[str]:
 
 
 def _open_models(settings: DescribeSettings, needs_llm: bool) -> tuple[Model, Model | None]:
-    name = settings.model or (PAPER_VLM if settings.paper else DEFAULT_VLM)
+    name = settings.model or default_model("paper_vlm" if settings.paper else "vlm")
     vlm = open_model(name, settings.model_options, settings.engine, settings.frames)
     if vlm.sampling is None or vlm.inputs or not vlm.can("generate"):
-        raise InputError(
-            f"{name} cannot describe frames. Give --model a VLM, such as {DEFAULT_VLM} or smolvlm."
-        )
+        examples = f"{default_model('vlm')} or {default_model('small_vlm')}"
+        raise InputError(f"{name} cannot describe frames. Give --model a VLM, such as {examples}.")
     if not needs_llm:
         return vlm, None
-    llm_name, options = settings.llm or (PAPER_LLM if settings.paper else None), settings.llm_options
+    llm_name = settings.llm or (default_model("paper_llm") if settings.paper else None)
+    options = settings.llm_options
     if llm_name is None:
         if not options:
             return vlm, vlm
@@ -91,7 +90,8 @@ def _open_models(settings: DescribeSettings, needs_llm: bool) -> tuple[Model, Mo
     try:
         llm = open_model(llm_name, options, settings.engine)
         if not llm.can("generate"):
-            raise InputError(f"{llm_name} cannot write text. Give --llm a chat model, such as {PAPER_LLM}.")
+            example = default_model("paper_llm")
+            raise InputError(f"{llm_name} cannot write text. Give --llm a chat model, such as {example}.")
         _ = llm.fingerprint
     except InputError as error:
         raise InputError(str(error).replace("-M ", "-L ")) from error
@@ -99,7 +99,7 @@ def _open_models(settings: DescribeSettings, needs_llm: bool) -> tuple[Model, Mo
 
 
 def _parts(settings: DescribeSettings, dataset: Dataset) -> list[Part]:
-    """Only classification has voters that are trained."""
+    """Choose the parts to describe. Only classification needs the training part, for its voters."""
     if settings.parts or not dataset.kind.has_classes:
         return list(dict.fromkeys(settings.parts)) or ["test"]
     _ = dataset.test  # if the folder itself is wrong, that is the message to give
@@ -145,7 +145,7 @@ def _plan(
         llm=_writer(llm) if llm else None,
         prompts={concept: _prompt(concept, settings.paper) for concept in concepts},
     )
-    path = settings.output.expanduser().absolute() / descriptions_name(dataset.facts.dataset, part)
+    path = settings.output.expanduser().absolute() / descriptions_name(dataset.facts, part)
     job = PartJob(path, setup, {video: clip for video, clip in videos.items() if clip}, len(missing))
     if path.exists() and not settings.overwrite:
         _refuse_to_lose(job)

@@ -26,12 +26,14 @@ _INDEFINITE = re.compile(r"some(one|body|thing)\b", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Parsed:
+    """A reply as the file of descriptions holds it."""
+
     text: str
     status: Status
 
 
 def parse(concept: str, reply: Reply, source: str = "") -> Parsed:
-    """What cannot be read becomes an empty text, which the bias measures skip. `source` was asked about."""
+    """Read a reply about the text `source`. An unreadable one becomes an empty text, which `bias` skips."""
     if not reply.text.strip():
         return Parsed("", "empty")
     text = _read(concept, reply)

@@ -11,6 +11,8 @@ NO_ACTIVITY = "No activity is visible."
 
 @dataclass(frozen=True)
 class Step:
+    """The prompt that makes one concept's text."""
+
     source: str | None
     """The concept whose text this step reads; `None` for the frame itself."""
     wording: str

@@ -22,8 +22,10 @@ from fibbench.files import PARTIAL_SUFFIX, digest_file, replacing
 from fibbench.model import Reply
 from fibbench.task import Clip
 from fibbench.terminal import first_few, warn
-from fibbench.tools.bias.descriptions.file_names import CONCEPT_KEYS
-from fibbench.tools.bias.descriptions.origin import (
+from fibbench.tools.bias.descriptions.format import CONCEPT_KEYS
+from fibbench.tools.bias.descriptions.parsing import Parsed, parse
+from fibbench.tools.bias.descriptions.prompts import NO_ACTIVITY, STEPS
+from fibbench.tools.bias.descriptions.provenance import (
     METHOD,
     PROVENANCE_SCHEMA,
     DescribeSetup,
@@ -33,8 +35,6 @@ from fibbench.tools.bias.descriptions.origin import (
     provenance_path,
     replies_path,
 )
-from fibbench.tools.bias.descriptions.parsing import Parsed, parse
-from fibbench.tools.bias.descriptions.prompts import NO_ACTIVITY, STEPS
 
 # Only this many frames' texts are in memory at a time.
 _FRAMES_AT_ONCE = 16_384
@@ -59,6 +59,8 @@ class _Answer:
 
 
 class Describer:
+    """Asks the models about every frame of one part, and writes the part's files."""
+
     def __init__(self, engine: Engine, vlm: Model, llm: Model | None, job: PartJob) -> None:
         self._engine, self._vlm, self._llm, self._job = engine, vlm, llm, job
         self._frames = job.setup.sampling.count
@@ -108,7 +110,9 @@ class Describer:
         videos, size = list(self._job.clips), max(1, _FRAMES_AT_ONCE // self._frames)
         for start in range(0, len(videos), size):
             group = videos[start : start + size]
-            place = f" ({start + 1:,} to {start + len(group):,} of {len(videos):,})" * (len(videos) > size)
+            place = ""
+            if len(videos) > size:
+                place = f" ({start + 1:,} to {start + len(group):,} of {len(videos):,})"
             owners = [video for video in group for _ in range(self._frames)]
             answers: dict[str, list[_Answer]] = {}
             for concept in self._counts:

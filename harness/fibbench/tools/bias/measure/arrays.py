@@ -18,7 +18,7 @@ _BLOCK_ROWS = 2_048
 
 
 def zeros(shape: tuple[int, ...], folder: Path) -> NDArray[np.float32]:
-    """A large table lives in a nameless file, which the system pages in and out, and deletes with it."""
+    """Make a table of zeros. A large one is mapped to a temporary file in `folder`."""
     size = 4 * math.prod(shape)
     if size <= _MOST_BYTES_IN_MEMORY:
         return np.zeros(shape, np.float32)
@@ -30,4 +30,5 @@ def zeros(shape: tuple[int, ...], folder: Path) -> NDArray[np.float32]:
 
 
 def blocks(count: int) -> Iterator[slice]:
+    """Cut `count` rows into slices that fit in memory."""
     return (slice(start, start + _BLOCK_ROWS) for start in range(0, count, _BLOCK_ROWS))

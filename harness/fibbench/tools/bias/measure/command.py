@@ -1,4 +1,4 @@
-"""`fibbench bias`, and the flags that `debias` shares with it."""
+"""`fibbench bias`."""
 
 from __future__ import annotations
 
@@ -16,33 +16,21 @@ from fibbench.plugins import parse_pairs
 from fibbench.report import wording
 from fibbench.settings import DEFAULT_RESULTS, EngineSettings, TaskSettings, default_cache
 from fibbench.terminal import plain, stdout, warn
-from fibbench.tools.bias.bias_settings import CONCEPTS, DEFAULT_DESCRIPTIONS, TIMES, BiasSettings, chosen
+from fibbench.tools.bias.bias_settings import CONCEPTS, TIMES, BiasSettings
+from fibbench.tools.bias.flags import (
+    AllowMissing,
+    Descriptions,
+    Embedder,
+    Preset,
+    TextModel,
+    chosen,
+    described_in,
+    is_paper,
+)
 
 if TYPE_CHECKING:
     from fibbench.records.bias import Bias
 
-Descriptions = Annotated[
-    Path | None,
-    Option(
-        "--descriptions", metavar="PATH", help="A file or folder in the UTD format. Default: ./descriptions."
-    ),
-]
-Embedder = Annotated[
-    str | None,
-    Option(
-        "--embedder", metavar="ID", help="A sentence-transformers checkpoint. Default: intfloat/e5-large-v2."
-    ),
-]
-Model = Annotated[
-    str | None,
-    Option("--model", metavar="NAME", help="Any model that embeds texts. Default: sentence-embedder."),
-]
-Preset = Annotated[
-    str | None, Option("--preset", metavar="NAME", help="paper: the UTD authors' embedder and linear model.")
-]
-AllowMissing = Annotated[
-    bool, Option("--allow-missing", help="Leave out the videos that have no description, and count them.")
-]
 Concepts = Annotated[
     list[str] | None,
     Option(
@@ -65,7 +53,7 @@ def bias(
     splits: flags.SplitsFile = None,
     descriptions: Descriptions = None,
     embedder: Embedder = None,
-    model: Model = None,
+    model: TextModel = None,
     model_options: flags.ModelOptions = None,
     preset: Preset = None,
     concepts: Concepts = None,
@@ -113,22 +101,6 @@ def bias(
         print(json.dumps({**measured.summary, **measured.setup.details, "heat_map": str(picture)}))
     else:
         _show(measured, picture)
-
-
-def is_paper(preset: str | None) -> bool:
-    return bool(chosen("--preset", [preset] if preset else [], ["paper"]))
-
-
-def described_in(results: Path) -> Path | None:
-    """Where `describe --results` writes, if there is anything there and nothing in the default place."""
-    folder = results / DEFAULT_DESCRIPTIONS
-    if not folder.is_dir():
-        return None
-    if not DEFAULT_DESCRIPTIONS.exists():
-        return folder
-    if not folder.samefile(DEFAULT_DESCRIPTIONS):
-        warn(f"./{DEFAULT_DESCRIPTIONS} is read, and not {folder}. Choose with --descriptions.")
-    return None
 
 
 def _show(measured: Bias, picture: Path) -> None:

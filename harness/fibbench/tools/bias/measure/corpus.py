@@ -23,21 +23,22 @@ from fibbench.records import Coverage
 from fibbench.task import Sample
 from fibbench.terminal import first_few
 from fibbench.tools.bias.bias_settings import DEFAULT_DESCRIPTIONS, BiasSettings
-from fibbench.tools.bias.descriptions.file_format import (
+from fibbench.tools.bias.descriptions.format import (
+    CONCEPT_KEYS,
     Names,
     Survey,
+    descriptions_name,
     find_descriptions,
     in_other_case,
     names_of,
-    read_frames,
+    read_frame_texts,
     survey,
 )
-from fibbench.tools.bias.descriptions.file_names import CONCEPT_KEYS, descriptions_name
-from fibbench.tools.bias.descriptions.origins import unlike_origins
+from fibbench.tools.bias.descriptions.provenance import unlike_origins
 
 
 def source_of(concept: str, time: str) -> str:
-    """Full descriptions are too long to join, so their sequence is made of the summaries."""
+    """Name the texts that a cell reads. Full descriptions are too long to join, so summaries stand in."""
     return "summary" if (concept, time) == ("description", "sequence") else concept
 
 
@@ -74,7 +75,7 @@ class Described:
     def frames(self, concept: str) -> Iterator[tuple[int, list[str]]]:
         """Each video's row and texts, read from the file anew."""
         count = 0
-        for video, texts in read_frames(self.path, self.names, concept):
+        for video, texts in read_frame_texts(self.path, self.names, concept):
             count += 1
             yield self.videos[video], texts[: self.most_frames]
         if count != len(self.videos):
@@ -83,6 +84,8 @@ class Described:
 
 @dataclass(frozen=True)
 class Corpus:
+    """A dataset's described test part and, for classification, its described training part."""
+
     dataset: Dataset
     test: Described
     train: Described | None
@@ -125,11 +128,11 @@ class Corpus:
 def open_corpus(
     settings: BiasSettings, dataset: Dataset, test: Sequence[Sample], concepts: Sequence[str]
 ) -> Corpus:
-    """Of `concepts`, those that the test file has are in use."""
+    """Line up the samples with their descriptions, for those of `concepts` that the test file has."""
     given, notes = settings.descriptions or DEFAULT_DESCRIPTIONS, list[str]()
     if settings.limit:
         test = subsets.limited(test, settings.limit, dataset.kind, settings.seed)
-    path = find_descriptions(given, dataset.facts.dataset, "test")
+    path = find_descriptions(given, dataset.facts, "test")
     assert path is not None
     found = _survey(path, test, concepts, dataset)
     if not any(found.videos.values()):
@@ -140,7 +143,7 @@ def open_corpus(
         return _checked(corpus)
     train, untrained = _training_part(settings, dataset, tested.concepts, notes)
     classes = sorted({sample.target for sample in (*tested.samples, *(train.samples if train else ()))})
-    if settings.limit:  # fewer samples must not mean fewer rivals
+    if settings.limit:  # fewer samples must not mean fewer candidates
         classes = sorted({*classes, *(sample.target for sample in dataset.listed.samples)})
     if len(classes) < len(dataset.listed.classes):
         notes.append(
@@ -193,9 +196,9 @@ def _training_part(
         return None, f"{dataset.name} has no training list here."
     if settings.train_per_class:
         samples = subsets.per_class(samples, settings.train_per_class, settings.seed)
-    path = find_descriptions(settings.descriptions or DEFAULT_DESCRIPTIONS, dataset.facts.dataset, "train")
+    path = find_descriptions(settings.descriptions or DEFAULT_DESCRIPTIONS, dataset.facts, "train")
     if path is None:
-        return None, f"The descriptions' folder holds no {descriptions_name(dataset.facts.dataset, 'train')}."
+        return None, f"The descriptions' folder holds no {descriptions_name(dataset.facts, 'train')}."
     found = _survey(path, samples, concepts, dataset)
     if not any(found.videos.values()):
         return None, _nothing_found("training", Path(path.name), samples, concepts, found)

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from fibbench.engine import Engine, Model, Request, open_model
 from fibbench.errors import InputError
+from fibbench.plugins import default_model
 from fibbench.protocols.features import unit
 from fibbench.redaction import publishable
 from fibbench.terminal import warn
-from fibbench.tools.bias.bias_settings import DEFAULT_MODEL, BiasSettings
+from fibbench.tools.bias.bias_settings import BiasSettings
 from fibbench.tools.bias.measure.arrays import zeros
 from fibbench.tools.bias.measure.corpus import Described, source_of
 from fibbench.tools.bias.measure.instructions import Instruction
@@ -25,6 +26,8 @@ _MOST_TRAINING_FRAMES = 200_000
 
 @dataclass(frozen=True)
 class Features:
+    """The embeddings of a part's descriptions."""
+
     vectors: NDArray[np.float32]
     """`(videos, views, width)`. Only `best` has several views, one a frame."""
     present: NDArray[np.bool_]
@@ -33,12 +36,15 @@ class Features:
 
 @dataclass
 class TextCount:
+    """How many texts were embedded, and how many of them were too long."""
+
     texts: int = 0
     cut_short: int | None = 0
     """`None` when the embedder cannot say."""
 
 
 def sequence_text(frames: Sequence[str]) -> str:
+    """Join the frames' texts into one, with their numbers."""
     return "\n".join(f"Frame {number}: {text}".rstrip() for number, text in enumerate(frames, 1))
 
 
@@ -53,6 +59,8 @@ def texts_shown(frames: Sequence[str], time: str) -> list[str]:
 
 
 class Embedder:
+    """Embeds descriptions, class names and captions with a text model."""
+
     def __init__(self, engine: Engine, settings: BiasSettings) -> None:
         self._engine, self._settings = engine, settings
         self.counts: dict[str, TextCount] = {}
@@ -69,7 +77,7 @@ class Embedder:
 
     @property
     def name(self) -> str:
-        checkpoint = self.model.facts.checkpoint if self.model.name == DEFAULT_MODEL else None
+        checkpoint = self.model.facts.checkpoint if self.model.name == default_model("embedder") else None
         return publishable(checkpoint or self.model.name)
 
     def said(self, instruction: Instruction) -> str:
@@ -82,7 +90,7 @@ class Embedder:
         return self._embed(texts, instruction, label, self.counts[label])
 
     def videos(self, part: Described, concept: str, time: str, instruction: Instruction) -> Features | None:
-        """The file is read a few thousand videos at a time. `None` when all the texts are empty."""
+        """Embed a part's descriptions, a few thousand videos at a time. `None` when all are empty."""
         views, count = _view_count(part, time), TextCount()
         label = f"{part.name} {concept}, {time}"
         vectors, present = None, np.zeros((len(part.videos), views), bool)
@@ -98,6 +106,7 @@ class Embedder:
         return None if vectors is None else Features(vectors, present)
 
     def notes(self) -> list[str]:
+        """Warn of texts that were cut short or empty."""
         cut = [f"{c.cut_short:,} of {c.texts:,} ({label})" for label, c in self.counts.items() if c.cut_short]
         empty = [label for label, count in self.counts.items() if not count.texts]
         found = {f"{self.name} cut texts short": cut, "Left out, since every text is empty": empty}
@@ -132,7 +141,7 @@ class Embedder:
     def _open(self, options: dict[str, Any]) -> Model:
         settings = self._settings
         return open_model(
-            settings.model or DEFAULT_MODEL, settings.embedder_options | options, settings.engine
+            settings.model or default_model("embedder"), settings.embedder_options | options, settings.engine
         )
 
 

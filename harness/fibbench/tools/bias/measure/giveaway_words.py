@@ -31,6 +31,7 @@ def question_terms(question: str) -> list[str]:
 
 
 def described_words(part: Described, concept: str, time: str) -> Iterator[tuple[int, list[str]]]:
+    """Yield each video's row, with the words that a temporal set-up shows of it."""
     for row, frames in part.frames(source_of(concept, time)):
         yield row, words_of(" ".join(texts_shown(frames, time) if time == "middle" else frames))
 
@@ -99,7 +100,7 @@ def shared_word_scores(captions: Any, videos: Any) -> Iterator[NDArray[Any]]:
         yield from (captions[rows] @ weighted.T).toarray() / lengths
 
 
-def telling_words(
+def class_giveaways(
     words: Sequence[str], table: Any, labels: NDArray[Any], classes: int, wanted: Sequence[int]
 ) -> list[list[str]]:
     """For each wanted class, the words whose presence best predicts it, by their F1 score."""
@@ -113,7 +114,7 @@ def telling_words(
     return found
 
 
-def linking_words(words: Sequence[str], captions: Any, videos: Any, rows: NDArray[Any]) -> list[str]:
+def caption_giveaways(words: Sequence[str], captions: Any, videos: Any, rows: NDArray[Any]) -> list[str]:
     """The rare words that captions most often share with their own videos, which are at `rows`."""
     shared = (captions * videos[rows]).sum(axis=0, dtype=np.float64)
     by_chance = (

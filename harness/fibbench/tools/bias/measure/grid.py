@@ -20,15 +20,20 @@ from fibbench.records.bias_results import record_bias
 from fibbench.records.results import describe_task
 from fibbench.run.provenance import library_versions
 from fibbench.tools.bias.bias_settings import CONCEPTS, TIMES, BiasSettings
-from fibbench.tools.bias.descriptions.file_names import CONCEPT_KEYS
-from fibbench.tools.bias.descriptions.origins import descriptions_origin
+from fibbench.tools.bias.descriptions.format import CONCEPT_KEYS
+from fibbench.tools.bias.descriptions.provenance import descriptions_origin
 from fibbench.tools.bias.measure.corpus import Corpus, open_corpus, source_of
 from fibbench.tools.bias.measure.embedding import Embedder
-from fibbench.tools.bias.measure.giveaway_words import Presence, described_words, linking_words, telling_words
+from fibbench.tools.bias.measure.giveaway_words import (
+    Presence,
+    caption_giveaways,
+    class_giveaways,
+    described_words,
+)
 from fibbench.tools.bias.measure.heat_map import HEAT_MAP_FILE, draw_heat_map
 from fibbench.tools.bias.measure.instructions import for_candidates, for_descriptions
 from fibbench.tools.bias.measure.probe import TrainingSet
-from fibbench.tools.bias.measure.zero_shot_scores import match, ranks_of
+from fibbench.tools.bias.measure.zero_shot_scores import ranks_of, zero_shot_scores
 
 METHOD = (
     "UTD-style. The concepts, the temporal set-ups and both measures follow the UTD authors' code. The "
@@ -39,6 +44,7 @@ Ranks = Mapping[Cell, Sequence[float | None]]
 
 
 def measure_bias(settings: BiasSettings, results: Path) -> Bias:
+    """Score every wanted cell of the grid, and store the record and its heat map."""
     started = time.perf_counter()
     dataset = open_dataset(settings.task, settings.engine.cache)
     if dataset.kind.has_word_tables:
@@ -99,14 +105,16 @@ def _rank_all(
         test = embedder.videos(corpus.test, concept, when, instruction)
         if test is None:
             continue
-        ranks[Cell(concept, when, "common_sense")] = ranks_of(match(corpus, test, candidates), targets)
+        ranks[Cell(concept, when, "common_sense")] = ranks_of(
+            zero_shot_scores(corpus, test, candidates), targets
+        )
         if corpus.train is None or source_of(concept, when) not in corpus.train.concepts:
             continue
         if train := embedder.videos(corpus.train, concept, when, instruction):
             training = TrainingSet(corpus, train, settings, embedder.model.device)
             strength = strengths[f"{concept}, {when}"] = training.strength(settings.seed)
             ranks[Cell(concept, when, "dataset")] = ranks_of(
-                training.fit(strength).log_chances(test), targets
+                training.fit(strength).log_probabilities(test), targets
             )
     if not ranks:
         raise InputError(
@@ -129,7 +137,10 @@ def _notes_on_gaps(corpus: Corpus, sources: Sequence[str]) -> list[str]:
 
 
 def _most_biased(corpus: Corpus, ranks: Ranks) -> dict[str, Any]:
-    """In the cell nearest to the paper's own: a trained model on the sequence of objects."""
+    """Find the most biased classes, or the words that give captions away.
+
+    They come from the cell nearest to the paper's own: a trained model on the sequence of objects.
+    """
     cell = max(ranks, key=lambda c: (c.concept == "objects", c.measure == "dataset", TIMES.index(c.time)))
     right, found = np.array(ranks[cell]) == 1, dict[str, Any](cell._asdict())
     if corpus.is_retrieval:
@@ -137,14 +148,16 @@ def _most_biased(corpus: Corpus, ranks: Ranks) -> dict[str, Any]:
         presence = Presence.of(captions, described_words(corpus.test, cell.concept, cell.time))
         queries, videos = presence.tables
         hit = np.flatnonzero(right)
-        return found | {"words": linking_words(presence.words, queries[hit], videos, corpus.test.rows[hit])}
+        return found | {
+            "words": caption_giveaways(presence.words, queries[hit], videos, corpus.test.rows[hit])
+        }
     targets, count = corpus.targets(corpus.test), len(corpus.classes)
     sizes, hits = np.bincount(targets, minlength=count), np.bincount(targets, right, count)
     order = np.lexsort((-hits, -hits / np.maximum(sizes, 1)))
     worst = [int(label) for label in order if hits[label]][:_CLASSES_NAMED]
     part = corpus.train if corpus.train and cell.measure == "dataset" else corpus.test
     presence = Presence.of(described_words(part, cell.concept, cell.time))
-    words = telling_words(presence.words, presence.tables[0][part.rows], corpus.targets(part), count, worst)
+    words = class_giveaways(presence.words, presence.tables[0][part.rows], corpus.targets(part), count, worst)
     classes = [
         {"name": corpus.classes[label], "n": int(sizes[label]), "right": int(hits[label]), "words": own}
         for label, own in zip(worst, words, strict=True)

@@ -22,6 +22,7 @@ _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": None}
 
 
 def check_picture_name(path: Path) -> None:
+    """Refuse a file name that is of no picture format."""
     if path.suffix.lower().removeprefix(".") not in _UNDATED:
         raise InputError(
             f"--output takes a picture for the heat map (.png, .svg or .pdf), not {path}. "
@@ -30,11 +31,13 @@ def check_picture_name(path: Path) -> None:
 
 
 def measures_in(bias: Bias) -> list[str]:
+    """List the measures that some cell of the grid has."""
     cells = [cell for times in bias.document["grid"].values() for cell in times.values()]
     return [measure for measure in MEASURE_NAMES if any(measure in cell for cell in cells)]
 
 
 def draw_heat_map(bias: Bias, path: Path) -> None:
+    """Draw one panel for each measure, in the format that the name of `path` gives."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 

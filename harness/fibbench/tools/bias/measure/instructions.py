@@ -28,6 +28,8 @@ _LEADS = ("", "In the video:", "What is going on here?")
 
 
 class Instruction(NamedTuple):
+    """What is put before a text, for each of the two sorts of embedder."""
+
     full: str
     """For an embedder that follows instructions."""
     lead: str
@@ -35,12 +37,13 @@ class Instruction(NamedTuple):
 
 
 def for_descriptions(concept: str, time: str, retrieval: bool, wording: int = 0) -> Instruction:
+    """Word the instruction for descriptions."""
     full = _OF_DESCRIPTIONS[wording].format(text=_text(concept, time), target=_TARGETS[retrieval])
     return Instruction(full, _LEADS[wording])
 
 
 def for_candidates(concept: str, time: str, retrieval: bool, wording: int = 0) -> Instruction:
-    """For the classes' names or the captions."""
+    """Word the instruction for the classes' names or the captions."""
     full = _OF_CANDIDATES[wording].format(text=_text(concept, time), candidate=_CANDIDATES[retrieval])
     return Instruction(full, "")
 

@@ -22,24 +22,26 @@ _LEAST_SPREAD = 1e-5
 
 @dataclass(frozen=True)
 class Fitted:
+    """A trained linear model."""
+
     classifier: Classifier
     shares: NDArray[np.float64]
     """Each class's share of the rows that it was trained on."""
 
-    def log_chances(self, test: Features) -> NDArray[np.float64]:
+    def log_probabilities(self, test: Features) -> NDArray[np.float64]:
         """`(videos, classes)`: each class's highest log-probability over the views that have a text."""
         count, views, width = test.vectors.shape
         classes = len(self.shares)
         result = np.empty((count, classes))
         for rows in blocks(count):
             logits = self.classifier.scores(test.vectors[rows].reshape(-1, width), classes)
-            chances = log_softmax(logits, axis=1).reshape(-1, views, classes)
-            result[rows] = np.where(test.present[rows, :, None], chances, -np.inf).max(axis=1)
+            probabilities = log_softmax(logits, axis=1).reshape(-1, views, classes)
+            result[rows] = np.where(test.present[rows, :, None], probabilities, -np.inf).max(axis=1)
         return result
 
 
 class TrainingSet:
-    """One row for each view of each training sample.
+    """The embedded training descriptions, with one row for each view of each sample.
 
     Some embedders put all texts so close together that the usual penalty leaves a model nothing but the
     commonest class. So vectors are centred and scaled to a mean square length of one, and the penalty is
@@ -58,7 +60,7 @@ class TrainingSet:
         self._mean, self._spread = (np.zeros(self._flat.shape[1]), 1.0) if self._plain else self._moments()
 
     def strength(self, seed: int) -> float:
-        """scikit-learn's C."""
+        """Choose scikit-learn's C, the inverse of the penalty's strength."""
         if self._plain:
             return _PAPER_STRENGTH
         groups: Any = self._groups
@@ -78,6 +80,7 @@ class TrainingSet:
         return np.repeat(np.arange(len(self._labels)), times[cell_of_row])
 
     def fit(self, strength: float, rows: NDArray[np.intp] | slice = slice(None)) -> Fitted:
+        """Train a linear model on these rows."""
         labels = self._labels[rows]
         found = Problem(self._scaled(self._places[rows]), labels, self._device).solve(strength)
         weights = found.weights / self._spread

@@ -14,7 +14,7 @@ from fibbench.tools.bias.measure.corpus import Corpus
 from fibbench.tools.bias.measure.embedding import Features
 
 
-def match(corpus: Corpus, videos: Features, texts: NDArray[Any]) -> Iterator[NDArray[np.float64]]:
+def zero_shot_scores(corpus: Corpus, videos: Features, texts: NDArray[Any]) -> Iterator[NDArray[np.float64]]:
     """Each test sample's score for each candidate: its highest cosine over the views that have a text."""
     count, views, width = videos.vectors.shape
     flat = videos.vectors.reshape(-1, width)

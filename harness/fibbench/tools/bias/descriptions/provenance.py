@@ -7,6 +7,7 @@ from typing import Any, Final, Literal
 
 from pydantic import Field
 
+from fibbench.files import digest_file
 from fibbench.model import Sampling
 from fibbench.records.folders import read_document
 from fibbench.records.setup import Frozen, InputModel, Options, Text
@@ -21,11 +22,13 @@ METHOD = (
 
 
 class Writer(InputModel):
+    """A model that wrote descriptions."""
+
     dtype: str
 
 
 class ReplyCounts(Frozen):
-    """Of one concept, over all frames. A frame whose source text is empty counts as empty."""
+    """What became of one concept's replies. A frame whose source text is empty counts as empty."""
 
     frames: int = 0
     empty: int = 0
@@ -38,14 +41,18 @@ class ReplyCounts(Frozen):
 
 
 class VideoCounts(Frozen):
+    """How many of a part's videos were described."""
+
     expected: int
     described: int
     missing: int
     unreadable: int
-    """With those for which a request failed."""
+    """Includes those for which a request failed."""
 
 
 class DescribeSetup(Frozen):
+    """The settings, models and prompts that decide a part's descriptions."""
+
     task: Text
     task_options: Options
     part: Part
@@ -71,6 +78,8 @@ class DescribeSetup(Frozen):
 
 
 class Provenance(Frozen):
+    """The file that is stored beside the descriptions."""
+
     version: Literal[1] = Field(alias="schema")
     method: str
     file: str
@@ -82,15 +91,17 @@ class Provenance(Frozen):
 
 
 def provenance_path(descriptions: Path) -> Path:
+    """Name the provenance file of these descriptions."""
     return descriptions.with_name(f"provenance_{descriptions.name.removeprefix('annotations_')}")
 
 
 def replies_path(descriptions: Path) -> Path:
+    """Name the file of the models' raw replies."""
     return descriptions.with_name(f"replies_{descriptions.stem.removeprefix('annotations_')}.jsonl")
 
 
 def read_provenance(descriptions: Path) -> Provenance | None:
-    """`None` for descriptions that another program made."""
+    """Read how descriptions were made. Returns `None` for those that another program made."""
     path = provenance_path(descriptions)
     if not path.is_file():
         return None
@@ -102,3 +113,37 @@ def _same(one: Writer, other: Writer) -> bool:
     if one.fingerprint is None:
         return (one.name, one.facts) == (other.name, other.facts) and other.fingerprint is None
     return (one.name, one.fingerprint) == (other.name, other.fingerprint)
+
+
+def descriptions_origin(path: Path) -> dict[str, Any]:
+    """Say who wrote a file: its name as `source` and, if `describe` did, the models and prompts."""
+    provenance = read_provenance(path)
+    if provenance is None or provenance.file_digest != digest_file(path):
+        return {"source": path.name}
+    setup = provenance.setup
+    writers = {role: writer for role, writer in (("vlm", setup.vlm), ("llm", setup.llm)) if writer}
+    models = {role: writer.facts.checkpoint or writer.name for role, writer in writers.items()}
+    prompts = {}
+    for concept, prompt in setup.prompts.items():
+        # A model's own option replaces the cap that the step asks for.
+        cap = writers["vlm" if concept == "description" else "llm"].options.get("max_tokens")
+        prompts[concept] = {**prompt, "max_tokens": cap or prompt["max_tokens"]}
+    return {
+        "source": f"{path.name}, by {' and '.join(dict.fromkeys(models.values()))}",
+        "models": models,
+        "revisions": {role: writer.facts.revision for role, writer in writers.items()},
+        "frames": setup.sampling.count,
+        "prompts": prompts,
+    }
+
+
+def unlike_origins(test: Path, train: Path) -> list[str]:
+    """List what is known to differ in the making of the two parts' descriptions."""
+    ours, theirs = descriptions_origin(test), descriptions_origin(train)
+    if "models" not in ours or "models" not in theirs:
+        return []
+    differing = set()
+    for key, noun in (("models", "models"), ("revisions", "models"), ("prompts", "prompts or token caps")):
+        if any(ours[key][name] != theirs[key][name] for name in ours[key].keys() & theirs[key].keys()):
+            differing.add(noun)
+    return sorted(differing)

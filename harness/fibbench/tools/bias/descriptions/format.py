@@ -1,9 +1,13 @@
-"""Reading descriptions in the UTD format, one video at a time. The authors' files reach gigabytes."""
+"""The UTD format of descriptions: the files' names and keys, and reading them.
+
+A file is read one video at a time, since the authors' files reach gigabytes.
+"""
 
 from __future__ import annotations
 
 import codecs
 import filecmp
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -16,17 +20,33 @@ import ijson
 from fibbench.errors import InputError
 from fibbench.files import digest
 from fibbench.model import MAX_FRAMES
+from fibbench.plugins import installed_task_facts
 from fibbench.sources import index_folder, video_stem
 from fibbench.sources.ids import spelled_as
 from fibbench.sources.text import refuse_lfs_pointer
-from fibbench.task import Part, Sample
+from fibbench.task import Part, Sample, TaskFacts
 from fibbench.terminal import first_few
-from fibbench.tools.bias.descriptions.file_names import CONCEPT_KEYS, descriptions_name
 
+CONCEPT_KEYS = {
+    "description": "objects+composition+activities",
+    "objects": "objects",
+    "activities": "activities",
+    "verbs": "verbs",
+    "summary": "objects+composition+activities_15_words",
+}
 SHAPE = 'Descriptions look like {"video id": {"objects": ["text of frame 1", "text of frame 2"]}}.'
 _CONCEPT_OF_KEY = {key: concept for concept, key in CONCEPT_KEYS.items()}
 _HOW_TO_GET = "Make them with `fibbench describe`, or give their file or folder with --descriptions."
 Names = Mapping[str, str]
+
+
+def descriptions_name(facts: TaskFacts, part: Part) -> str:
+    """Name the file of one part: as the UTD authors do, where they described the dataset."""
+    same_dataset = (other for other in installed_task_facts() if other.dataset == facts.dataset)
+    authors = facts.utd_names or next((other.utd_names for other in same_dataset if other.utd_names), None)
+    key, test, train = authors or (re.sub(r"[^\w.-]+", "_", facts.dataset), "test", "train")
+    split = {"test": test, "train": train}.get(part, part)
+    return f"annotations_{key}_{split}.json"
 
 
 def names_of(samples: Sequence[Sample]) -> Names:
@@ -56,9 +76,9 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def find_descriptions(given: Path, dataset: str, part: Part) -> Path | None:
-    """A part's file. A given file serves both parts, unless the training file is beside it."""
-    given, name = given.expanduser(), descriptions_name(dataset, part)
+def find_descriptions(given: Path, facts: TaskFacts, part: Part) -> Path | None:
+    """Find a part's file. A given file serves both parts, unless the training file is beside it."""
+    given, name = given.expanduser(), descriptions_name(facts, part)
     if given.is_file():
         beside = given.with_name(name)
         return beside if part == "train" and beside.is_file() else given
@@ -82,7 +102,7 @@ class Survey:
     videos: dict[str, set[str]]
     """The videos that have each concept."""
     digests: dict[str, int]
-    """Stands for each concept's texts, in whatever order the file has them."""
+    """A hash of each concept's texts, which does not depend on their order in the file."""
     most_frames: int
     unknown_ids: list[str]
     """The ids of the file that are not wanted."""
@@ -93,7 +113,7 @@ class Survey:
 
 
 def survey(path: Path, wanted: Names, concepts: Collection[str]) -> Survey:
-    """Check the whole file, before any model is loaded."""
+    """Check the whole file and list what it holds, before any model is loaded."""
     videos: dict[str, set[str]] = {concept: set() for concept in concepts}
     digests, most_frames = Counter[str](), 0
     seen: set[str] = set()
@@ -115,8 +135,8 @@ def survey(path: Path, wanted: Names, concepts: Collection[str]) -> Survey:
     return Survey(videos, dict(digests), most_frames, unknown_ids, set(wanted.values()) - seen, wanted)
 
 
-def read_frames(path: Path, wanted: Names, concept: str) -> Iterator[tuple[str, list[str]]]:
-    """Each wanted video with one text a frame, in the file's order."""
+def read_frame_texts(path: Path, wanted: Names, concept: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each wanted video with one text a frame, in the file's order."""
     for video, entry in _entries(path, wanted):
         if video in wanted and (frames := _frames(path, video, entry, concept)) is not None:
             yield video, frames

@@ -1,0 +1,16 @@
+"""The models and checkpoints that commands use, or suggest, unless they are told others.
+
+`--help` reads this, so it imports nothing.
+"""
+
+MODELS = {
+    "vlm": "qwen3-vl",
+    "small_vlm": "smolvlm",
+    "embedder": "sentence-embedder",
+    "embedder_checkpoint": "intfloat/e5-large-v2",
+    "fill_in_baseline": "bnlstm-text",
+    # What the UTD authors used, for `--preset paper`.
+    "paper_vlm": "llava-1.6",
+    "paper_llm": "mistral-7b",
+    "paper_embedder_checkpoint": "Salesforce/SFR-Embedding-Mistral",
+}
