@@ -25,10 +25,10 @@ from transformers import VideoMAEConfig, VideoMAEModel
 
 from fibbench import Clip
 from fibbench.engine import Engine, Model, Request, open_model
-from fibbench.engine.executor import decode
 from fibbench.engine.requests import Ability
 from fibbench.errors import VideoError
 from fibbench.settings import EngineSettings
+from fibbench.video.decoding import decode
 from fibbench.video.pool import DecoderPool, default_workers
 
 _BATCH = 32
@@ -88,7 +88,7 @@ def bare_rate(model: Model, count: int) -> float:
 
 
 def decoding_rate(model: Model, clips: Sequence[Clip]) -> float:
-    calls = [(clip, model.sampling, model.preprocess, True) for clip in clips]
+    calls = [(clip, model.sampling, model.preprocess) for clip in clips]
     with DecoderPool(None, 300) as pool:
         _decode_all(pool, calls[:_WARM_UP_CLIPS])
         return len(clips) / seconds_of(lambda: _decode_all(pool, calls))

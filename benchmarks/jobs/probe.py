@@ -11,13 +11,13 @@ import numpy as np
 
 
 def _fibbench(features: Any, labels: Any, test: Any) -> tuple[Any, dict[str, Any]]:
-    from fibbench.protocols.logistic import Problem, choose_strength
+    from fibbench.protocols.logistic import Problem, choose_c
 
-    strength = choose_strength(features, labels, [str(row) for row in range(len(labels))], seed=0)
-    assert strength is not None
-    fitted = Problem(features, labels).solve(strength)
+    c = choose_c(features, labels, [str(row) for row in range(len(labels))], seed=0)
+    assert c is not None
+    fitted = Problem(features, labels).solve(c)
     return fitted.scores(test, labels.max() + 1).argmax(1), {
-        "c": strength,
+        "c": c,
         "converged": bool(fitted.converged),
     }
 

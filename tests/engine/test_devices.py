@@ -3,30 +3,16 @@ import time
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 import fibbench
 from fibbench import Preprocess, Sampling
-from fibbench.engine import device_resize
 from fibbench.protocols import logistic
-from fibbench.video.resize import resize_and_crop
 from support import write_video
 from support.toys import Listed, Tokens, colour_task, ranks, write_list
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
-
-
-@pytest.mark.parametrize("device", DEVICES)
-@given(st.integers(8, 90), st.integers(8, 90), st.integers(16, 48), st.sampled_from(["bilinear", "bicubic"]))
-def test_resizing_on_the_device_gives_pillows_bytes(device, height, width, short, interpolation):
-    preprocess = Preprocess(short, 16, interpolation)
-    frames = np.random.default_rng(1).integers(0, 256, (2, height, width, 3), np.uint8)
-    assert device_resize._resizer(height, width, preprocess, torch.device(device)) is not None
-    resized = device_resize.resize_on_device(torch.from_numpy(frames).to(device), preprocess)
-    assert np.array_equal(resized.cpu(), [resize_and_crop(preprocess, frame) for frame in frames])
 
 
 class Keeper:

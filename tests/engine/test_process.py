@@ -154,7 +154,7 @@ def test_a_log_gets_a_line_at_intervals_in_every_long_step(cli, command, monkeyp
     assert len(quick.splitlines()) <= 4 and "train: 12 of 12" in quick
     monkeypatch.setattr("fibbench.terminal._LOG_SECONDS", 0.05)
     monkeypatch.setattr(toys.Cached, "load", lambda *_: time.sleep(0.3))
-    monkeypatch.setattr("fibbench.engine.file_hashes.digest_file", lambda path: time.sleep(0.02) or path.name)
+    monkeypatch.setattr("fibbench.video.decoding.digest_file", lambda path: time.sleep(0.02) or path.name)
     monkeypatch.setenv("TOY_SECONDS", "0.03")
     slow = cli(*command, "support.toys:Cached", "--cache", "other").err
     assert all(words in slow for words in ("Hashing videos: ", "Loading support.toys:Cached", " left"))

@@ -24,25 +24,27 @@ def unit_features(count, width, classes, seed=0):
     return (features / np.linalg.norm(features, axis=1, keepdims=True)).astype(np.float32), labels
 
 
-def chances(logits):
+def probabilities(logits):
     shifted = np.exp(logits - logits.max(1, keepdims=True))
     return shifted / shifted.sum(1, keepdims=True)
 
 
 @pytest.mark.parametrize(("count", "width"), [(300, 12), (30, 60)])
-@pytest.mark.parametrize("strength", [1.0, 1000.0])
+@pytest.mark.parametrize("c", [1.0, 1000.0])
 @pytest.mark.parametrize("large", [False, True])
-def test_the_optimum_is_scikit_learns(count, width, strength, large, monkeypatch):
+def test_the_optimum_is_scikit_learns(count, width, c, large, monkeypatch):
     if large:
         monkeypatch.setattr(logistic, "_LARGE", 0)
         monkeypatch.setattr(logistic, "_BLOCK_ROWS", 64)
     features, labels = unit_features(count + 50, width, 4)
-    theirs = LogisticRegression(C=strength, solver="newton-cg", tol=1e-10).fit(
+    theirs = LogisticRegression(C=c, solver="newton-cg", tol=1e-10).fit(
         features[50:].astype(float), labels[50:]
     )
-    ours = logistic.Problem(features[50:], labels[50:]).solve(strength)
+    ours = logistic.Problem(features[50:], labels[50:]).solve(c)
     expected = theirs.predict_proba(features[:50])
-    assert chances(ours.scores(features[:50], 4)) == pytest.approx(expected, abs=2e-2 if large else 1e-4)
+    assert probabilities(ours.scores(features[:50], 4)) == pytest.approx(
+        expected, abs=2e-2 if large else 1e-4
+    )
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9)), min_size=1, max_size=80), st.integers(0, 99))
@@ -56,8 +58,8 @@ def test_folds_keep_groups_together(rows, seed):
 def test_near_copies_within_a_group_do_not_weaken_the_penalty():
     generator = np.random.default_rng(0)
     features, labels = generator.normal(size=(40, 30)).repeat(5, 0) / 30**0.5, (np.arange(40) % 2).repeat(5)
-    grouped = logistic.choose_strength(features, labels, [str(i // 5) for i in range(200)], 0)
-    leaky = logistic.choose_strength(features, labels, [str(i) for i in range(200)], 0)
+    grouped = logistic.choose_c(features, labels, [str(i // 5) for i in range(200)], 0)
+    leaky = logistic.choose_c(features, labels, [str(i) for i in range(200)], 0)
     assert grouped <= 1 < 100 <= leaky
 
 

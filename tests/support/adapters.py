@@ -8,7 +8,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from fibbench.engine import Request, open_model
-from fibbench.engine.adapter_call import Item, call
+from fibbench.engine.adapter_call import BatchItem, call
 from fibbench.settings import EngineSettings
 from fibbench.task import Clip
 from fibbench.video.resize import resize_and_crop
@@ -30,11 +30,11 @@ def on_clip(model, ability, frames, texts=()):
     if model.preprocess:
         frames = np.stack([resize_and_crop(model.preprocess, frame) for frame in frames])
     request = Request(ability, model.view(Clip(Path("clip"))), texts=tuple(texts))
-    return call(model, [Item(frames, [request])])[0]
+    return call(model, [BatchItem(frames, [request])])[0]
 
 
 def on_texts(model, ability, texts):
-    return np.array(call(model, [Item(None, [Request(ability, text=text)]) for text in texts]))
+    return np.array(call(model, [BatchItem(None, [Request(ability, text=text)]) for text in texts]))
 
 
 def error_share(found, expected):

@@ -25,19 +25,26 @@ def info(cache: flags.Cache = None, as_json: flags.Json = False) -> None:
     from fibbench.engine.cache_upkeep import usages
 
     root = (cache or default_cache()).absolute()
-    shelves = usages(root)
-    total = sum(shelf.bytes for shelf in shelves)
+    namespaces = usages(root)
+    total = sum(namespace.bytes for namespace in namespaces)
     rows = []
     table = Table("model", "entries", "size", "last used", box=None, pad_edge=False)
-    for shelf in shelves:
-        day = str(date.fromtimestamp(shelf.last_used))
-        rows.append({"model": shelf.owner, "entries": shelf.entries, "bytes": shelf.bytes, "last_used": day})
-        table.add_row(plain(shelf.owner), f"{shelf.entries:,}", decimal(shelf.bytes), day)
+    for namespace in namespaces:
+        day = str(date.fromtimestamp(namespace.last_used))
+        rows.append(
+            {
+                "model": namespace.owner,
+                "entries": namespace.entries,
+                "bytes": namespace.bytes,
+                "last_used": day,
+            }
+        )
+        table.add_row(plain(namespace.owner), f"{namespace.entries:,}", decimal(namespace.bytes), day)
     if as_json:
         print(json.dumps({"folder": str(root), "bytes": total, "models": rows}))
         return
     stdout.print(plain(f"{root} holds {decimal(total)}."), soft_wrap=True)
-    if shelves:
+    if namespaces:
         stdout.print(table)
 
 

@@ -24,19 +24,19 @@ class BatchTooLargeError(RunError):
 
 
 @dataclass(frozen=True)
-class Item:
+class BatchItem:
     """One member of a batch: a clip, if any, with its request, or with all its questions."""
 
     clip: Any
-    """uint8 frames, the inputs' outputs, or `None`. Frames of a `Preprocess`'s size count as resized."""
+    """uint8 frames (already resized, if there is a `Preprocess`), the inputs' outputs, or `None`."""
     requests: Sequence[Request]
 
 
-def call(model: Model, items: Sequence[Item]) -> list[Any]:
+def call(model: Model, items: Sequence[BatchItem]) -> list[Any]:
     return begin(model, items).outputs()
 
 
-def begin(model: Model, items: Sequence[Item]) -> Returned:
+def begin(model: Model, items: Sequence[BatchItem]) -> Returned:
     """On CUDA, this returns while the device is still at work."""
     model.load()
     requests = [request for item in items for request in item.requests]
@@ -68,7 +68,7 @@ def guarded(model: Model, ability: str, batch_size: int, attempt: Callable[[], T
     )
 
 
-def _arguments(model: Model, items: Sequence[Item]) -> tuple[Any, ...]:
+def _arguments(model: Model, items: Sequence[BatchItem]) -> tuple[Any, ...]:
     first = items[0].requests[0]
     if first.ability in TEXT_ABILITIES:
         return ([item.requests[0].text for item in items],)
@@ -86,16 +86,14 @@ def _arguments(model: Model, items: Sequence[Item]) -> tuple[Any, ...]:
     return (_batch(model, items),)
 
 
-def _batch(model: Model, items: Sequence[Item]) -> Any:
+def _batch(model: Model, items: Sequence[BatchItem]) -> Any:
     """The clips in the form that the adapter takes: whole or, for `encode_frames`, position by position."""
     clips, first, window = [item.clip for item in items], items[0].requests[0], _window(items[0])
     by_position = first.ability == "encode_frames"
     if first.view and first.view.preprocess and not model.inputs:
-        from fibbench.engine.tensors import normalise, upload
+        from fibbench.engine.tensors import normalise, to_device
 
-        pixels = normalise(
-            upload(clips, first.view.preprocess, model.device), first.view.preprocess, model.dtype
-        )
+        pixels = normalise(to_device(clips, model.device), first.view.preprocess, model.dtype)
         if not by_position:
             return pixels.unflatten(0, (len(clips), -1))
         return pixels.unflatten(0, (-1, window)) if window > 1 else pixels
@@ -104,7 +102,7 @@ def _batch(model: Model, items: Sequence[Item]) -> Any:
     return [step for clip in clips for step in (np.split(clip, len(clip) // window) if window > 1 else clip)]
 
 
-def _window(item: Item) -> int:
+def _window(item: BatchItem) -> int:
     view = item.requests[0].view
     return view.sampling.window if view else 1
 
@@ -161,9 +159,9 @@ class Returned:
     def _array(self, raw: Any, *shape: int | str, stored: str = "float32") -> NDArray[Any]:
         expected = f"an array of shape ({', '.join(map(str, shape))})"
         if hasattr(raw, "detach"):
-            from fibbench.engine.tensors import download
+            from fibbench.engine.tensors import to_host
 
-            array, wait = download(raw, stored)
+            array, wait = to_host(raw, stored)
             self._waits += [wait] if wait else []
         else:
             try:

@@ -24,11 +24,11 @@ from safetensors.numpy import load, save
 from fibbench.files import replacing
 from fibbench.terminal import inform
 
-SHELVES, SCRATCH, ABOUT = "shelves-1", "scratch-1", "about.json"
+NAMESPACES, SCRATCH, ABOUT = "shelves-1", "scratch-1", "about.json"
 _CHECKSUM_BYTES = 8
 
 
-class Shelf:
+class Namespace:
     """The entries of one model with one set of weights and options. Keys are hex digests."""
 
     def __init__(self, folder: Path) -> None:
@@ -63,8 +63,8 @@ class Shelf:
         with replacing(self._path(key)) as partial, partial.open("wb") as file:
             file.writelines((_checksum(key, kind, body), kind, body))
 
-    def adopt(self, other: Shelf) -> int:
-        """Copy the other shelf's sound entries that this one lacks. Returns how many."""
+    def adopt(self, other: Namespace) -> int:
+        """Copy the other namespace's sound entries that this one lacks. Returns how many."""
         keys = (path.parent.name + path.name for path in other.folder.glob("???/[!.]*"))
         wanted = [key for key in keys if not self.holds(key) and other.holds(key)]
         for key in wanted:
@@ -76,7 +76,7 @@ class Shelf:
         self._path(key).unlink(missing_ok=True)
 
     @contextmanager
-    def workshop(self, key: str) -> Iterator[Path]:
+    def checkpoint_folder(self, key: str) -> Iterator[Path]:
         """A folder for training one model, which outlasts a kill and which only one run uses at a time."""
         folder = self.folder / "fitted" / key
         folder.mkdir(parents=True, exist_ok=True)
@@ -116,7 +116,7 @@ def _checksum(key: str, *parts: bytes | memoryview) -> bytes:
 class Cache:
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().absolute()
-        self._shelves: dict[str, Shelf] = {}
+        self._namespaces: dict[str, Namespace] = {}
         self._scratch: Path | None = None
         self._cleanup = ExitStack()
 
@@ -126,15 +126,15 @@ class Cache:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def shelf(self, identity: str, owner: str, *, lasting: bool = True) -> Shelf:
-        """A shelf that is not `lasting` is deleted when the cache is closed."""
-        if identity not in self._shelves:
-            folder = (self.root / SHELVES if lasting else self._scratch_folder()) / identity
-            # Its time says when the shelf was last used. A full disk must not stop a run that only reads.
+    def namespace(self, identity: str, owner: str, *, lasting: bool = True) -> Namespace:
+        """A namespace that is not `lasting` is deleted when the cache is closed."""
+        if identity not in self._namespaces:
+            folder = (self.root / NAMESPACES if lasting else self._scratch_folder()) / identity
+            # Its time says when the namespace was last used. A full disk must not stop a run that only reads.
             with suppress(OSError), replacing(folder / ABOUT) as partial:
                 partial.write_text(json.dumps({"owner": owner}))
-            self._shelves[identity] = Shelf(folder)
-        return self._shelves[identity]
+            self._namespaces[identity] = Namespace(folder)
+        return self._namespaces[identity]
 
     def free_bytes(self) -> int:
         self.root.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from fibbench.engine.cache import ABOUT, SCRATCH, SHELVES, Cache, Shelf, in_use_lock
+from fibbench.engine.cache import ABOUT, NAMESPACES, SCRATCH, Cache, Namespace, in_use_lock
 from fibbench.errors import InputError
 from fibbench.files import PARTIAL_SUFFIX
 
@@ -30,13 +30,13 @@ class Usage:
 
 
 def usages(root: Path) -> list[Usage]:
-    return sorted(map(_usage, _folders(root / SHELVES)), key=lambda usage: (usage.owner, usage.last_used))
+    return sorted(map(_usage, _folders(root / NAMESPACES)), key=lambda usage: (usage.owner, usage.last_used))
 
 
 def prune(
     root: Path, *, owners: Sequence[str] = (), days: float | None = None, everything: bool = False
 ) -> int:
-    """Delete the chosen shelves and what killed runs left behind. Returns the bytes freed."""
+    """Delete the chosen namespaces and what killed runs left behind. Returns the bytes freed."""
     freed = 0
     for usage in usages(root) if owners or days is not None or everything else ():
         old_enough = days is None or usage.last_used <= time.time() - days * _DAY
@@ -48,7 +48,7 @@ def prune(
             in_use_lock(folder).acquire(blocking=False).lock.release()
             freed += _usage(folder).bytes
             shutil.rmtree(folder)
-    for partial in (root / SHELVES).rglob(f".*{PARTIAL_SUFFIX}"):
+    for partial in (root / NAMESPACES).rglob(f".*{PARTIAL_SUFFIX}"):
         with suppress(FileNotFoundError):
             status = partial.stat()
             if status.st_mtime < time.time() - _LONGEST_WRITE:
@@ -59,10 +59,10 @@ def prune(
 
 def merge(root: Path, source: Path) -> int:
     """Copy into the cache what another one has computed. Returns the number of new entries."""
-    if not (source / SHELVES).is_dir():
-        raise InputError(f"{source} is not a fibbench cache: it has no folder {SHELVES}.")
+    if not (source / NAMESPACES).is_dir():
+        raise InputError(f"{source} is not a fibbench cache: it has no folder {NAMESPACES}.")
     with Cache(root) as cache:
-        return sum(cache.shelf(u.folder.name, u.owner).adopt(Shelf(u.folder)) for u in usages(source))
+        return sum(cache.namespace(u.folder.name, u.owner).adopt(Namespace(u.folder)) for u in usages(source))
 
 
 def _folders(parent: Path) -> Iterator[Path]:

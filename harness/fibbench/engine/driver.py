@@ -12,9 +12,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fibbench.engine.cache import Cache, Shelf
+from fibbench.engine.cache import Cache, Namespace
 from fibbench.engine.executor import Executor, Finished, Work, shown_order, timing
-from fibbench.engine.file_hashes import Contents
+from fibbench.engine.file_hashes import FileHashes
 from fibbench.engine.inheritance import namespace_for
 from fibbench.engine.models import Model
 from fibbench.engine.requests import QUESTION_ABILITIES, Request, View
@@ -35,7 +35,7 @@ class Outputs:
     """The outputs of some requests, in their order, read from the cache at each access."""
 
     model: Model
-    shelf: Shelf
+    namespace: Namespace
     requests: Sequence[Request]
     keys: Sequence[str]
     failures: dict[int, str]
@@ -45,9 +45,11 @@ class Outputs:
         return len(self.keys)
 
     def __getitem__(self, index: int) -> Any:
-        value, request = self.shelf.get(self.keys[index]), self.requests[index]
+        value, request = self.namespace.get(self.keys[index]), self.requests[index]
         if value is None:
-            raise RunError(f"An entry of {self.shelf.folder} vanished during the run. Run the command again.")
+            raise RunError(
+                f"An entry of {self.namespace.folder} vanished during the run. Run the command again."
+            )
         if isinstance(value, dict):
             return Reply(**value)
         return value[list(request.view.order or ())] if request.view and _is_reindexed(request) else value
@@ -89,7 +91,7 @@ class _OneShape:
 
     model: Model
     ability: str
-    shelf: Shelf
+    namespace: Namespace
     shape: tuple[int, ...] = ()
     keys: list[str] = field(default_factory=list)
 
@@ -99,7 +101,7 @@ class _OneShape:
         self.shape = self.shape or value.shape
         if value.shape != self.shape:
             for earlier in self.keys:
-                self.shelf.discard(earlier)
+                self.namespace.discard(earlier)
         check_same_shape(self.model, self.ability, self.shape, value.shape)
         self.keys.append(key)
 
@@ -130,13 +132,13 @@ class Engine:
         self._cleanup = ExitStack()
         self.cache = self._cleanup.enter_context(Cache(settings.cache))
         self.pool = self._cleanup.enter_context(DecoderPool(settings.workers, settings.decode_timeout))
-        self.contents = Contents(self.cache, self.pool)
+        self.file_hashes = FileHashes(self.cache, self.pool)
         self._executor = Executor(self.pool, settings.batch_size, self.seconds)
         self._writers = self._cleanup.enter_context(ThreadPoolExecutor(_WRITERS, "writer"))
-        self._shelves: dict[str, Shelf] = {}
+        self._namespaces: dict[str, Namespace] = {}
         self._cluster = None
         if settings.engine == "ray":
-            cluster = load_tool("scale.ray_cluster:Cluster")(settings, self.contents, self.seconds)
+            cluster = load_tool("scale.ray_cluster:Cluster")(settings, self.file_hashes, self.seconds)
             self._cluster = self._cleanup.enter_context(cluster)
 
     def __enter__(self) -> Self:
@@ -153,11 +155,13 @@ class Engine:
         devices = (self._cluster and self._cluster.devices) or [model.device]
         return "+".join(sorted({device.partition(":")[0] for device in devices}))
 
-    def shelf(self, model: Model) -> Shelf:
-        if model.namespace not in self._shelves:
-            name = namespace_for(self.cache, model) if model.is_cacheable else model.namespace
-            self._shelves[model.namespace] = self.cache.shelf(name, model.name, lasting=model.is_cacheable)
-        return self._shelves[model.namespace]
+    def namespace(self, model: Model) -> Namespace:
+        if model.namespace_name not in self._namespaces:
+            name = namespace_for(self.cache, model) if model.is_cacheable else model.namespace_name
+            self._namespaces[model.namespace_name] = self.cache.namespace(
+                name, model.name, lasting=model.is_cacheable
+            )
+        return self._namespaces[model.namespace_name]
 
     def compute(self, model: Model, requests: Sequence[Request], label: str = "") -> Outputs:
         """Make sure that the cache holds each request's output. All the requests are for one ability."""
@@ -172,20 +176,22 @@ class Engine:
         work = [
             (key, _as_computed(requests[at[0]]))
             for key, at in indices.items()
-            if not outputs.shelf.holds(key)
+            if not outputs.namespace.holds(key)
         ]
         hits = done = len(indices) - len(work)
         if not indices:
             return outputs
         description = f"{model.name}: {label or _LABELS.get(requests[0].ability, 'clips')}"
-        shapes = _OneShape(model, requests[0].ability, outputs.shelf)
+        shapes = _OneShape(model, requests[0].ability, outputs.namespace)
         with progress_bar(f"{hits:,} cached") as progress:
             progress(description, done, len(indices))
             for finished in self._execute(model, work) if work else ():
                 for key, value in finished:
                     shapes.check(key, value)
                 entries = [(key, requests[indices[key][0]], value) for key, value in finished]
-                for (key, _), reason in zip(finished, self._store_all(outputs.shelf, entries), strict=True):
+                for (key, _), reason in zip(
+                    finished, self._store_all(outputs.namespace, entries), strict=True
+                ):
                     outputs.failures.update(dict.fromkeys(indices[key] if reason else (), reason or ""))
                 done += len(finished)
                 progress(description, done, len(indices))
@@ -204,15 +210,15 @@ class Engine:
 
     def locate(self, model: Model, requests: Sequence[Request]) -> Outputs:
         """Where the requests' outputs are or will be. Only files that cannot even be hashed have failed."""
-        self.contents.learn(request.view.clip.path for request in requests if request.view)
+        self.file_hashes.compute(request.view.clip.path for request in requests if request.view)
         # Requests share long tuples of texts, which are too slow to hash each time.
         digests = {at: digest(texts) for at, texts in {id(r.texts): r.texts for r in requests}.items()}
         keys, failures = [], {}
         for index, request in enumerate(requests):
-            if request.view and isinstance(error := self.contents[request.view.clip.path], VideoError):
+            if request.view and isinstance(error := self.file_hashes[request.view.clip.path], VideoError):
                 failures[index] = error.reason
             keys.append(self._key(model, _as_computed(request), digests[id(request.texts)]))
-        return Outputs(model, self.shelf(model), requests, keys, failures)
+        return Outputs(model, self.namespace(model), requests, keys, failures)
 
     def _key(self, model: Model, request: Request, texts: str = "") -> str:
         view = request.view
@@ -230,7 +236,7 @@ class Engine:
                 else [_settings_digest(view.sampling, view.preprocess)]
             )
         elif view:
-            seen = [self.contents[view.clip.path], view.clip.segment, shown_order(request, model)]
+            seen = [self.file_hashes[view.clip.path], view.clip.segment, shown_order(request, model)]
             seen.append(_settings_digest(view.sampling, view.preprocess))
         return digest(request.ability, seen, request.text, texts, model.fitted and model.fitted.name)
 
@@ -240,20 +246,24 @@ class Engine:
             return self._cluster.run(model, work)
         return self._executor.run(model, work, lambda view: InputOutputs(self, model, view))
 
-    def _store_all(self, shelf: Shelf, entries: Sequence[tuple[str, Request, Any]]) -> list[str | None]:
+    def _store_all(
+        self, namespace: Namespace, entries: Sequence[tuple[str, Request, Any]]
+    ) -> list[str | None]:
         is_large = any(getattr(value, "nbytes", 0) > _LARGE_BYTES for _, _, value in entries)
         with self.timing("store"):
             return list(
-                (self._writers.map if is_large else map)(lambda entry: self._store(shelf, *entry), entries)
+                (self._writers.map if is_large else map)(
+                    lambda entry: self._store(namespace, *entry), entries
+                )
             )
 
-    def _store(self, shelf: Shelf, key: str, request: Request, value: Any) -> str | None:
+    def _store(self, namespace: Namespace, key: str, request: Request, value: Any) -> str | None:
         """Returns the reason, if there is nothing to store."""
         if isinstance(value, Failure):
             return value.reason or "the request failed"
-        if request.view and self.contents.has_changed(request.view.clip.path):
+        if request.view and self.file_hashes.has_changed(request.view.clip.path):
             return "it changed during the run"
-        shelf.put(key, vars(value) if isinstance(value, Reply) else value)
+        namespace.put(key, vars(value) if isinstance(value, Reply) else value)
         return None
 
 

@@ -7,22 +7,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fibbench.engine.adapter_call import BatchTooLargeError, Item, Returned, begin
+from fibbench.engine.adapter_call import BatchItem, BatchTooLargeError, Returned, begin
 from fibbench.engine.models import Model
 from fibbench.engine.requests import QUESTION_ABILITIES, Request, View
 from fibbench.errors import VideoError
-from fibbench.model import Failure, Preprocess, Sampling
-from fibbench.task import Clip
+from fibbench.model import Failure
 from fibbench.terminal import warn
-from fibbench.video.frames import Pixels, read_clip
+from fibbench.video.decoding import decode
+from fibbench.video.frames import Pixels
 from fibbench.video.pool import DecoderPool
-from fibbench.video.positions import sampled_positions
-from fibbench.video.resize import resize_and_crop, resize_unless_gpu_will
 
 if TYPE_CHECKING:
     from fibbench.engine.tensors import Stopwatch
@@ -37,7 +34,7 @@ Work = tuple[str, Request]
 Finished = list[tuple[str, Any]]
 ReadInputs = Callable[[View], Mapping[str, Any]]
 _Keyed = tuple[list[str], Any]
-"""The keys of an `Item`'s requests, with the item or with the `VideoError` in its place."""
+"""The keys of an `BatchItem`'s requests, with the item or with the `VideoError` in its place."""
 
 
 class _Begun(NamedTuple):
@@ -54,17 +51,6 @@ def timing(seconds: defaultdict[str, float], stage: str) -> Iterator[None]:
     started = time.perf_counter()
     yield
     seconds[stage] += time.perf_counter() - started
-
-
-def decode(
-    clip: Clip, sampling: Sampling, preprocess: Preprocess | None, for_gpu: bool = False
-) -> tuple[Pixels, float]:
-    """The frames, and the seconds that they took."""
-    started = time.perf_counter()
-    transform = (
-        partial(resize_unless_gpu_will if for_gpu else resize_and_crop, preprocess) if preprocess else None
-    )
-    return read_clip(clip, partial(sampled_positions, sampling), transform), time.perf_counter() - started
 
 
 def shown_order(request: Request, model: Model) -> tuple[int, ...] | None:
@@ -195,12 +181,12 @@ class Executor:
                 undecoded.append((key, request))
             else:
                 by_source[request.view.source].append((key, request))
-        calls = ((v.clip, v.sampling, v.preprocess, model.device.startswith("cuda")) for v in by_source)
+        calls = ((v.clip, v.sampling, v.preprocess) for v in by_source)
         decoded = self.pool.map(decode, calls, ahead=2 * min(batch, _MOST_CLIPS))
         for keys, requests in _together(undecoded):
             view = requests[0].view
             clip = read_inputs(view) if view and read_inputs and model.inputs else _blank(requests[0])
-            yield keys, Item(clip, requests)
+            yield keys, BatchItem(clip, requests)
         for members in by_source.values():
             with timing(self.seconds, "wait"):
                 result = next(decoded)
@@ -212,7 +198,7 @@ class Executor:
             for keys, requests in _together(members):
                 order = list(shown_order(requests[0], model) or ())
                 as_decoded = len(keys) == len(members) and order == list(range(len(frames)))
-                yield keys, Item(frames if as_decoded else frames[order], requests)
+                yield keys, BatchItem(frames if as_decoded else frames[order], requests)
 
 
 def _stopwatch(model: Model) -> Stopwatch | None:

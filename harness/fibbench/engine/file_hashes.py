@@ -9,19 +9,19 @@ from pathlib import Path
 
 from fibbench.engine.cache import Cache
 from fibbench.errors import VideoError
-from fibbench.files import digest_file, file_state
+from fibbench.files import file_state
 from fibbench.task import Clip
 from fibbench.terminal import progress_bar, working
-from fibbench.video.container import check_is_file
+from fibbench.video.decoding import digest_clip
 from fibbench.video.pool import DecoderPool
 
 # A file written this recently could change again within its clock's tick, with no sign of it.
 _SETTLING_SECONDS = 2
 
 
-class Contents:
+class FileHashes:
     def __init__(self, cache: Cache, pool: DecoderPool) -> None:
-        self._remembered = cache.shelf("file-digests", "(file digests)")
+        self._remembered = cache.namespace("file-digests", "(file digests)")
         self._pool = pool
         self._known: dict[Path, str | VideoError] = {}
         self._states: dict[Path, str] = {}
@@ -34,7 +34,7 @@ class Contents:
         content = self._known.get(path)
         return content if isinstance(content, str) else None
 
-    def learn(self, paths: Iterable[Path]) -> None:
+    def compute(self, paths: Iterable[Path]) -> None:
         new, unknown = dict.fromkeys(path for path in paths if path not in self._known), []
         if not new:
             return
@@ -67,8 +67,3 @@ def _has_settled(path: Path) -> bool:
         return time.time() - path.stat().st_ctime > _SETTLING_SECONDS
     except OSError:
         return False
-
-
-def digest_clip(clip: Clip) -> str:
-    check_is_file(clip.path)
-    return digest_file(clip.path)

@@ -15,7 +15,7 @@ from fibbench.files import digest, digest_file, replacing
 from fibbench.model import Example, Training
 from fibbench.terminal import inform, progress_bar, warn
 
-_SEAL = "sealed.json"
+_MANIFEST = "sealed.json"
 
 
 def fit(
@@ -34,30 +34,30 @@ def fit(
         start = fit(engine, model.start, texts, held_out, candidates, seed, "").fitted
     questions = [[(example.question, example.answer) for example in part] for part in (examples, validation)]
     key = digest(questions, candidates, seed, inputs_digest if model.inputs else "")
-    with engine.shelf(model).workshop(key) as folder:
-        if not _is_sealed(folder):
+    with engine.namespace(model).checkpoint_folder(key) as folder:
+        if not _matches_manifest(folder):
             model.load()
             precision = without_tf32(model.device, model.dtype)
             with engine.timing("fit"), progress_bar() as progress, blaming(model.name, "fit"), precision:
                 model.adapter.fit(Training(examples, validation, candidates, seed, folder, progress, start))
             model.session.restored = None
-            with replacing(folder / _SEAL) as partial:
+            with replacing(folder / _MANIFEST) as partial:
                 partial.write_text(json.dumps(_file_digests(folder)))
             inform(f"The fitted {model.name} is saved in {folder}.")
     return replace(model, fitted=folder)
 
 
 def _file_digests(folder: Path) -> dict[str, str]:
-    files = (path for path in sorted(folder.rglob("*")) if path.is_file() and path.name != _SEAL)
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file() and path.name != _MANIFEST)
     return {str(path.relative_to(folder)): digest_file(path) for path in files if path.name[0] != "."}
 
 
-def _is_sealed(folder: Path) -> bool:
+def _matches_manifest(folder: Path) -> bool:
     """Whether the folder holds a finished model, as it was saved. A damaged one is cleared away."""
-    seal = folder / _SEAL
-    if not seal.exists():
+    manifest = folder / _MANIFEST
+    if not manifest.exists():
         return False
-    if seal.read_bytes() == json.dumps(_file_digests(folder)).encode():
+    if manifest.read_bytes() == json.dumps(_file_digests(folder)).encode():
         return True
     warn(f"The fitted model in {folder} is damaged, and will be trained again.")
     shutil.rmtree(folder)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from fibbench.engine.cache import SHELVES, Cache
+from fibbench.engine.cache import NAMESPACES, Cache
 from fibbench.engine.dependencies import Dependencies
 from fibbench.engine.models import Model
 from fibbench.terminal import warn
@@ -20,7 +20,7 @@ def namespace_for(cache: Cache, model: Model) -> str:
     They are left behind if a file that an option names is newer. If the adapter's source is newer, or it
     holds weights, nothing can be known, so they are used with a warning.
     """
-    old, new = (cache.root / SHELVES / name for name in (model.identity, model.namespace))
+    old, new = (cache.root / NAMESPACES / name for name in (model.identity, model.namespace_name))
     folder, is_doubtful = new, (new / _UNVERIFIED).exists()
     if not new.exists() and (written := _first_written(old)):
         dependencies = list(_dependencies(model))

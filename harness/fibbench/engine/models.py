@@ -109,9 +109,11 @@ class Model:
         )
 
     @cached_property
-    def namespace(self) -> str:
+    def namespace_name(self) -> str:
         """The name of its folder in the cache: its identity, with the dependencies it may not declare."""
-        others = [model.namespace for model in self.named_models if model.namespace != model.identity]
+        others = [
+            model.namespace_name for model in self.named_models if model.namespace_name != model.identity
+        ]
         own = self.session.dependencies.digest
         return digest(self.identity, own, others) if own or others else self.identity
 

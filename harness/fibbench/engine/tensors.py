@@ -11,16 +11,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fibbench.engine.device_resize import resize_on_device
 from fibbench.model import Preprocess
 
 
-def upload(clips: Sequence[NDArray[np.uint8]], preprocess: Preprocess, device: str) -> Tensor:
-    """All the clips' frames, as uint8 `(frames, height, width, 3)`. Other sizes are resized there."""
-    sent = [_send(torch.from_numpy(clip), device) for clip in clips]
-    return torch.cat(
-        [c if c.shape[1:3] == preprocess.size else resize_on_device(c, preprocess) for c in sent]
-    )
+def to_device(clips: Sequence[NDArray[np.uint8]], device: str) -> Tensor:
+    """Join the frames of clips of one size on the device, as uint8 `(frames, height, width, 3)`."""
+    return torch.cat([_send(torch.from_numpy(clip), device) for clip in clips])
 
 
 def normalise(pixels: Tensor, preprocess: Preprocess, dtype: str) -> Tensor:
@@ -30,7 +26,7 @@ def normalise(pixels: Tensor, preprocess: Preprocess, dtype: str) -> Tensor:
     return planes.sub_(mean).div_(std).to(getattr(torch, dtype))
 
 
-def download(output: Tensor, dtype: str) -> tuple[NDArray[Any], Callable[[], None] | None]:
+def to_host(output: Tensor, dtype: str) -> tuple[NDArray[Any], Callable[[], None] | None]:
     """A copy as an array, and from CUDA a function that waits until the array is filled."""
     output = output.detach().to(getattr(torch, dtype))
     copy = torch.empty(output.shape, dtype=output.dtype, pin_memory=output.is_cuda)

@@ -8,11 +8,11 @@ from typing import Any
 from fibbench.engine import Model
 from fibbench.errors import InputError
 from fibbench.plugins import PROTOCOLS, Built, changed_options, resolve_options
-from fibbench.protocols.job import Job, Outcome, Protocol, Ranked
+from fibbench.protocols.job import Job, Protocol, ProtocolResult, Ranked
 from fibbench.task import Kind
 from fibbench.terminal import did_you_mean
 
-__all__ = ["Job", "Outcome", "Protocol", "Ranked", "choose_protocol"]
+__all__ = ["Job", "Protocol", "ProtocolResult", "Ranked", "choose_protocol"]
 
 # In order of preference, for a model that names no default for the task. Other plugins follow by name.
 _PREFERRED = (

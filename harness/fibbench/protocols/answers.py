@@ -10,7 +10,7 @@ from typing import ClassVar
 from fibbench.engine import Model, Outputs, Request
 from fibbench.engine.requests import Ability
 from fibbench.errors import InputError
-from fibbench.protocols.job import Job, Outcome, Protocol, Ranked
+from fibbench.protocols.job import Job, Protocol, ProtocolResult, Ranked
 from fibbench.protocols.ranking import rank_samples
 from fibbench.protocols.self_training import fitted
 from fibbench.task import Sample
@@ -43,7 +43,7 @@ class _Asking(Protocol):
         ]
         return [requests]
 
-    def run(self, job: Job) -> Outcome:
+    def run(self, job: Job) -> ProtocolResult:
         candidates = _candidates(job)
         if job.model.can("fit"):
             job = replace(job, model=fitted(job, candidates))
@@ -53,7 +53,7 @@ class _Asking(Protocol):
     @abstractmethod
     def judge(
         self, job: Job, samples: Sequence[Sample], outputs: Outputs, candidates: Sequence[str]
-    ) -> Outcome: ...
+    ) -> ProtocolResult: ...
 
 
 def _candidates(job: Job) -> tuple[str, ...]:
@@ -70,9 +70,9 @@ class Rank(_Asking):
 
     def judge(
         self, job: Job, samples: Sequence[Sample], outputs: Outputs, candidates: Sequence[str]
-    ) -> Outcome:
+    ) -> ProtocolResult:
         rows = (outputs[index] for index in outputs.done)
-        return Outcome(rank_samples(samples, rows, job.classes), _list_details(job, samples))
+        return ProtocolResult(rank_samples(samples, rows, job.classes), _list_details(job, samples))
 
 
 class Generate(_Asking):
@@ -80,7 +80,7 @@ class Generate(_Asking):
 
     def judge(
         self, job: Job, samples: Sequence[Sample], outputs: Outputs, candidates: Sequence[str]
-    ) -> Outcome:
+    ) -> ProtocolResult:
         replies = [outputs[index] for index in outputs.done]
         read = job.kind.reply_reader(job.classes, job.class_texts)
         answers = [read(sample, reply.text) for sample, reply in zip(samples, replies, strict=True)]
@@ -107,7 +107,9 @@ class Generate(_Asking):
             sample.id: Ranked(answer, 1.0 if answer == sample.target else None)
             for sample, answer in zip(samples, answers, strict=True)
         }
-        return Outcome(ranked, (_list_details(job, samples) if listed else {}) | shares, notes, depth=1)
+        return ProtocolResult(
+            ranked, (_list_details(job, samples) if listed else {}) | shares, notes, depth=1
+        )
 
 
 class Choose(Generate):

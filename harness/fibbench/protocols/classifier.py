@@ -10,7 +10,7 @@ from fibbench.answer_texts import name_key
 from fibbench.engine import Model, Request
 from fibbench.engine.models import blaming
 from fibbench.errors import InputError
-from fibbench.protocols.job import Job, Outcome, Protocol, lacks_all
+from fibbench.protocols.job import Job, Protocol, ProtocolResult, lacks_all
 from fibbench.protocols.ranking import rank_samples
 from fibbench.terminal import first_few
 
@@ -34,14 +34,14 @@ class Head(Protocol):
     def work(self, job: Job) -> list[list[Request]]:
         return [job.test_requests("score_classes")]
 
-    def run(self, job: Job) -> Outcome:
+    def run(self, job: Job) -> ProtocolResult:
         columns = self._columns(job)
         test = job.compute_test(self.work(job)[0])
         rows = (test[index][list(columns)] for index in test.done)
         ranked = rank_samples([job.test[index] for index in test.done], rows, list(columns.values()))
         absent = len(set(job.classes) - set(columns.values()))
         note = f"The checkpoint lacks {absent:,} of the task's classes, none of which is evaluated here."
-        return Outcome(ranked, {"classes": len(columns)}, [note] if absent else [])
+        return ProtocolResult(ranked, {"classes": len(columns)}, [note] if absent else [])
 
     def _columns(self, job: Job) -> dict[int, str]:
         """The columns that compete, with the task's name for each."""

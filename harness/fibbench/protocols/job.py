@@ -25,7 +25,7 @@ class Ranked(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ProtocolResult:
     ranked: Mapping[str, Ranked]
     """By sample id."""
     details: Mapping[str, Any] = field(default_factory=dict)
@@ -153,7 +153,7 @@ class Protocol(ABC):
         """The requests that `run` will make whatever their outputs, by ability. Shards divide them."""
 
     @abstractmethod
-    def run(self, job: Job) -> Outcome: ...
+    def run(self, job: Job) -> ProtocolResult: ...
 
 
 def lacks_all(model: Model, *abilities: str) -> str | None:

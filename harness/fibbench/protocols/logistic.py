@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-STRENGTHS = (0.1, 1.0, 10.0, 100.0, 1_000.0, 10_000.0, 100_000.0)
-DEFAULT_STRENGTH = 100.0
+C_VALUES = (0.1, 1.0, 10.0, 100.0, 1_000.0, 10_000.0, 100_000.0)
+DEFAULT_C = 100.0
 _FOLDS, _ENOUGH_HELD_OUT = 5, 2_000
 _BLOCK_ROWS = 8_192
 _MOST_STEPS, _FLAT_GRADIENT = 1_000, 1e-5
@@ -40,7 +40,7 @@ class Classifier:
 
 
 class Problem:
-    """A training set, ready to be solved for one strength after another."""
+    """A training set, ready to be solved for one C after another."""
 
     def __init__(self, features: NDArray[Any], labels: NDArray[Any], device: str = "cpu") -> None:
         self._classes, self._labels = np.unique(labels, return_inverse=True)
@@ -59,12 +59,12 @@ class Problem:
         self._blocks = [self._block(features[rows], self._labels[rows]) for rows in _blocks(count)]
         self._solution = np.zeros((len(self._spreads), len(self._classes)))
 
-    def solve(self, strength: float, *, roughly: bool = False) -> Classifier:
-        """Starts from the last solution, so go from low strengths to high."""
+    def solve(self, c: float, *, roughly: bool = False) -> Classifier:
+        """Starts from the last solution, so go from a low C to a high one."""
         from scipy.optimize import minimize
 
         count, classes = len(self._labels), len(self._classes)
-        penalty = np.append(np.full(len(self._spreads) - 1, 1 / (strength * count)), 0.0)[:, None]
+        penalty = np.append(np.full(len(self._spreads) - 1, 1 / (c * count)), 0.0)[:, None]
         scale = (self._spreads[:, None] * 0.2 / classes + penalty) ** -0.5
 
         def objective(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
@@ -99,19 +99,19 @@ class Problem:
             logits -= xp.amax(logits, axis=1, keepdims=True)
             right = logits[rows, labels]
             # The floor keeps denormal numbers, which are very slow, out of the product below.
-            chances = xp.exp(xp.clip(logits, -50, None, out=logits), out=logits)
-            totals = chances.sum(axis=1, keepdims=True)
+            probabilities = xp.exp(xp.clip(logits, -50, None, out=logits), out=logits)
+            totals = probabilities.sum(axis=1, keepdims=True)
             loss += float((xp.log(totals[:, 0]) - right).sum(dtype=xp.float64))
-            chances /= totals
-            chances[rows, labels] -= 1
-            gradient += features.T @ chances
+            probabilities /= totals
+            probabilities[rows, labels] -= 1
+            gradient += features.T @ probabilities
         return loss, self._fetch(gradient).astype(np.float64)
 
 
-def choose_strength(
+def choose_c(
     features: NDArray[Any], labels: NDArray[Any], groups: Sequence[str], seed: int, device: str = "cpu"
 ) -> float | None:
-    """The strength with the lowest log loss on held-out groups; `None` with too few groups to tell."""
+    """The C with the lowest log loss on held-out groups; `None` with too few groups to tell."""
     folds = grouped_folds(labels, groups, seed)
     trials = []
     for fold in range(_FOLDS):
@@ -122,11 +122,11 @@ def choose_strength(
         if sum(len(truth) for _, _, truth in trials) >= _ENOUGH_HELD_OUT:
             break
     best, lowest = None, np.inf
-    for strength in STRENGTHS if trials else ():
-        loss = sum(_log_loss(problem.solve(strength, roughly=True), *held) for problem, *held in trials)
+    for c in C_VALUES if trials else ():
+        loss = sum(_log_loss(problem.solve(c, roughly=True), *held) for problem, *held in trials)
         if loss > lowest:
             break
-        best, lowest = strength, loss
+        best, lowest = c, loss
     return best
 
 

@@ -14,9 +14,9 @@ from fibbench.engine import Model, Request
 from fibbench.errors import InputError, RunError
 from fibbench.files import digest
 from fibbench.protocols.features import clip_ability, count_cut_short, pooled, text_requests, text_vectors
-from fibbench.protocols.job import Job, Outcome, Protocol
+from fibbench.protocols.job import Job, Protocol, ProtocolResult
 from fibbench.protocols.ranking import rank_of, rank_target
-from fibbench.protocols.similarity import Cosines, Similarity, Table, with_dual_softmax
+from fibbench.protocols.similarity import Cosines, ScoreMatrix, Similarity, with_dual_softmax
 from fibbench.protocols.zero_shot import embeds_both, lacks_texts
 from fibbench.task import Sample
 
@@ -52,7 +52,7 @@ class Retrieval(Protocol):
     def work(self, job: Job) -> list[list[Request]]:
         return [_gallery(job)[1], *text_requests(job.model, [sample.text for sample in job.test])]
 
-    def run(self, job: Job) -> Outcome:
+    def run(self, job: Job) -> ProtocolResult:
         queries, videos, similarity = _first_stage(job)
         names = [video.video_id for video in videos]
         column = {name: index for index, name in enumerate(names)}
@@ -82,7 +82,7 @@ class Retrieval(Protocol):
         notes = (
             [f"The text encoder cut {cut_short:,} of {len(captions):,} captions short."] if cut_short else []
         )
-        return Outcome(ranked, details, notes)
+        return ProtocolResult(ranked, details, notes)
 
     def _rows(self, job: Job, similarity: Similarity) -> Iterator[NDArray[np.float64]]:
         if not self.dual_softmax:
@@ -141,7 +141,7 @@ def _first_stage(job: Job) -> tuple[list[Sample], list[Sample], Similarity]:
         return queries, videos, Cosines(captions, gallery)
     position = {text: index for index, text in enumerate(requests[0].texts)}
     wanted = np.array([position[query.text] for query in queries])
-    return queries, videos, Table(outputs.stack(lambda scores: scores[wanted]).T)
+    return queries, videos, ScoreMatrix(outputs.stack(lambda scores: scores[wanted]).T)
 
 
 def _pair_scores(

@@ -41,14 +41,14 @@ class Cosines:
 
 
 @dataclass(frozen=True)
-class Table:
+class ScoreMatrix:
     scores: NDArray[Any]
 
     def rows(self) -> Iterator[NDArray[np.float64]]:
         return (row.astype(np.float64) for row in self.scores)
 
-    def transposed(self) -> Table:
-        return Table(self.scores.T)
+    def transposed(self) -> ScoreMatrix:
+        return ScoreMatrix(self.scores.T)
 
 
 def with_dual_softmax(similarity: Similarity, scale: float) -> Iterator[NDArray[np.float64]]:

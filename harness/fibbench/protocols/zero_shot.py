@@ -18,7 +18,7 @@ from fibbench.protocols.features import (
     text_vectors,
     unit,
 )
-from fibbench.protocols.job import Job, Outcome, Protocol, lacks_all
+from fibbench.protocols.job import Job, Protocol, ProtocolResult, lacks_all
 from fibbench.protocols.ranking import rank_samples
 from fibbench.protocols.similarity import Cosines
 
@@ -68,7 +68,7 @@ class ZeroShot(Protocol):
         texts = class_texts(job.classes, job.class_texts)
         return tuple(template.replace("{}", text) for text in texts for template in self._templates)
 
-    def run(self, job: Job) -> Outcome:
+    def run(self, job: Job) -> ProtocolResult:
         texts, prompts = class_texts(job.classes, job.class_texts), self._prompts(job)
         test = job.compute_test(self.work(job)[0])
         if embeds_both(job.model):
@@ -83,4 +83,6 @@ class ZeroShot(Protocol):
             "class_texts": texts,
             "texts_cut_short": count_cut_short(job.engine, job.model, prompts),
         }
-        return Outcome(rank_samples([job.test[index] for index in test.done], rows, job.classes), details)
+        return ProtocolResult(
+            rank_samples([job.test[index] for index in test.done], rows, job.classes), details
+        )

@@ -10,7 +10,7 @@ from typing import Any
 
 from fibbench.engine import Model
 from fibbench.files import digest
-from fibbench.protocols import Job, Outcome
+from fibbench.protocols import Job, ProtocolResult
 from fibbench.records import Coverage, InputModel, ModelSetup, ProtocolSetup, Setup
 from fibbench.records.results import describe_task
 from fibbench.run.command_line import command_line, task_flags
@@ -23,9 +23,9 @@ _LIBRARIES = (
 )
 
 
-def describe_run(plan: Plan, job: Job, outcome: Outcome, notes: Sequence[str]) -> Setup:
+def describe_run(plan: Plan, job: Job, result: ProtocolResult, notes: Sequence[str]) -> Setup:
     settings, model = plan.settings, plan.model
-    scored = [sample for sample in job.test if sample.id in outcome.ranked]
+    scored = [sample for sample in job.test if sample.id in result.ranked]
     trained = [s for s in (*job.train, *job.validation) if s not in job.failed_in_training]
     learns_from = _samples_digest(job, trained), sorted(plan.dataset.answer_counts.items())
     return Setup(
@@ -35,8 +35,8 @@ def describe_run(plan: Plan, job: Job, outcome: Outcome, notes: Sequence[str]) -
             name=_protocol_name(plan),
             options=dict(plan.protocol.options),
             changed=dict(plan.protocol.changed),
-            depth=outcome.depth,
-            details=dict(outcome.details),
+            depth=result.depth,
+            details=dict(result.details),
         ),
         sampling=model.sampling,
         preprocess=model.preprocess,
@@ -50,7 +50,7 @@ def describe_run(plan: Plan, job: Job, outcome: Outcome, notes: Sequence[str]) -
         ablation=job.ablation,
         inputs_digest=digest(_samples_digest(job, scored), job.classes, dict(job.class_texts)),
         training_digest=digest(learns_from) if plan.train or plan.dataset.answer_counts else None,
-        results_digest=None if model.is_cacheable else digest(sorted(outcome.ranked.items()))[:16],
+        results_digest=None if model.is_cacheable else digest(sorted(result.ranked.items()))[:16],
         resampled=plan.dataset.kind.resampled(scored),
         train_coverage=_train_coverage(plan, job, len(trained)),
         timings={stage: round(seconds, 3) for stage, seconds in job.engine.seconds.items()},
@@ -100,7 +100,7 @@ def _protocol_name(plan: Plan) -> str:
 def _samples_digest(job: Job, samples: Sequence[Sample]) -> str:
     def content(sample: Sample) -> Any:
         clip = sample.clip if job.model.sampling else None
-        return clip and (job.engine.contents.known(clip.path), clip.segment)
+        return clip and (job.engine.file_hashes.known(clip.path), clip.segment)
 
     return digest(
         [(s.id, s.target, s.group, s.text, content(s)) for s in sorted(samples, key=lambda s: s.id)]

@@ -15,7 +15,7 @@ from fibbench.datasets.dataset import Dataset, open_dataset
 from fibbench.engine import Engine, Model, open_model
 from fibbench.errors import DataNotFoundError, InputError
 from fibbench.files import digest
-from fibbench.protocols import Job, Outcome, Ranked
+from fibbench.protocols import Job, ProtocolResult, Ranked
 from fibbench.protocols.ranking import notes_on_ties
 from fibbench.records import Run, SampleRow
 from fibbench.records.results import record_run
@@ -55,7 +55,7 @@ def plan_all(requested: Sequence[RunSettings], engine: Engine, fetch: Fetch | No
     for plan in plans:
         plan.protocol.instance.check(plan.job(engine))
     _warn_of_data(plans)
-    for model in {model.namespace: model for model in models.values()}.values():
+    for model in {model.namespace_name: model for model in models.values()}.values():
         place = "Ray" if requested[0].engine.engine == "ray" else model.device
         inform(f"{model.name} runs on {place} in {model.dtype}.")
         if not model.is_cacheable:
@@ -103,7 +103,7 @@ def _copied_videos(plan: Plan, job: Job) -> list[str]:
     """A note on test clips whose file is also in training, unless the task has said so itself."""
 
     def content(sample: Sample) -> object:
-        known = sample.clip and job.engine.contents.known(sample.clip.path)
+        known = sample.clip and job.engine.file_hashes.known(sample.clip.path)
         return sample.clip and known and (known, sample.clip.segment)
 
     trained = {content(sample): sample.video_id for sample in job.train if content(sample)}
@@ -123,20 +123,20 @@ def _carry_out(plan: Plan, engine: Engine) -> Iterator[Run]:
         engine.seconds.clear()
         job, started = plan.job(engine, ablation), time.perf_counter()
         with working(f"{job.model.name} on {job.task}: {plan.protocol.name}"):
-            outcome = plan.protocol.instance.run(job)
+            result = plan.protocol.instance.run(job)
         engine.seconds["total"] = time.perf_counter() - started
-        ties = notes_on_ties(outcome.ranked.values(), plan.dataset.kind)
-        outcome = replace(outcome, notes=[*outcome.notes, *ties, *_copied_videos(plan, job)])
-        _warn_of_outcome(job, outcome)
-        setup = describe_run(plan, job, outcome, [*_data_notes(plan), *outcome.notes])
-        rows = _rows(plan, job, outcome)
+        ties = notes_on_ties(result.ranked.values(), plan.dataset.kind)
+        result = replace(result, notes=[*result.notes, *ties, *_copied_videos(plan, job)])
+        _warn_of_result(job, result)
+        setup = describe_run(plan, job, result, [*_data_notes(plan), *result.notes])
+        rows = _rows(plan, job, result)
         run = record_run(plan.settings.results, setup, rows, plan.dataset.split_members(), intact)
         intact = intact or run
         yield run
 
 
-def _warn_of_outcome(job: Job, outcome: Outcome) -> None:
-    for note in outcome.notes:
+def _warn_of_result(job: Job, result: ProtocolResult) -> None:
+    for note in result.notes:
         warn(note)
     if left_out := job.failed | {sample.id: why for sample, why in job.failed_in_training.items()}:
         key, why = next(iter(left_out.items()))
@@ -150,7 +150,7 @@ def _warn_of_outcome(job: Job, outcome: Outcome) -> None:
         )
 
 
-def _rows(plan: Plan, job: Job, outcome: Outcome) -> list[SampleRow]:
+def _rows(plan: Plan, job: Job, result: ProtocolResult) -> list[SampleRow]:
     tags = (
         _parts_of_speech(job.engine, plan.test)
         if plan.dataset.kind.has_word_tables
@@ -161,7 +161,7 @@ def _rows(plan: Plan, job: Job, outcome: Outcome) -> list[SampleRow]:
         status: Any = (
             "missing" if not plan.is_present(sample) else "unreadable" if sample.id in job.failed else "ok"
         )
-        ranked = outcome.ranked[sample.id] if status == "ok" else Ranked(None, None)
+        ranked = result.ranked[sample.id] if status == "ok" else Ranked(None, None)
         rows.append(
             SampleRow(
                 id=sample.id,
@@ -181,12 +181,15 @@ def _rows(plan: Plan, job: Job, outcome: Outcome) -> list[SampleRow]:
 
 def _parts_of_speech(engine: Engine, samples: Sequence[Sample]) -> list[Any]:
     questions, answers = [sample.text for sample in samples], [sample.target for sample in samples]
-    shelf, key = engine.cache.shelf("word-tags", "(word tags)"), digest(version("hanta"), questions, answers)
-    if (tags := shelf.get(key)) is None:
+    namespace, key = (
+        engine.cache.namespace("word-tags", "(word tags)"),
+        digest(version("hanta"), questions, answers),
+    )
+    if (tags := namespace.get(key)) is None:
         from fibbench.datasets.tagging import gap_parts_of_speech
 
         with working("Tagging the answers' parts of speech"):
             tags = gap_parts_of_speech(questions, answers)
         with suppress(OSError):  # a read-only cache may hold all else that this run needs
-            shelf.put(key, tags)
+            namespace.put(key, tags)
     return tags

@@ -103,7 +103,7 @@ def _check_size(path: Path, width: int, height: int) -> None:
         raise VideoError(path, f"its frames are {width} x {height}, above the limit of 8K (8192 x 4320)")
 
 
-class Painter:
+class RgbConverter:
     """Converts one clip's frames, all to the size and orientation of the first that it is given."""
 
     def __init__(self, path: Path) -> None:

@@ -17,7 +17,7 @@ from fibbench.errors import InputError, VideoError
 from fibbench.model import Sampling
 from fibbench.task import Clip
 from fibbench.video.completeness import is_cut_short
-from fibbench.video.container import Painter, check_is_file, open_video
+from fibbench.video.container import RgbConverter, check_is_file, open_video
 from fibbench.video.mpeg4 import read_mpeg4
 from fibbench.video.positions import sampled_positions
 from fibbench.video.resources import OverAllowanceError, allowance
@@ -62,24 +62,24 @@ def _read(
     path, segment = clip.path, clip.segment
     if segment and not 0 <= segment[0] < segment[1] < math.inf:
         raise VideoError(path, f"the segment from {segment[0]:g} s to {segment[1]:g} s is not a span of time")
-    painter, stack = Painter(path), _Stack(choose)
+    to_rgb, stack = RgbConverter(path), _Stack(choose)
 
-    def paint(frame: av.VideoFrame) -> int:
-        return stack.add(transform(painter(frame)) if transform else painter(frame))
+    def keep(frame: av.VideoFrame) -> int:
+        return stack.add(transform(to_rgb(frame)) if transform else to_rgb(frame))
 
     try:
         with open_video(path) as (container, stream):
             if stream.codec_context.name == "mpeg4" and segment is None:
-                rows = read_mpeg4(container, stream, stack.choose, paint)
+                rows = read_mpeg4(container, stream, stack.choose, keep)
             else:
-                rows = read_by_seeking(container, stream, stack.choose, segment, paint)
+                rows = read_by_seeking(container, stream, stack.choose, segment, keep)
     except UnsoundError:
-        rows = read_in_sequence(path, stack.choose, segment, paint)
+        rows = read_in_sequence(path, stack.choose, segment, keep)
     return stack.take(rows)
 
 
 class _Stack:
-    """Takes a copy of each frame as it comes, so that FFmpeg paints them all in one buffer."""
+    """Takes a copy of each frame as it comes, so that FFmpeg writes them all in one buffer."""
 
     def __init__(self, choose: Callable[[int], list[int]]) -> None:
         self._choose = choose

@@ -19,7 +19,7 @@ def read_mpeg4(
     container: InputContainer,
     stream: av.VideoStream,
     choose: Callable[[int], list[int]],
-    paint: Callable[[av.VideoFrame], Any],
+    keep: Callable[[av.VideoFrame], Any],
 ) -> list[Any]:
     try:
         context = stream.codec_context
@@ -35,19 +35,19 @@ def read_mpeg4(
             if picture.is_coded and (picture.kind != BIDIRECTIONAL or position[index] in wanted)
         ]
         needed = {order[source.time]: source.time for run in runs(sources, wanted) for source in run}
-        expected, painted = iter(sorted(needed.values())), {}
+        expected, kept = iter(sorted(needed.values())), {}
         if not held:
             container.seek(stream.start_time or 0, stream=stream)
         for frame in _decode(context, held or _packets(container, stream), stored[: max(needed) + 1], needed):
             if frame.pts != next(expected, None) or frame.is_corrupt or frame.interlaced_frame:
                 raise UnsoundError
             if frame.pts in wanted:
-                painted[frame.pts] = paint(frame)
+                kept[frame.pts] = keep(frame)
     except av.FFmpegError as error:
         raise UnsoundError from error
-    if painted.keys() != wanted:
+    if kept.keys() != wanted:
         raise UnsoundError
-    return [painted[at] for at in positions]
+    return [kept[at] for at in positions]
 
 
 def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[bytes]:

@@ -8,9 +8,6 @@ from PIL import Image
 
 from fibbench.model import Preprocess
 
-# Larger frames cost more to send to the driver than to resize.
-_MOST_PIXELS_TO_SEND = 640 * 360
-
 
 def resized_size(preprocess: Preprocess, height: int, width: int) -> tuple[int, int]:
     if not isinstance(preprocess.resize, int):
@@ -30,10 +27,3 @@ def resize_and_crop(preprocess: Preprocess, frame: NDArray[np.uint8]) -> NDArray
     crop_height, crop_width = preprocess.size
     top, left = crop_start(preprocess, height - crop_height), crop_start(preprocess, width - crop_width)
     return np.asarray(image.crop((left, top, left + crop_width, top + crop_height)))
-
-
-def resize_unless_gpu_will(preprocess: Preprocess, frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """The GPU resizes the frames that do not have the model's size yet."""
-    height, width = frame.shape[:2]
-    suits_gpu = preprocess.interpolation in ("bilinear", "bicubic") and height * width <= _MOST_PIXELS_TO_SEND
-    return frame if suits_gpu and (height, width) != preprocess.size else resize_and_crop(preprocess, frame)

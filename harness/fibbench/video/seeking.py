@@ -32,7 +32,7 @@ def read_by_seeking(
     stream: av.VideoStream,
     choose: Callable[[int], list[int]],
     segment: tuple[float, float] | None,
-    paint: Callable[[av.VideoFrame], Any],
+    keep: Callable[[av.VideoFrame], Any],
 ) -> list[Any]:
     if not _can_seek(container, stream):
         raise UnsoundError
@@ -43,16 +43,16 @@ def read_by_seeking(
         _check_order(packets, shown, stream)
         times = [shown[position] for position in choose(len(shown))]
         wanted = set(times)
-        painted = {
-            frame.pts: paint(frame)
+        kept = {
+            frame.pts: keep(frame)
             for run in runs(packets, wanted)
             for frame in _decode_run(container, stream, run, wanted)
         }
     except av.FFmpegError as error:
         raise UnsoundError from error
-    if painted.keys() != wanted:
+    if kept.keys() != wanted:
         raise UnsoundError
-    return [painted[time] for time in times]
+    return [kept[time] for time in times]
 
 
 def _can_seek(container: InputContainer, stream: av.VideoStream) -> bool:

@@ -21,7 +21,7 @@ def read_in_sequence(
     path: Path,
     choose: Callable[[int], list[int]],
     segment: tuple[float, float] | None,
-    paint: Callable[[av.VideoFrame], Any],
+    keep: Callable[[av.VideoFrame], Any],
 ) -> list[Any]:
     """Guess the number of frames from the packets, and decode a second time only if the guess was wrong."""
     start, stop = _frames_between(path, segment) if segment else (0, None)
@@ -30,15 +30,15 @@ def read_in_sequence(
         with open_video(path) as (container, stream):
             guess = _count_packets(path, stream) if guess is None else guess
             positions = choose(max(guess, 1))
-            wanted, painted, total = set(positions), {}, 0
+            wanted, kept, total = set(positions), {}, 0
             for total, frame in enumerate(islice(_frames(container, stream), start, stop), 1):
                 if total - 1 in wanted:
-                    painted[total - 1] = paint(frame)
+                    kept[total - 1] = keep(frame)
         if total == 0:
             where = f" from {segment[0]:g} s to {segment[1]:g} s" if segment else " that decodes"
             raise VideoError(path, f"it has no frame{where}")
         if total == guess:
-            return [painted[position] for position in positions]
+            return [kept[position] for position in positions]
         guess = total
     raise VideoError(path, "it changed while it was being read")
 

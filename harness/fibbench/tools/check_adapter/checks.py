@@ -12,7 +12,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from fibbench.engine.adapter_call import Item
+from fibbench.engine.adapter_call import BatchItem
 from fibbench.engine.models import Model, blaming, fingerprint_of, open_model
 from fibbench.engine.requests import QUESTION_ABILITIES, Ability
 from fibbench.errors import FibbenchError, InputError, RunError
@@ -207,7 +207,7 @@ def _declarations(model: Model) -> tuple[Any, ...]:
     return model.fingerprint, model.sampling, model.preprocess, named
 
 
-def _without_siblings(model: Model, item: Item) -> list[Any]:
+def _without_siblings(model: Model, item: BatchItem) -> list[Any]:
     def alone(request: Any) -> Any:
         return outputs_of(model, [replace(item, requests=[request])])[0]
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fibbench.engine.adapter_call import Item, call
+from fibbench.engine.adapter_call import BatchItem, call
 from fibbench.engine.models import Model, blaming
 from fibbench.engine.requests import QUESTION_ABILITIES, TEXT_ABILITIES, Ability, Request
 from fibbench.errors import RunError
@@ -35,10 +35,10 @@ class SyntheticInputs:
     workspace: Path
     _input_outputs: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
-    def items(self, model: Model, ability: Ability) -> list[Item]:
+    def items(self, model: Model, ability: Ability) -> list[BatchItem]:
         """Make a batch whose members differ in every way that real ones can."""
         if ability in TEXT_ABILITIES:
-            return [Item(None, [Request(ability, text=text)]) for text in _TEXTS]
+            return [BatchItem(None, [Request(ability, text=text)]) for text in _TEXTS]
         items = []
         for index in range(len(_SIZES)):
             request = Request(ability, model.view(_clip(index)))
@@ -47,7 +47,7 @@ class SyntheticInputs:
                 requests = [replace(request, text=question) for question in _questions(index)]
             else:
                 requests = [replace(request, texts=_TEXTS[index:] if ability == "score_pairs" else ())]
-            items.append(Item(self._model_input(model, index), requests))
+            items.append(BatchItem(self._model_input(model, index), requests))
         if ability in QUESTION_ABILITIES and not model.inputs:
             items[-1] = replace(items[-1], clip=None)
         return items
@@ -89,16 +89,16 @@ class SyntheticInputs:
             seen, view = self._model_input(source, index), source.view(_clip(index))
             if source.question:
                 request = Request("generate", view, source.question)
-                replies = outputs_of(source, [Item(frame[None], [request]) for frame in seen])
+                replies = outputs_of(source, [BatchItem(frame[None], [request]) for frame in seen])
                 self._input_outputs[key] = [reply.text for reply in replies]
             else:
                 (self._input_outputs[key],) = outputs_of(
-                    source, [Item(seen, [Request("encode_frames", view)])]
+                    source, [BatchItem(seen, [Request("encode_frames", view)])]
                 )
         return self._input_outputs[key]
 
 
-def outputs_of(model: Model, items: Sequence[Item]) -> list[Any]:
+def outputs_of(model: Model, items: Sequence[BatchItem]) -> list[Any]:
     """Call the model in batches as large as it allows, and return one output for each request."""
     size = getattr(model.adapter, "max_batch_size", len(items))
     # An adapter may write on its clips, since the engine never uses one twice.

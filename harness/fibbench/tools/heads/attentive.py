@@ -13,7 +13,7 @@ from fibbench.engine import Model, Outputs, Request
 from fibbench.engine.driver import check_same_shape
 from fibbench.errors import InputError, RunError
 from fibbench.files import digest
-from fibbench.protocols.job import Job, Outcome, Protocol, check_positive, lacks_all
+from fibbench.protocols.job import Job, Protocol, ProtocolResult, check_positive, lacks_all
 from fibbench.protocols.ranking import rank_samples
 from fibbench.tools.heads.token_space import check_token_space
 
@@ -46,7 +46,7 @@ class HeadRecipe(Protocol):
 
     def train_and_rank(
         self, job: Job, test: Outputs, train: Sequence[int], seen: str, batches: Batches
-    ) -> Outcome:
+    ) -> ProtocolResult:
         """`train` indexes the usable training samples, and `seen` stands for what the head sees of them."""
         samples = [job.train[index] for index in train]
         notes = job.check_trainable(samples)
@@ -55,10 +55,10 @@ class HeadRecipe(Protocol):
         recipe = type(self).__name__, self.recipe_version, self, heads, job.seed
         key = digest(recipe, seen, job.labels(samples), len(job.classes))
         scores_key = digest(key, test.digest)
-        if (scores := test.shelf.get(scores_key)) is None:
+        if (scores := test.namespace.get(scores_key)) is None:
             from fibbench.tools.heads import training as head_training
 
-            with job.engine.timing("probe"), test.shelf.workshop(key) as folder:
+            with job.engine.timing("probe"), test.namespace.checkpoint_folder(key) as folder:
                 head = head_training.new_head(
                     width, heads, len(job.classes), job.seed, job.model.device, self.xavier_attention
                 )
@@ -67,9 +67,9 @@ class HeadRecipe(Protocol):
                 scores = head_training.score(head, stream(test, steps, (tokens, width)), self.batch_size)
             if not np.isfinite(scores).all():
                 raise RunError("The head's training diverged. Try a lower -P learning_rate.")
-            test.shelf.put(scores_key, scores)
+            test.namespace.put(scores_key, scores)
         ranked = rank_samples([job.test[index] for index in test.done], scores, job.classes)
-        return Outcome(ranked, {"heads": heads, "tokens": tokens, "width": width}, notes)
+        return ProtocolResult(ranked, {"heads": heads, "tokens": tokens, "width": width}, notes)
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Attentive(HeadRecipe):
     def work(self, job: Job) -> list[list[Request]]:
         return [job.test_requests("encode_tokens"), job.train_requests("encode_tokens")]
 
-    def run(self, job: Job) -> Outcome:
+    def run(self, job: Job) -> ProtocolResult:
         requests, training = self.work(job)
         check_token_space(job, requests, training)
         train = job.compute_train("encode_tokens")

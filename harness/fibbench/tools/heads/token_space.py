@@ -25,7 +25,7 @@ def check_token_space(job: Job, test: Sequence[Request], train: Sequence[Request
     places = [0] * len(test) + (places_in_class(job.train, job.seed) if train else [])
     absent: dict[str, int] = {}
     for index in outputs.done:
-        if not outputs.shelf.size(key := outputs.keys[index]):
+        if not outputs.namespace.size(key := outputs.keys[index]):
             absent[key] = min(places[index], absent.get(key, places[index]))
     if not absent or not each:
         return
@@ -50,10 +50,10 @@ def check_token_space(job: Job, test: Sequence[Request], train: Sequence[Request
 
 def _entry_bytes(job: Job, outputs: Outputs) -> int:
     """The size of one clip's tokens: of a cached one, or else of the first that can be computed."""
-    size = next(filter(None, (outputs.shelf.size(outputs.keys[index]) for index in outputs.done)), 0)
+    size = next(filter(None, (outputs.namespace.size(outputs.keys[index]) for index in outputs.done)), 0)
     for index in outputs.done:
         if size:
             break
         job.engine.compute(job.model, [outputs.requests[index]], "one clip, to size its tokens")
-        size = outputs.shelf.size(outputs.keys[index])
+        size = outputs.namespace.size(outputs.keys[index])
     return -(-size // _BLOCK_BYTES) * _BLOCK_BYTES

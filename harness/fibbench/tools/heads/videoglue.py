@@ -11,15 +11,15 @@ import numpy as np
 
 from fibbench.engine import Model, Request
 from fibbench.engine.adapter_call import BatchTooLargeError, guarded
-from fibbench.engine.executor import decode
 from fibbench.errors import RunError, VideoError
 from fibbench.files import digest
 from fibbench.model import Preprocess, Sampling
-from fibbench.protocols.job import Job, Outcome, lacks_all
+from fibbench.protocols.job import Job, ProtocolResult, lacks_all
 from fibbench.task import Clip, TaskFacts
 from fibbench.terminal import progress_bar
 from fibbench.tools.heads.attentive import HeadRecipe
 from fibbench.tools.heads.token_space import check_token_space
+from fibbench.video.decoding import decode
 
 _CLIPS_A_CALL = 16
 
@@ -47,14 +47,14 @@ class VideoGlue(HeadRecipe):
     def work(self, job: Job) -> list[list[Request]]:
         return [job.test_requests("encode_tokens")]
 
-    def run(self, job: Job) -> Outcome:
+    def run(self, job: Job) -> ProtocolResult:
         (requests,) = self.work(job)
         check_token_space(job, requests)
         usable = _readable_training_clips(job)
         test = job.compute_test(requests)
         clips = [clip for index in usable if (clip := job.train[index].clip)]
         labels = np.array(job.labels([job.train[index] for index in usable]))
-        contents = [(job.engine.contents[clip.path], clip.segment) for clip in clips]
+        contents = [(job.engine.file_hashes[clip.path], clip.segment) for clip in clips]
         seen = digest(contents, job.model.sampling, job.model.preprocess, job.facts.mirror_safe)
         return self.train_and_rank(job, test, usable, seen, _Augmented(job, clips, labels).batches)
 
@@ -62,17 +62,17 @@ class VideoGlue(HeadRecipe):
 def _readable_training_clips(job: Job) -> list[int]:
     """Open every training video once now, so that no bad one ends the run hours in."""
     engine, reasons = job.engine, {}
-    shelf, clips = engine.shelf(job.model), [sample.clip for sample in job.train if sample.clip]
-    engine.contents.learn(clip.path for clip in clips)
-    keys = [digest("readable", engine.contents[clip.path], clip.segment) for clip in clips]
-    unknown = [index for index, key in enumerate(keys) if not shelf.holds(key)]
+    namespace, clips = engine.namespace(job.model), [sample.clip for sample in job.train if sample.clip]
+    engine.file_hashes.compute(clip.path for clip in clips)
+    keys = [digest("readable", engine.file_hashes[clip.path], clip.segment) for clip in clips]
+    unknown = [index for index, key in enumerate(keys) if not namespace.holds(key)]
     calls = ((clips[index], Sampling(1), Preprocess((8, 8))) for index in unknown)
     with progress_bar(transient=True) as progress:
         for done, (index, result) in enumerate(zip(unknown, engine.pool.map(decode, calls), strict=True), 1):
             if isinstance(result, VideoError):
                 reasons[index] = job.failed_in_training[job.train[index]] = result.reason
             else:
-                shelf.put(keys[index], True)
+                namespace.put(keys[index], True)
             progress("Checking the training videos", done, len(unknown))
     return [index for index in range(len(clips)) if index not in reasons]
 
@@ -87,7 +87,7 @@ class _Augmented:
     def batches(self, epoch: int, steps: list[Any]) -> Iterator[tuple[Any, Any]]:
         import torch
 
-        from fibbench.engine.tensors import upload
+        from fibbench.engine.tensors import to_device
         from fibbench.tools.heads.augment import augmented_clip, mix
 
         job, model = self.job, self.job.model
@@ -106,7 +106,7 @@ class _Augmented:
                 )
             labels = torch.from_numpy(self.labels[step]).to(model.device)
             shares = torch.nn.functional.one_hot(labels, len(job.classes)).float()
-            pixels = upload(clips, model.preprocess, model.device).unflatten(0, (len(clips), -1))
+            pixels = to_device(clips, model.device).unflatten(0, (len(clips), -1))
             pixels, shares = mix(pixels, shares, generator)
             yield self._tokens(pixels, model.preprocess), shares
 

@@ -13,7 +13,6 @@ from PIL import Image
 
 from fibbench.datasets.dataset import open_dataset
 from fibbench.datasets.subsets import limited
-from fibbench.engine.executor import decode
 from fibbench.errors import InputError, VideoError
 from fibbench.model import Sampling
 from fibbench.records import Run
@@ -22,6 +21,7 @@ from fibbench.settings import EngineSettings, TaskSettings
 from fibbench.task import Sample
 from fibbench.terminal import first_few, warn
 from fibbench.tools.pages.run_page import main_split
+from fibbench.video.decoding import decode
 from fibbench.video.pool import DecoderPool
 
 _FRAMES = Sampling(5)

@@ -14,7 +14,7 @@ from typing import Any, Self
 from unittest import mock
 
 from fibbench.engine.executor import Executor, Finished, Work
-from fibbench.engine.file_hashes import Contents, digest_clip
+from fibbench.engine.file_hashes import FileHashes
 from fibbench.engine.hardware import resolve_device
 from fibbench.engine.models import Model, open_model
 from fibbench.errors import FibbenchError, InputError, RunError, VideoError
@@ -22,6 +22,7 @@ from fibbench.model import Failure
 from fibbench.settings import EngineSettings
 from fibbench.task import Clip
 from fibbench.terminal import inform, warn
+from fibbench.video.decoding import digest_clip
 from fibbench.video.pool import DecoderPool
 
 _MOST_CLIPS_A_CHUNK, _CHUNKS_AN_ACTOR = 256, 4
@@ -53,7 +54,7 @@ def _import_ray() -> Any:
     return ray
 
 
-class _Actor:
+class _ActorProcess:
     def __init__(self, settings: EngineSettings) -> None:
         self._settings = settings
         pool = DecoderPool(settings.workers, settings.decode_timeout)
@@ -65,14 +66,14 @@ class _Actor:
         return resolve_device(self._settings.device)
 
     def run(
-        self, recipe: tuple[Any, ...], work: Sequence[Work], contents: Mapping[Path, str | None]
+        self, recipe: tuple[Any, ...], work: Sequence[Work], file_hashes: Mapping[Path, str | None]
     ) -> Iterator[tuple[Finished, dict[str, float]]]:
         model, seconds = self._open(*recipe), self._executor.seconds
         # Outputs are stored under the driver's digests, so this node must have the same videos.
-        found = self._executor.pool.map(digest_clip, ((Clip(path),) for path in contents))
+        found = self._executor.pool.map(digest_clip, ((Clip(path),) for path in file_hashes))
         problems = {
             path: f"on {os.uname().nodename}, {own.reason if isinstance(own, VideoError) else 'it differs'}"
-            for (path, content), own in zip(contents.items(), found, strict=True)
+            for (path, content), own in zip(file_hashes.items(), found, strict=True)
             if own != content
         }
         failed = {
@@ -88,7 +89,7 @@ class _Actor:
         if self._model is None or self._wanted != wanted:
             self._model = None
             model = open_model(source, options, replace(self._settings, dtype=dtype))
-            if identity not in (None, model.identity, model.namespace):
+            if identity not in (None, model.identity, model.namespace_name):
                 raise InputError(
                     f"{model.name} on {os.uname().nodename} has other weights, source or libraries than "
                     "the driver's. Install the same versions and checkpoints on every node."
@@ -104,11 +105,11 @@ class _Chunk:
 
 
 @dataclass(eq=False)
-class _Seat:
+class _Actor:
     """One device's actor, and what is awaited from it: the news that it has started, or a chunk's batches."""
 
     resources: dict[str, int]
-    actor: Any = None
+    handle: Any = None
     awaited: Any = None
     chunk: _Chunk | None = None
 
@@ -116,10 +117,10 @@ class _Seat:
 @dataclass
 class Cluster:
     settings: EngineSettings
-    contents: Contents
+    file_hashes: FileHashes
     seconds: defaultdict[str, float]
     devices: set[str] = field(default_factory=set)
-    _seats: list[_Seat] = field(default_factory=list)
+    _actors: list[_Actor] = field(default_factory=list)
     _ray: Any = None
 
     def __enter__(self) -> Self:
@@ -131,22 +132,22 @@ class Cluster:
 
     def run(self, model: Model, work: Sequence[Work]) -> Iterator[Finished]:
         """Yield each batch as it is finished, so that the driver stores it at once."""
-        if not self._seats:
+        if not self._actors:
             self._connect()
         built = model.built
         # An object or a class travels to the actors by value, so its files need not be there.
-        expected = model.namespace if isinstance(built.source, str) else model.identity
+        expected = model.namespace_name if isinstance(built.source, str) else model.identity
         recipe = built.source, built.changed, model.dtype, expected if model.is_cacheable else None
-        waiting, last_busy = deque(_chunks(work, len(self._seats))), time.monotonic()
-        while waiting or any(seat.chunk for seat in self._seats):
-            for seat in self._seats:
-                if waiting and seat.awaited is None:
-                    self._assign(seat, waiting.popleft(), recipe)
-            if any(seat.chunk for seat in self._seats):
+        waiting, last_busy = deque(_chunks(work, len(self._actors))), time.monotonic()
+        while waiting or any(actor.chunk for actor in self._actors):
+            for actor in self._actors:
+                if waiting and actor.awaited is None:
+                    self._assign(actor, waiting.popleft(), recipe)
+            if any(actor.chunk for actor in self._actors):
                 last_busy = time.monotonic()
             elif time.monotonic() - last_busy > _SECONDS_TO_START:
                 raise RunError("Ray has had no room for an actor for ten minutes. Finished work is kept.")
-            awaited = {seat.awaited: seat for seat in self._seats if seat.awaited is not None}
+            awaited = {actor.awaited: actor for actor in self._actors if actor.awaited is not None}
             for ready in self._ray.wait(list(awaited), timeout=1)[0]:
                 yield from self._receive(awaited[ready], waiting)
 
@@ -166,42 +167,45 @@ class Cluster:
         for node in nodes:
             count = int(node.get("GPU", 0)) if use_gpus else int(node.get("CPU", 0) >= 1)
             for _ in range(count):
-                self._seats.append(
-                    _Seat({"num_cpus": int(node.get("CPU", 0) // count), "num_gpus": int(use_gpus)})
+                self._actors.append(
+                    _Actor({"num_cpus": int(node.get("CPU", 0) // count), "num_gpus": int(use_gpus)})
                 )
-        if not self._seats:
+        if not self._actors:
             raise InputError("The Ray cluster has no node with a CPU to work on.")
         # The largest first, so that a small actor does not take the only node that a large one fits.
-        for seat in sorted(self._seats, key=lambda seat: -seat.resources["num_cpus"]):
-            self._start(seat)
-        inform(f"Ray: {len(self._seats)} actors on {len(nodes)} nodes.")
+        for actor in sorted(self._actors, key=lambda actor: -actor.resources["num_cpus"]):
+            self._start(actor)
+        inform(f"Ray: {len(self._actors)} actors on {len(nodes)} nodes.")
 
-    def _start(self, seat: _Seat) -> None:
+    def _start(self, actor: _Actor) -> None:
         workers = (
-            max(1, seat.resources["num_cpus"]) if self.settings.workers is None else self.settings.workers
+            max(1, actor.resources["num_cpus"]) if self.settings.workers is None else self.settings.workers
         )
         # Ray also reports Apple's GPUs, so the actor finds out what kind it has.
-        device = self.settings.device.partition(":")[0] if seat.resources["num_gpus"] else "cpu"
+        device = self.settings.device.partition(":")[0] if actor.resources["num_gpus"] else "cpu"
         settings = replace(self.settings, workers=workers, device=device)
-        seat.actor = self._ray.remote(_Actor).options(**seat.resources).remote(settings)
-        seat.awaited, seat.chunk = seat.actor.device.remote(), None
+        actor.handle = self._ray.remote(_ActorProcess).options(**actor.resources).remote(settings)
+        actor.awaited, actor.chunk = actor.handle.device.remote(), None
 
-    def _assign(self, seat: _Seat, chunk: _Chunk, recipe: tuple[Any, ...]) -> None:
+    def _assign(self, actor: _Actor, chunk: _Chunk, recipe: tuple[Any, ...]) -> None:
         paths = {request.view.clip.path for request in chunk.work.values() if request.view}
-        contents = {path: self.contents.known(path) for path in paths}
-        seat.chunk, seat.awaited = chunk, seat.actor.run.remote(recipe, list(chunk.work.items()), contents)
+        file_hashes = {path: self.file_hashes.known(path) for path in paths}
+        actor.chunk, actor.awaited = (
+            chunk,
+            actor.handle.run.remote(recipe, list(chunk.work.items()), file_hashes),
+        )
 
-    def _receive(self, seat: _Seat, waiting: deque[_Chunk]) -> Iterator[Finished]:
-        chunk, errors = seat.chunk, self._ray.exceptions
+    def _receive(self, actor: _Actor, waiting: deque[_Chunk]) -> Iterator[Finished]:
+        chunk, errors = actor.chunk, self._ray.exceptions
         try:
             if chunk is None:
-                device = self._ray.get(seat.awaited)
-                if seat.resources["num_gpus"] and device == "cpu" and device not in self.devices:
+                device = self._ray.get(actor.awaited)
+                if actor.resources["num_gpus"] and device == "cpu" and device not in self.devices:
                     warn("Ray reports a GPU that torch cannot use, so that actor runs on the CPU.")
                 self.devices.add(device)
-                seat.awaited = None
-            elif (batch := next(seat.awaited, None)) is None:
-                seat.awaited = seat.chunk = None
+                actor.awaited = None
+            elif (batch := next(actor.awaited, None)) is None:
+                actor.awaited = actor.chunk = None
             else:
                 finished, seconds = self._ray.get(batch)
                 for stage, spent in seconds.items():
@@ -212,18 +216,18 @@ class Cluster:
                 raise error.cause from error
             raise RunError(f"A Ray actor failed: {type(error.cause).__name__}: {error.cause}") from error
         except errors.RayError as error:
-            self._replace(seat, waiting, error)
+            self._replace(actor, waiting, error)
 
-    def _replace(self, seat: _Seat, waiting: deque[_Chunk], error: Exception) -> None:
+    def _replace(self, actor: _Actor, waiting: deque[_Chunk], error: Exception) -> None:
         """Ray's own retries would replay the chunk, in other batches. So we hand out what is left."""
-        chunk = seat.chunk
+        chunk = actor.chunk
         if getattr(error, "actor_init_failed", False) or (chunk and chunk.deaths + 1 == _MOST_DEATHS_A_CHUNK):
             raise RunError(f"Ray's actors keep dying. Finished work is kept. Ray says: {error}") from error
         warn("A Ray actor or its node died. What it had not finished is handed out again.")
         if chunk and chunk.work:
             waiting.appendleft(_Chunk(chunk.work, chunk.deaths + 1))
-        self._ray.kill(seat.actor)
-        self._start(seat)
+        self._ray.kill(actor.handle)
+        self._start(actor)
 
 
 def _chunks(work: Sequence[Work], actors: int) -> Iterator[_Chunk]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax
 
-from fibbench.protocols.logistic import DEFAULT_STRENGTH, Classifier, Problem, choose_strength
+from fibbench.protocols.logistic import DEFAULT_C, Classifier, Problem, choose_c
 from fibbench.tools.bias.bias_settings import BiasSettings
 from fibbench.tools.bias.measure.arrays import blocks, zeros
 from fibbench.tools.bias.measure.corpus import Corpus
@@ -64,8 +64,8 @@ class TrainingSet:
         if self._plain:
             return _PAPER_STRENGTH
         groups: Any = self._groups
-        chosen = choose_strength(self._scaled(self._places), self._labels, groups, seed, self._device)
-        return chosen or DEFAULT_STRENGTH
+        chosen = choose_c(self._scaled(self._places), self._labels, groups, seed, self._device)
+        return chosen or DEFAULT_C
 
     def bootstrap(self, generator: np.random.Generator) -> NDArray[np.intp]:
         """Rows drawn with replacement: within each class, as many whole groups as it has.

@@ -1,0 +1,27 @@
+"""What the engine asks of a decoder process. Nothing here imports the engine or torch."""
+
+from __future__ import annotations
+
+import time
+from functools import partial
+
+from fibbench.files import digest_file
+from fibbench.model import Preprocess, Sampling
+from fibbench.task import Clip
+from fibbench.video.container import check_is_file
+from fibbench.video.frames import Pixels, read_clip
+from fibbench.video.positions import sampled_positions
+from fibbench.video.resize import resize_and_crop
+
+
+def decode(clip: Clip, sampling: Sampling, preprocess: Preprocess | None) -> tuple[Pixels, float]:
+    """Return the clip's sampled and resized frames, and the seconds that they took."""
+    started = time.perf_counter()
+    transform = partial(resize_and_crop, preprocess) if preprocess else None
+    return read_clip(clip, partial(sampled_positions, sampling), transform), time.perf_counter() - started
+
+
+def digest_clip(clip: Clip) -> str:
+    """Hash the clip's whole file."""
+    check_is_file(clip.path)
+    return digest_file(clip.path)
