@@ -9,12 +9,13 @@ from typing import Annotated
 
 import typer
 from rich.filesize import decimal
-from rich.table import Table
 
 from fibbench.cli import flags
 from fibbench.errors import InputError
+from fibbench.report.table import Column, Table
+from fibbench.report.terminal_table import print_table
 from fibbench.settings import default_cache
-from fibbench.terminal import did_you_mean, plain, stdout
+from fibbench.terminal import did_you_mean
 
 app = typer.Typer(help="Look into the cache, free its space, or add to it.", no_args_is_help=True)
 
@@ -25,27 +26,19 @@ def info(cache: flags.Cache = None, as_json: flags.Json = False) -> None:
     from fibbench.engine.cache_upkeep import usages
 
     root = (cache or default_cache()).absolute()
-    namespaces = usages(root)
-    total = sum(namespace.bytes for namespace in namespaces)
+    used = usages(root)
+    total = sum(usage.bytes for usage in used)
     rows = []
-    table = Table("model", "entries", "size", "last used", box=None, pad_edge=False)
-    for namespace in namespaces:
-        day = str(date.fromtimestamp(namespace.last_used))
-        rows.append(
-            {
-                "model": namespace.owner,
-                "entries": namespace.entries,
-                "bytes": namespace.bytes,
-                "last_used": day,
-            }
-        )
-        table.add_row(plain(namespace.owner), f"{namespace.entries:,}", decimal(namespace.bytes), day)
+    titles = ("model", "entries", "size", "last used")
+    table = Table([Column(title) for title in titles], lead=f"{root} holds {decimal(total)}.")
+    for usage in used:
+        day = str(date.fromtimestamp(usage.last_used))
+        rows.append({"model": usage.owner, "entries": usage.entries, "bytes": usage.bytes, "last_used": day})
+        table.add(usage.owner, f"{usage.entries:,}", decimal(usage.bytes), day)
     if as_json:
         print(json.dumps({"folder": str(root), "bytes": total, "models": rows}))
-        return
-    stdout.print(plain(f"{root} holds {decimal(total)}."), soft_wrap=True)
-    if namespaces:
-        stdout.print(table)
+    else:
+        print_table(table, ruled=False)
 
 
 @app.command()

@@ -8,13 +8,14 @@ from dataclasses import asdict
 from typing import Any
 
 import typer
-from rich.table import Table
 
 from fibbench.cli import flags
 from fibbench.model import ModelFacts
 from fibbench.plugins import MODELS, TASKS, Registry, accepted_options
+from fibbench.report.table import Cell, Column, Table
+from fibbench.report.terminal_table import print_table
 from fibbench.task import TaskFacts
-from fibbench.terminal import plain, stdout, warn
+from fibbench.terminal import warn
 
 app = typer.Typer(help="Show the installed models or tasks.", no_args_is_help=True)
 
@@ -40,9 +41,7 @@ def _describe_model(facts: ModelFacts) -> list[str]:
 
 
 def _show(registry: Registry, facts_type: type, describe: Callable[[Any], list[str]], as_json: bool) -> None:
-    table = Table(box=None, show_header=False, pad_edge=False)
-    table.add_column(no_wrap=True, style="bold")
-    table.add_column(overflow="fold")
+    table = Table([Column(), Column()])
     for listing in registry.listings():
         facts: Any = getattr(listing.factory, "facts", None)
         facts = facts if isinstance(facts, facts_type) else None
@@ -56,6 +55,7 @@ def _show(registry: Registry, facts_type: type, describe: Callable[[Any], list[s
         lines = ["broken: it cannot be used"] if listing.problem else describe(facts) if facts else []
         if options:
             lines.append(f"{registry.flag} {', '.join(options)}")
-        table.add_row(plain(listing.name), plain("\n".join(filter(None, lines))))
+        for position, line in enumerate([line for line in lines if line] or [""]):
+            table.add("" if position else Cell(listing.name, bold=True), line)
     if not as_json:
-        stdout.print(table)
+        print_table(table)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,10 +16,15 @@ from fibbench.records import samples as columns
 from fibbench.records.bias import Bias
 from fibbench.records.run import samples_of
 from fibbench.report.published import Published, read_published
-from fibbench.report.rows import Row, name_rows, rows_of
+from fibbench.report.rows import BoardRow, name_rows, rows_of
 from fibbench.report.stored import read_stored
 from fibbench.report.wording import LABEL_MEANINGS, MARK_MEANINGS, split_labels
 from fibbench.scoring import hits, places
+
+
+def main_split(splits: Collection[str]) -> str | None:
+    """Choose the split whose drop is shown first: `debiased`, or else the first that is not `full`."""
+    return "debiased" if "debiased" in splits else next((name for name in splits if name != "full"), None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,20 +53,24 @@ class SampleSet:
     @property
     def overview_caveats(self) -> list[str]:
         """For a table that calls the main split debiased, whatever its name."""
-        return self.caveats + [f"split: {self.main_split}"] * (self.main_split not in (None, "debiased"))
+        return (
+            self.caveats
+            if self.main_split in (None, "debiased")
+            else [*self.caveats, f"split: {self.main_split}"]
+        )
 
     @property
     def main_split(self) -> str | None:
-        return "debiased" if "debiased" in self.sizes else next(iter(list(self.sizes)[1:]), None)
+        return main_split(self.sizes)
 
 
 @dataclass(frozen=True)
 class Ranking:
     samples: SampleSet
     protocol: str
-    rows: list[Row]
+    rows: list[BoardRow]
     """The best on the full set first."""
-    ablations: list[Row]
+    ablations: list[BoardRow]
 
     @property
     def copies_differ(self) -> bool:
@@ -96,7 +105,7 @@ def bias_caveats(bias: Bias) -> list[str]:
     """The labels, and whose splits the share kept is of."""
     coverage = bias.record.coverage
     splits = split_labels(bias.setup.task.splits) if bias.record.share_kept is not None else []
-    return bias.setup.labels + ["incomplete"] * (coverage.scored < coverage.expected) + splits
+    return bias.setup.labels + (["incomplete"] if coverage.scored < coverage.expected else []) + splits
 
 
 @dataclass
@@ -152,7 +161,7 @@ def _rankings(runs: Sequence[Run]) -> list[Ranking]:
             for split, inside in masks.items():
                 if inside.any():
                     for row, place in zip(intact, places(right, inside, groups), strict=True):
-                        row.places[split] = place
+                        row.ranks[split] = place
             for row, seeds in zip(intact, right, strict=True):
                 row.score = float(seeds.mean())
             rankings.append(Ranking(samples, protocol, intact, [row for row in rows if row.setup.ablation]))
@@ -160,8 +169,8 @@ def _rankings(runs: Sequence[Run]) -> list[Ranking]:
 
 
 def _set_labels(run: Run) -> list[str]:
-    incomplete = run.coverage["scored"] < run.coverage["expected"]
-    return [label for label in run.setup.labels if label != "imported"] + ["incomplete"] * incomplete
+    labels = [label for label in run.setup.labels if label != "imported"]
+    return [*labels, "incomplete"] if run.coverage["scored"] < run.coverage["expected"] else labels
 
 
 def _gather(runs: Sequence[Run]) -> list[_Gathered]:

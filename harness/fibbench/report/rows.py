@@ -18,14 +18,14 @@ _FRAMES = "sampling.count"
 
 
 @dataclass
-class Row:
+class BoardRow:
     runs: list[Run]
     """In the order of their seeds."""
     variant: str = ""
     """The settings that tell this row from a plain run of its model."""
     score: float = 0.0
     """The share right on the full set, which orders the rows."""
-    places: dict[str, int] = field(default_factory=dict)
+    ranks: dict[str, int] = field(default_factory=dict)
     """By split."""
 
     @property
@@ -82,7 +82,7 @@ class Row:
         return mean | ({"sd": statistics.stdev(each["value"] for each in found)} if len(found) > 1 else {})
 
 
-def rows_of(runs: Sequence[Run]) -> list[Row]:
+def rows_of(runs: Sequence[Run]) -> list[BoardRow]:
     """Gather the seeds of each setting."""
     families: dict[str, dict[int, Run]] = {}
     # A copied folder is the same run, not a second seed.
@@ -94,19 +94,19 @@ def rows_of(runs: Sequence[Run]) -> list[Row]:
     for key, run in zip(keys, runs, strict=True):
         family = run.id if key in mixed and run.setup.results_digest else key
         families.setdefault(family, {}).setdefault(run.setup.seed, run)
-    rows = [Row([seeds[seed] for seed in sorted(seeds)]) for seeds in families.values()]
+    rows = [BoardRow([seeds[seed] for seed in sorted(seeds)]) for seeds in families.values()]
     for row in rows:
         row.variant = _describe(_chosen(row.setup))
     return rows
 
 
-def name_rows(tables: Sequence[Sequence[Row]]) -> None:
+def name_rows(tables: Sequence[Sequence[BoardRow]]) -> None:
     """Give a table's rows names that differ, and a setting one name in all tables, which overviews join."""
     rows = [row for table in tables for row in table]
     telling: dict[tuple[str, str], set[str]] = defaultdict(set)
     for table in tables:
-        for namesakes in _namesakes(table):
-            telling[_line(namesakes[0])] |= _differing([_settings(row.setup) for row in namesakes])
+        for alike in _same_named(table):
+            telling[_line(alike[0])] |= _differing([_settings(row.setup) for row in alike])
     frames: dict[tuple[str, str], int | None] = {}
     for row in rows:
         if not row.setup.ablation and frames.setdefault(_line(row), row.frames) != row.frames:
@@ -115,15 +115,15 @@ def name_rows(tables: Sequence[Sequence[Row]]) -> None:
         if keys := telling[_line(row)]:
             row.variant = _describe(_chosen(row.setup) | _picked(_settings(row.setup), keys))
     for table in tables:
-        for namesakes in _namesakes(table):
-            for row in namesakes:
+        for alike in _same_named(table):
+            for row in alike:
                 row.variant = ", ".join(filter(None, [row.variant, f"run {row.runs[0].id[:6]}"]))
     variants = {run.id: row.variant for row in rows for run in row.runs}
     for row in rows:
         row.variant = variants.get(row.setup.intact_run or "", row.variant)
 
 
-def _line(row: Row) -> tuple[str, str]:
+def _line(row: BoardRow) -> tuple[str, str]:
     return row.setup.protocol.name, row.name
 
 
@@ -156,7 +156,7 @@ def _describe(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{key}={value}" for key, value in settings.items())
 
 
-def _namesakes(rows: Sequence[Row]) -> list[list[Row]]:
+def _same_named(rows: Sequence[BoardRow]) -> list[list[BoardRow]]:
     counts = Counter((row.name, row.setup.ablation) for row in rows)
     repeated = [key for key, count in counts.items() if count > 1]
     return [[row for row in rows if (row.name, row.setup.ablation) == key] for key in repeated]

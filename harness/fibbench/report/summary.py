@@ -6,11 +6,11 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from rich.table import Table
-
 from fibbench.kinds import KINDS
 from fibbench.records import Run
 from fibbench.records.results import class_rows
+from fibbench.report.table import Column, Emphasis, Table
+from fibbench.report.terminal_table import print_lines, print_table
 from fibbench.report.wording import (
     LABEL_MEANINGS,
     METRIC_NAMES,
@@ -29,7 +29,7 @@ _SPLITS_ABREAST = 3
 
 
 def print_runs(runs: Sequence[Run], as_json: bool) -> None:
-    """One line of JSON a run, or each task's runs together."""
+    """Print one line of JSON a run, or each task's runs together."""
     if as_json:
         for run in runs:
             print(json.dumps(run.summary), flush=True)
@@ -45,17 +45,16 @@ def print_runs(runs: Sequence[Run], as_json: bool) -> None:
         whole = [run for run in together if run.setup.intact_run not in ids]
         for run in together:
             if run in whole or run.coverage != whole[0].coverage:
-                stdout.print(plain(_conditions(run)), soft_wrap=True)
+                print_lines([_conditions(run)])
         tables = [_scores(whole), *_ablations([run for run in together if run.setup.ablation])]
         if KINDS[together[0].setup.task.kind].has_word_tables:
             tables += [_words(run) for run in whole]
         for table in tables:
-            if table.row_count:
+            if table.rows:
                 stdout.print()
-                stdout.print(table)
+                print_table(table)
         stdout.print()
-        for line in _footnotes(together):
-            stdout.print(plain(line), soft_wrap=True)
+        print_lines(_footnotes(together))
 
 
 def _title(run: Run) -> str:
@@ -70,15 +69,7 @@ def _conditions(run: Run) -> str:
 
 
 def _grid(figures: int) -> Table:
-    table = Table(box=None, show_header=False, pad_edge=False)
-    table.add_column(overflow="fold")
-    for _ in range(figures):
-        table.add_column(justify="right", overflow="fold")
-    return table
-
-
-def _add(table: Table, *cells: str, style: str = "") -> None:
-    table.add_row(*(plain(one_line(cell)) for cell in cells), style=style)
+    return Table([Column(), *[Column(numeric=True)] * figures])
 
 
 def _scores(runs: Sequence[Run]) -> Table:
@@ -91,10 +82,10 @@ def _scores(runs: Sequence[Run]) -> Table:
     for split in splits or [""]:
         first = split == next(iter(splits), "")
         if not first:
-            table.add_row()
+            table.add()
         names = ["full" if first else "", *([split, "drop"] if split else [])]
-        _add(table, "", *names, style="bold")
-        _add(table, "", *(_size(runs, name) for name in names[:2]), style="dim")
+        table.add("", *names, emphasis="bold")
+        table.add("", *(_size(runs, name) for name in names[:2]), emphasis="dim")
         # With several runs, only the first split has room for every metric.
         for metric in metrics if first or len(runs) == 1 else metrics[:1]:
             cells = [_figures(run, "scores", "drop", split, metric, first) for run in runs]
@@ -116,15 +107,17 @@ def _figures(run: Run, scores: str, drops: str, split: str, metric: str, with_fu
     return [with_interval(estimate) if estimate else "" for estimate in found]
 
 
-def _add_metric(table: Table, name: str, runs: Sequence[Run], cells: Sequence[list[str]], style: str) -> None:
+def _add_metric(
+    table: Table, name: str, runs: Sequence[Run], cells: Sequence[list[str]], emphasis: Emphasis
+) -> None:
     if not any(map(any, cells)):
         return
     if len(runs) == 1:
-        _add(table, name, *cells[0], style=style)
+        table.add(name, *cells[0], emphasis=emphasis)
         return
-    _add(table, name, style=style)
+    table.add(name, emphasis=emphasis)
     for run, figures in zip(runs, cells, strict=True):
-        _add(table, f"  {_title(run)}", *figures, style=style)
+        table.add(f"  {_title(run)}", *figures, emphasis=emphasis)
 
 
 def _ablations(runs: Sequence[Run]) -> list[Table]:
@@ -136,11 +129,11 @@ def _ablations(runs: Sequence[Run]) -> list[Table]:
     for start in range(0, len(splits), _SPLITS_ABREAST):
         shown = splits[start : start + _SPLITS_ABREAST]
         tables.append(table := _grid(len(shown)))
-        _add(table, f"{METRIC_NAMES[metric]} lost to", *shown, style="bold")
+        table.add(f"{METRIC_NAMES[metric]} lost to", *shown, emphasis="bold")
         for run in runs:
             lost = run.summary.get("ablation_drop", {})
             name = run.setup.ablation if one_model else _title(run)
-            _add(table, f"  {name}", *(with_interval(lost.get(split, {}).get(metric)) for split in shown))
+            table.add(f"  {name}", *(with_interval(lost.get(split, {}).get(metric)) for split in shown))
     return tables
 
 
@@ -150,26 +143,26 @@ def _words(run: Run) -> Table:
     shown = min(_WORDS_SHOWN, (len(common) + 1) // 2)
     worst = sorted(common[shown:], key=lambda row: row.tpr.value)[:shown]
     table = _grid(2)
-    table.add_column(overflow="fold")
+    table.columns.append(Column())
     words = run.summary.get("words", {})
     if common or words:
-        _add(table, _title(run), style="bold")
+        table.add(_title(run), emphasis="bold")
     for title, rows in (("best", common[:shown]), ("worst", worst)):
         if rows:
-            _add(
-                table, f"{title} words, n >= {_FEWEST_OCCURRENCES}", "n", "TPR", "mistaken for", style="bold"
+            table.add(
+                f"{title} words, n >= {_FEWEST_OCCURRENCES}", "n", "TPR", "mistaken for", emphasis="bold"
             )
         for row in rows:
             wrong = ", ".join(word for word, _ in row.wrong_answers)
-            _add(table, f"  {row.name}", f"{row.count:,}", with_interval(row.tpr.as_dict()), wrong)
+            table.add(f"  {row.name}", f"{row.count:,}", with_interval(row.tpr.as_dict()), wrong)
     for title, key in (("by training count", "by_frequency"), ("by part of speech", "by_part_of_speech")):
         if words.get(key):
-            _add(table, title, "n", "accuracy", style="bold")
+            table.add(title, "n", "accuracy", emphasis="bold")
         for name, part in words.get(key, {}).items():
-            _add(table, f"  {name}", f"{part['n']:,}", with_interval(part["accuracy"]))
+            table.add(f"  {name}", f"{part['n']:,}", with_interval(part["accuracy"]))
     if found := words.get("frequency_correlation"):
-        _add(table, "TPR by training count", "words", "Spearman", style="bold")
-        _add(table, "", f"{found['words']:,}", f"{found['spearman']:.2f}")
+        table.add("TPR by training count", "words", "Spearman", emphasis="bold")
+        table.add("", f"{found['words']:,}", f"{found['spearman']:.2f}")
     return table
 
 

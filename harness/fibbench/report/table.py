@@ -6,7 +6,8 @@ The renderers are `report/terminal_table.py`, `report/markdown.py` and, in `tool
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
@@ -54,6 +55,11 @@ class Cell:
         """Make the cell of a figure, or a dash if there is none."""
         return cls(figure=figure) if figure else cls(NOTHING)
 
+    @classmethod
+    def exact(cls, value: float | None) -> Cell:
+        """Make the cell of a number that has no interval, or a dash if there is none."""
+        return cls.of(None if value is None else {"value": value})
+
     @property
     def value(self) -> str:
         """The text, or the figure without its interval."""
@@ -71,7 +77,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     """One cell for each column."""
 
     cells: list[Cell]
@@ -83,16 +89,28 @@ class Table:
     """Columns, rows, and the sentences around them."""
 
     columns: list[Column]
-    rows: list[Row] = field(default_factory=list)
+    rows: list[TableRow] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """Sentences that go below the table."""
     title: str = ""
     lead: str = ""
     """Sentences that go between the title and the table."""
 
+    @property
+    def groups(self) -> list[tuple[str, int]]:
+        """Each run of neighbouring columns with one group, and its length. Empty if there is no group."""
+        runs = [(group, len(list(run))) for group, run in groupby(column.group for column in self.columns)]
+        return runs if any(group for group, _ in runs) else []
+
     def add(self, *cells: str | Cell, emphasis: Emphasis = "") -> None:
         """Add a row. A string is a cell of plain text, and cells left out at the end are empty."""
         if len(cells) > len(self.columns):
             raise ValueError(f"a row has {len(cells)} cells, and the table {len(self.columns)} columns")
         given = [Cell(cell) if isinstance(cell, str) else cell for cell in cells]
-        self.rows.append(Row(given + [Cell()] * (len(self.columns) - len(given)), emphasis))
+        self.rows.append(TableRow(given + [Cell()] * (len(self.columns) - len(given)), emphasis))
+
+    def without(self, *titles: str) -> Table:
+        """Copy the table, less the columns with these titles."""
+        kept = [n for n, column in enumerate(self.columns) if column.title not in titles]
+        rows = [replace(row, cells=[row.cells[n] for n in kept]) for row in self.rows]
+        return replace(self, columns=[self.columns[n] for n in kept], rows=rows)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fibbench.records import SplitsSetup
-    from fibbench.report.board import Ranking
 
 METRIC_NAMES = {
     "top1": "top-1",
@@ -87,36 +86,14 @@ def frames_text(count: int | None) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def labelled(name: str, labels: Sequence[str]) -> str:
     return f"{name} ({', '.join(labels)})" if labels else name
 
 
-def new_place(before: int, after: int | None) -> str:
+def rank_after(before: int, after: int | None) -> str:
     if after is None:
         return NOTHING
     return f"{after} ({'=' if after == before else f'{before - after:+}'})"
-
-
-def describe_ranking(ranking: Ranking) -> str:
-    samples = ranking.samples
-    sizes = ", ".join(f"{size:,} {split}" for split, size in samples.sizes.items())
-    metric = METRIC_NAMES[samples.metric]
-    sentences = [
-        f"{metric[0].upper()}{metric[1:]}{', text to video' if samples.task.kind == 'retrieval' else ''}.",
-        f"Samples: {sizes}.",
-        f"Intervals resample {counted(samples.groups, samples.resampled.removesuffix('s'))}.",
-    ]
-    if samples.gallery_size:
-        sentences.append(f"The gallery has {samples.gallery_size} videos on every split.")
-    if samples.task.splits:
-        sentences.append(f"Scored on {whose_splits(samples.task.splits)}.")
-    if samples.main_split not in (None, "debiased"):
-        sentences.append(f"The drop and the rank after it are those of {samples.main_split}.")
-    if ranking.copies_differ:
-        sentences.append("The runs read different copies of the videos.")
-    if options := ranking.differing_options:
-        sentences.append(f"The runs differ in the task's options: {', '.join(options)}.")
-    return " ".join(sentences)

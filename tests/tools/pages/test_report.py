@@ -203,7 +203,9 @@ def test_film_strips_show_the_right_videos_and_stay_out_of_the_site(cli, report,
     run_dir = cli("score", file, *flags).json["run_dir"]
     next(data.rglob(f"{blue}.mp4")).write_bytes(b"broken")
 
-    removed, wrong = report(run_dir, "--data", data, "--workers", 1).iterfind(".//section[@class='reel']")
+    removed, wrong = report(run_dir, "--data", data, "--workers", 1).iterfind(
+        ".//section[@class='strip-group']"
+    )
     for reel, colour in ((removed, "red"), (wrong, "green")):
         (image,) = reel.iterfind(".//img")
         pixels = np.array(Image.open(io.BytesIO(base64.b64decode(image.get("src").partition(",")[2]))))

@@ -40,11 +40,13 @@ def report(
     run = load_run(run_dir)
     path = (output or Path(page_name(run))).expanduser().absolute()
     check_replaceable(path)
-    reels = []
+    strip_groups = []
     if data or task or task_options:
         from fibbench.tools.pages.strips import film_strips, task_of
 
         engine = EngineSettings(cache or default_cache(), workers=workers, decode_timeout=decode_timeout)
-        reels = film_strips(run, task_of(run, task, parse_pairs("-T", task_options), data), strips, engine)
-    write_report(run, path, reels)
+        strip_groups = film_strips(
+            run, task_of(run, task, parse_pairs("-T", task_options), data), strips, engine
+        )
+    write_report(run, path, strip_groups)
     stdout.print(plain(str(path)), soft_wrap=True)

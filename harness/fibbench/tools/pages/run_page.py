@@ -7,50 +7,45 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fibbench.errors import InputError
+from fibbench.kinds import KINDS
 from fibbench.records import Run, load_run
 from fibbench.records import samples as columns
 from fibbench.records.results import ClassRow, class_rows, outcomes_of
 from fibbench.records.run import samples_of
 from fibbench.report import wording
+from fibbench.report.board import main_split
 from fibbench.report.overlap import overlapping_sets, undeclared
-from fibbench.scoring import METRICS
 from fibbench.tools.pages import charts
 from fibbench.tools.pages.charts import Bar
 from fibbench.tools.pages.classes import Classes, ClassLine
 from fibbench.tools.pages.rendering import write_page
+from fibbench.tools.pages.strips import StripGroup
 from fibbench.tools.score_file import rating_texts as people
-
-if TYPE_CHECKING:
-    from fibbench.tools.pages.strips import Reel
 
 _LARGEST_DROPS, _SMALLEST_DROPS, _FEWEST_KEPT = 9, 3, 5
 _DETAILS_SHOWN_APART = ("ratings", "vote", "gallery_digest")
 
 
-def main_split(run: Run) -> str | None:
-    return "debiased" if "debiased" in run.scores else next((s for s in run.scores if s != "full"), None)
-
-
-def write_report(run: Run, path: Path, reels: Sequence[Reel] = ()) -> None:
+def write_report(run: Run, path: Path, strip_groups: Sequence[StripGroup] = ()) -> None:
     """One run's page. Its ablations are the records beside it that name it."""
     ablations = []
     for folder in sorted(run.run_dir.parent.iterdir()):
         with suppress(InputError, OSError):  # a neighbour may be anything
             if (other := load_run(folder)).setup.intact_run == run.id:
                 ablations.append(other)
-    write_page(path, "run.html", page=RunPage(run, ablations), reels=reels, site=None)
+    write_page(path, "run.html", page=RunPage(run, ablations), strip_groups=strip_groups, site=None)
 
 
 class RunPage:
     def __init__(self, run: Run, ablations: Sequence[Run]) -> None:
         self.run, self.setup, self.summary = run, run.setup, run.summary
-        self.kind = run.setup.task.kind
-        self.metrics = [*(metric.name for metric in METRICS[self.kind]), "median_rank", "class_matched"]
+        self.kind = KINDS[run.setup.task.kind]
+        self.metrics = [*(metric.name for metric in self.kind.metrics), "median_rank", "class_matched"]
         self.metric = self.metrics[0]
-        self.split = main_split(run)
+        self.split = main_split(run.scores)
         self.sizes = {split: found["n"] for split, found in run.scores.items()}
         self._ablations = [run] if run.setup.ablation else ablations
         self._scored = columns.scored(samples_of(run))
@@ -60,12 +55,12 @@ class RunPage:
         details = run.setup.protocol.details
         self.vote = details.get("vote") and people.describe_vote(details["vote"])
         ratings = details.get("ratings")
-        self.ratings = ratings and (people.describe_ratings(ratings), people.ratings_table(ratings))
+        self.ratings = ratings and people.ratings_table(ratings)
 
     @property
     def caveats(self) -> list[tuple[str, str]]:
         setup, coverage = self.setup, self.run.coverage
-        labels = setup.labels + ["incomplete"] * (coverage["scored"] < coverage["expected"])
+        labels = [*setup.labels, "incomplete"] if coverage["scored"] < coverage["expected"] else setup.labels
         found = [(label, wording.LABEL_MEANINGS[label]) for label in labels]
         if setup.task.splits and setup.task.splits.origin in ("fibbench", "user"):
             found.append(("splits", wording.whose_splits(setup.task.splits)))
@@ -82,7 +77,7 @@ class RunPage:
         sizes = {split: size for split, size in self.sizes.items() if size}
         series = [
             (wording.METRIC_NAMES[metric.name], [self.run.scores[split].get(metric.name) for split in sizes])
-            for metric in METRICS[self.kind]
+            for metric in self.kind.metrics
         ]
         return charts.slope(sizes, series) if len(sizes) > 1 else None
 
@@ -105,7 +100,7 @@ class RunPage:
     @cached_property
     def dropping(self) -> list[ClassLine]:
         """The classes that have a drop, the largest first."""
-        lines = [] if self.kind == "retrieval" else [line for line in self.classes.lines if line.kept]
+        lines = [line for line in self.classes.lines if line.kept] if self.kind.target_nouns else []
         return sorted(lines, key=lambda line: -(line.drop or 0))
 
     @cached_property
@@ -128,7 +123,9 @@ class RunPage:
     @cached_property
     def words(self) -> dict[str, ClassRow]:
         return (
-            {row.name: row for row in class_rows(self.setup, self._scored)} if self.kind == "fill-in" else {}
+            {row.name: row for row in class_rows(self.setup, self._scored)}
+            if self.kind.has_word_tables
+            else {}
         )
 
     @cached_property

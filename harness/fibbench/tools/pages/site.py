@@ -10,7 +10,7 @@ from fibbench.files import replacing
 from fibbench.records import Run
 from fibbench.records.folders import safe_name
 from fibbench.records.run import RUN_FILE
-from fibbench.report import overview
+from fibbench.report import board_tables
 from fibbench.report.board import Board, Ranking
 from fibbench.terminal import progress_bar
 from fibbench.tools.pages import charts
@@ -22,7 +22,7 @@ _RUNS = "runs"
 
 
 def write_site(board: Board, folder: Path) -> Path:
-    """Returns the index page."""
+    """Write the index and a report for each run. Return the index's path."""
     check_replaceable(folder / _INDEX)
     rows = [row for ranking in board.rankings for row in (*ranking.rows, *ranking.ablations)]
     runs = [run for row in rows for run in row.runs]
@@ -34,7 +34,7 @@ def write_site(board: Board, folder: Path) -> Path:
             update("Writing reports", done, len(runs))
             path = folder / _link(run)
             site = {"index": f"../{_INDEX}", "record": path.with_suffix(".json").name}
-            write_page(path, "run.html", page=RunPage(run, ablations[run.id]), reels=(), site=site)
+            write_page(path, "run.html", page=RunPage(run, ablations[run.id]), strip_groups=(), site=site)
             with replacing(path.with_suffix(".json")) as partial:
                 shutil.copyfile(run.run_dir / RUN_FILE, partial)
     write_page(
@@ -42,8 +42,8 @@ def write_site(board: Board, folder: Path) -> Path:
         "index.html",
         board=board,
         run_count=len(runs),
-        overview=overview,
-        link=_link,
+        tables=board_tables,
+        links={run.run_dir / RUN_FILE: _link(run) for run in runs},
         slope=_slope,
     )
     current = {folder / _link(run) for run in runs}
@@ -60,6 +60,7 @@ def _link(run: Run) -> str:
 
 
 def page_name(run: Run) -> str:
+    """Name the file of a run's report."""
     parts = (run.task, run.model, run.protocol, run.setup.ablation, run.id)
     return "_".join(safe_name(part) for part in parts if part) + ".html"
 

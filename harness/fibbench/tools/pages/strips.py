@@ -17,10 +17,10 @@ from fibbench.errors import InputError, VideoError
 from fibbench.model import Sampling
 from fibbench.records import Run
 from fibbench.records.samples import SPLIT_PREFIX, scored
+from fibbench.report.board import main_split
 from fibbench.settings import EngineSettings, TaskSettings
 from fibbench.task import Sample
 from fibbench.terminal import first_few, warn
-from fibbench.tools.pages.run_page import main_split
 from fibbench.video.decoding import decode
 from fibbench.video.pool import DecoderPool
 
@@ -39,7 +39,7 @@ class Strip:
 
 
 @dataclass(frozen=True)
-class Reel:
+class StripGroup:
     title: str
     total: int
     strips: list[Strip]
@@ -54,7 +54,7 @@ def task_of(run: Run, task: str | None, options: Mapping[str, str], data: Path |
     return TaskSettings(task or run.task, {**(kept if task is None else {}), **options}, data)
 
 
-def film_strips(run: Run, task: TaskSettings, count: int, settings: EngineSettings) -> list[Reel]:
+def film_strips(run: Run, task: TaskSettings, count: int, settings: EngineSettings) -> list[StripGroup]:
     dataset = open_dataset(task, settings.cache)
     rows = {row["id"]: row for row in scored(run.samples).to_pylist()}
     present = [
@@ -66,18 +66,18 @@ def film_strips(run: Run, task: TaskSettings, count: int, settings: EngineSettin
             "Check --data, or leave it out for a report without film strips."
         )
     parts = {"Samples that the model got wrong": {key for key, row in rows.items() if row["rank"] != 1}}
-    if split := main_split(run):
+    if split := main_split(run.scores):
         removed = {key for key, row in rows.items() if not row[SPLIT_PREFIX + split]}
         parts = {"Samples that debiasing removed": removed, **parts}
-    reels: list[Reel] = []
+    strip_groups: list[StripGroup] = []
     with DecoderPool(settings.workers, settings.decode_timeout) as pool:
         for title, ids in parts.items():
-            # Another seed for each reel keeps the two from showing the same samples.
-            chosen = limited([s for s in present if s.id in ids], count, dataset.kind, seed=len(reels))
+            # Another seed for each group keeps the two from showing the same samples.
+            chosen = limited([s for s in present if s.id in ids], count, dataset.kind, seed=len(strip_groups))
             decoded = pool.map(decode, ((sample.clip, _FRAMES, None) for sample in chosen))
             strips = [_strip(s, rows[s.id], result) for s, result in zip(chosen, decoded, strict=True)]
-            reels.append(Reel(title, len(ids), strips))
-    return reels
+            strip_groups.append(StripGroup(title, len(ids), strips))
+    return strip_groups
 
 
 def _strip(sample: Sample, row: Mapping[str, Any], decoded: Any) -> Strip:

@@ -15,7 +15,15 @@ from fibbench.files import digest, replacing
 from fibbench.kinds import KINDS
 from fibbench.records import Run
 from fibbench.records.folders import safe_name
-from fibbench.report.wording import METRIC_NAMES, labelled, one_line, split_title
+from fibbench.report.table import Cell, Table, numeric
+from fibbench.report.wording import (
+    LABEL_MEANINGS,
+    METRIC_NAMES,
+    coverage_text,
+    labelled,
+    one_line,
+    split_title,
+)
 from fibbench.run.runner import Fetch, run_all
 from fibbench.settings import RunSettings
 
@@ -30,11 +38,14 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73")
 
 @dataclass(frozen=True)
 class Point:
+    """One value of the swept setting, and its run."""
+
     value: float
     run: Run
 
 
 def check_plot(path: Path) -> None:
+    """Refuse a file name that no plot can be written to."""
     if path.suffix.lower() not in _PLOT_FORMATS or path.is_dir():
         raise InputError(f"--plot names a file that ends in {', '.join(_PLOT_FORMATS)}, not {path}.")
 
@@ -63,32 +74,61 @@ def _with(base: RunSettings, setting: Setting, value: Any) -> RunSettings:
     return replace(base, train_share=None if value == 1 else value)
 
 
-def training_clips(base: RunSettings, shares: Sequence[float]) -> list[int]:
+def _training_clips(base: RunSettings, shares: Sequence[float]) -> list[int]:
     """How many listed clips each share holds. A run's own count is of samples, validation included."""
     samples = open_dataset(base.task, base.engine.cache).train.samples
     return [len({s.video_id for s in subsets.share_of_videos(samples, share, base.seed)}) for share in shares]
 
 
-def main_metric(points: Sequence[Point]) -> str:
+def _main_metric(points: Sequence[Point]) -> str:
     return KINDS[points[0].run.setup.task.kind].main_metric
 
 
-def title(points: Sequence[Point]) -> str:
+def _title(points: Sequence[Point]) -> str:
     run = points[-1].run
     return one_line(f"{run.model} on {labelled(run.task, run.setup.labels)}")
 
 
+def curve_table(base: RunSettings, setting: Setting, points: Sequence[Point]) -> Table:
+    """Tabulate the main metric, one row for each value of the setting."""
+    metric, first, runs = _main_metric(points), points[0].run, [point.run for point in points]
+    splits = list(first.scores)
+    columns: dict[str, Sequence[str | Cell]] = {}
+    columns["Frames" if setting == "frames" else "Share"] = [f"{point.value:g}" for point in points]
+    if setting == "train_share":
+        columns["Clips"] = [f"{count:,}" for count in _training_clips(base, [p.value for p in points])]
+        trained = [run.summary["train_coverage"] for run in runs]
+        if any(coverage["scored"] < coverage["expected"] for coverage in trained):
+            columns["Samples used"] = list(map(coverage_text, trained))
+    for split in splits[:2]:
+        columns[split_title(split)] = [Cell.of(run.scores[split].get(metric)) for run in runs]
+    for split in splits[1:2]:
+        columns["Drop"] = [Cell.of(run.drop[split].get(metric)) for run in runs]
+    if any(run.coverage["scored"] < run.coverage["expected"] for run in runs):
+        columns["Scored"] = [coverage_text(run.coverage) for run in runs]
+    table = Table(numeric(*columns), title=f"{_title(points)}: {METRIC_NAMES[metric]}")
+    for cells in zip(*columns.values(), strict=True):
+        table.add(*cells)
+    table.notes = [
+        f"Percentages, with 95 % intervals that resample {first.setup.resampled}.",
+        *(f"{label}: {LABEL_MEANINGS[label]}." for label in first.setup.labels),
+        f"The runs are in {first.run_dir.parent}.",
+    ]
+    return table
+
+
 def default_plot(setting: Setting, points: Sequence[Point]) -> Path:
-    """Beside the runs, under a name that no other sweep has."""
+    """Name a file beside the runs that no other sweep has."""
     run, key = points[0].run, digest([point.run.id for point in points])[:8]
     return run.run_dir.with_name(f"sweep_{safe_name(run.model)}_{safe_name(setting)}_{key}.svg")
 
 
 def plot(setting: Setting, points: Sequence[Point], path: Path) -> None:
+    """Draw the main metric on each split against the setting."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    metric, values = main_metric(points), [point.value for point in points]
+    metric, values = _main_metric(points), [point.value for point in points]
     with rc_context(_STYLE), replacing(path) as partial:
         figure = Figure(figsize=(5.2, 3.7), layout="constrained")
         axes = figure.subplots()
@@ -107,7 +147,7 @@ def plot(setting: Setting, points: Sequence[Point], path: Path) -> None:
         axes.set_xticks(values, [f"{value:g}" for value in values])
         axes.minorticks_off()
         axes.set(xlabel=_TITLES[setting], ylabel=f"{METRIC_NAMES[metric]} (%), with 95 % interval")
-        axes.set_title(title(points), fontsize="medium")
+        axes.set_title(_title(points), fontsize="medium")
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", alpha=0.3)
         figure.legend(loc="outside lower center", ncols=len(_COLOURS), frameon=False)

@@ -14,11 +14,12 @@ from fibbench.cli import flags
 from fibbench.cli.run import offer_fetch
 from fibbench.errors import InputError
 from fibbench.plugins import parse_pairs
+from fibbench.report.terminal_table import print_lines, print_table
 from fibbench.settings import DEFAULT_RESULTS, EngineSettings, RunSettings, TaskSettings, default_cache
-from fibbench.terminal import inform, plain, stdout
+from fibbench.terminal import inform
 
 if TYPE_CHECKING:
-    from fibbench.tools.pages.sweep import Point, Setting
+    from fibbench.tools.pages.sweep import Setting
 
 
 def sweep(
@@ -89,7 +90,8 @@ def sweep(
                 print(json.dumps(point.run.summary | place), flush=True)
     finally:  # a later run's failure does not hide the earlier scores
         if points and not as_json:
-            _print_curve(base, setting, points)
+            print_lines([""])
+            print_table(job.curve_table(base, setting, points))
     plot = plot or job.default_plot(setting, points)
     job.plot(setting, points, plot)
     inform(f"Wrote {plot}.")
@@ -100,36 +102,3 @@ def _values(flag: str, given: Sequence[str] | None, kind: type, example: str) ->
         return sorted({kind(word) for text in given or () for word in re.findall(r"[^\s,;]+", text)})
     except ValueError as error:
         raise InputError(f"{flag} takes numbers such as {example}, not {','.join(given or ())!r}.") from error
-
-
-def _print_curve(base: RunSettings, setting: Setting, points: Sequence[Point]) -> None:
-    from rich import box
-    from rich.table import Table
-
-    from fibbench.report import wording
-    from fibbench.tools.pages.sweep import main_metric, title, training_clips
-
-    metric, first = main_metric(points), points[0].run
-    splits = list(first.scores)
-    columns = {"Frames" if setting == "frames" else "Share": [f"{point.value:g}" for point in points]}
-    if setting == "train_share":
-        columns["Clips"] = [f"{count:,}" for count in training_clips(base, [p.value for p in points])]
-        trained = [point.run.summary["train_coverage"] for point in points]
-        if any(coverage["scored"] < coverage["expected"] for coverage in trained):
-            columns["Samples used"] = list(map(wording.coverage_text, trained))
-    for split in splits[:2]:
-        found = [point.run.scores[split].get(metric) for point in points]
-        columns[wording.split_title(split)] = list(map(wording.with_interval, found))
-    for split in splits[1:2]:
-        columns["Drop"] = [wording.with_interval(point.run.drop[split].get(metric)) for point in points]
-    if any(point.run.coverage["scored"] < point.run.coverage["expected"] for point in points):
-        columns["Scored"] = [wording.coverage_text(point.run.coverage) for point in points]
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for heading in columns:
-        table.add_column(plain(heading), justify="right", overflow="fold")
-    for row in zip(*columns.values(), strict=True):
-        table.add_row(*map(plain, row))
-    stdout.print(plain(f"\n{title(points)}: {wording.METRIC_NAMES[metric]}", "bold"), table)
-    lines = [f"Percentages, with 95 % intervals that resample {first.setup.resampled}."]
-    lines += [f"{label}: {wording.LABEL_MEANINGS[label]}." for label in first.setup.labels]
-    stdout.print(plain("\n".join(["", *lines, f"The runs are in {first.run_dir.parent}."])), soft_wrap=True)

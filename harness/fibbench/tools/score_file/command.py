@@ -12,8 +12,8 @@ from typer import Argument, Option
 from fibbench.cli import flags
 from fibbench.errors import InputError
 from fibbench.plugins import parse_pairs
+from fibbench.report.terminal_table import print_lines, print_table
 from fibbench.settings import DEFAULT_RESULTS, TaskSettings, default_cache
-from fibbench.terminal import plain, stdout
 
 
 def score(
@@ -84,18 +84,10 @@ def score(
 
 
 def _print_people(vote: Mapping[str, Any] | None, rated: Mapping[str, Any] | None) -> None:
-    from rich import box
-    from rich.table import Table
-
     from fibbench.tools.score_file import rating_texts as people
 
     if vote:
-        stdout.print(plain(f"\n{people.describe_vote(vote)}"))
+        print_lines(["", people.describe_vote(vote)])
     if rated:
-        header, *rows = people.ratings_table(rated)
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-        for position, title in enumerate(header):
-            table.add_column(plain(title), justify="right" if position else "left", overflow="fold")
-        for row in rows:
-            table.add_row(*(plain(cell.replace(" [", "\n[")) for cell in row))
-        stdout.print(plain(f"\n{people.describe_ratings(rated)}"), table)
+        print_lines([""])
+        print_table(people.ratings_table(rated))

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from fibbench.report.wording import NOTHING, counted, number, one_line, with_interval
+from fibbench.report.table import Cell, Column, Table, numeric
+from fibbench.report.wording import NOTHING, counted, number, with_interval
 
 _PARTS = {
     "answers": "All answers",
@@ -26,7 +27,7 @@ def describe_vote(vote: Mapping[str, Any]) -> str:
     )
 
 
-def describe_ratings(ratings: Mapping[str, Any]) -> str:
+def _describe_ratings(ratings: Mapping[str, Any]) -> str:
     """Give the accuracy on the rated questions, and introduce the table of ratings."""
     unscored = f" Rated ids that are not scored here: {ratings['unscored']:,}." if ratings["unscored"] else ""
     return (
@@ -35,16 +36,16 @@ def describe_ratings(ratings: Mapping[str, Any]) -> str:
     )
 
 
-def ratings_table(ratings: Mapping[str, Any]) -> list[list[str]]:
-    """The header, then the rows."""
+def ratings_table(ratings: Mapping[str, Any]) -> Table:
+    """Tabulate the share of right, wrong and true answers that got each rating."""
     parts = list(ratings["rated"].values())
-    rows = [
-        ["Rating", *map(_PARTS.__getitem__, ratings["rated"])],
-        ["n", *(f"{part['n']:,}" for part in parts)],
-        *([one_line(r), *(with_interval(part["shares"][r]) for part in parts)] for r in ratings["scale"]),
-    ]
+    titles = [_PARTS[part] for part in ratings["rated"]]
+    table = Table([Column("Rating"), *numeric(*titles)], lead=_describe_ratings(ratings))
+    table.add("n", *(f"{part['n']:,}" for part in parts))
+    for rating in ratings["scale"]:
+        table.add(rating, *(Cell.of(part["shares"][rating]) for part in parts))
     if any(part["unrated"] for part in parts):
-        rows.append(["(not rated)", *(number(100 * part["unrated"] / part["n"]) for part in parts)])
+        table.add("(not rated)", *(number(100 * part["unrated"] / part["n"]) for part in parts))
     if any(part["mean"] is not None for part in parts):
-        rows.append(["mean rating", *(NOTHING if p["mean"] is None else f"{p['mean']:.2f}" for p in parts)])
-    return rows
+        table.add("mean rating", *(NOTHING if p["mean"] is None else f"{p['mean']:.2f}" for p in parts))
+    return table

@@ -6,14 +6,15 @@ import json
 from pathlib import Path
 from typing import Annotated, Any
 
-from rich.table import Table
 from typer import Option
 
 from fibbench.cli import flags
 from fibbench.plugins import parse_pairs
+from fibbench.report.table import Cell, Column, Table
+from fibbench.report.terminal_table import print_table
 from fibbench.report.wording import LABEL_MEANINGS, labelled
 from fibbench.settings import EngineSettings, TaskSettings, default_cache
-from fibbench.terminal import plain, stdout, warn
+from fibbench.terminal import warn
 from fibbench.tools.bias.bias_settings import CONCEPTS, TIMES, BiasSettings
 from fibbench.tools.bias.flags import (
     AllowMissing,
@@ -100,16 +101,13 @@ def _show(summary: dict[str, Any]) -> None:
 
     shortcut = f"{summary['concept']} ({summary['temporal']})" if "concept" in summary else "the wording"
     heading = f"{labelled(summary['task'], summary['labels'])}: UTD-style splits against {shortcut}"
-    stdout.print(plain(heading, "bold"), soft_wrap=True)
-    stdout.print(plain("\n".join(outcome_lines(summary)) + "\n"), soft_wrap=True)
-    table = Table.grid(padding=(0, 2))
+    table = Table([Column(), Column()], title=heading, lead="\n".join(outcome_lines(summary)) + "\n")
     for title, text in evidence_lines(summary):
-        table.add_row(plain(title, "bold"), plain(text[0].upper() + text[1:]))
-    stdout.print(table)
-    notes = [
+        table.add(Cell(title, bold=True), text[0].upper() + text[1:])
+    table.notes = [
         summary["rule"],
         f"Method: {summary['method']}",
         *(f"{label}: {LABEL_MEANINGS[label]}." for label in summary["labels"]),
         *(f"{name.capitalize()}: {path}" for name, path in summary["files"].items()),
     ]
-    stdout.print(plain("\n" + "\n".join(notes)), soft_wrap=True)
+    print_table(table)

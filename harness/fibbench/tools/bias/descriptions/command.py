@@ -6,14 +6,15 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
-from rich.table import Table
 from typer import Option
 
 from fibbench.cli import flags
 from fibbench.plugins import default_model, parse_pairs
+from fibbench.report.table import Column, Table, numeric
+from fibbench.report.terminal_table import print_lines, print_table
 from fibbench.settings import EngineSettings, TaskSettings, default_cache
 from fibbench.task import Part
-from fibbench.terminal import plain, quietly, stdout, warn
+from fibbench.terminal import quietly, warn
 from fibbench.tools.bias.flags import checked_names, is_paper, split_names
 
 if TYPE_CHECKING:
@@ -162,12 +163,9 @@ def _show(path: Path, provenance: Provenance) -> None:
         f"{setup.task} {setup.part}: UTD-style descriptions of {coverage.described:,} of "
         f"{coverage.expected:,} videos{' (--limit)' if setup.limit else ''}, by {models}"
     )
-    table = Table("concept", box=None, pad_edge=False)
-    for column in ("frames", "empty", "unparsable", "cut off"):
-        table.add_column(column, justify="right")
+    table = Table([Column("concept"), *numeric("frames", "empty", "unparsable", "cut off")], title=heading)
     for concept, counts in provenance.replies.items():
         shares = (f"{counts.percent(n):.1f} %" for n in (counts.empty, counts.unparsable, counts.cut_off))
-        table.add_row(concept, f"{counts.frames:,}", *shares)
-    stdout.print(plain(heading, "bold"), soft_wrap=True)
-    stdout.print(table)
-    stdout.print(plain(f"Written to {path}\n"), soft_wrap=True)
+        table.add(concept, f"{counts.frames:,}", *shares)
+    print_table(table, ruled=False)
+    print_lines([f"Written to {path}", ""])

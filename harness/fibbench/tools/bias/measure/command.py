@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
-from rich import box
-from rich.table import Table
 from typer import Option
 
 from fibbench.cli import flags
-from fibbench.kinds import KINDS
 from fibbench.plugins import parse_pairs
-from fibbench.report import wording
 from fibbench.settings import DEFAULT_RESULTS, EngineSettings, TaskSettings, default_cache
-from fibbench.terminal import plain, stdout, warn
+from fibbench.terminal import warn
 from fibbench.tools.bias.bias_settings import CONCEPTS, TIMES, BiasSettings
 from fibbench.tools.bias.flags import (
     AllowMissing,
@@ -27,9 +23,6 @@ from fibbench.tools.bias.flags import (
     described_in,
     is_paper,
 )
-
-if TYPE_CHECKING:
-    from fibbench.records.bias import Bias
 
 Concepts = Annotated[
     list[str] | None,
@@ -72,6 +65,7 @@ def bias(
 ) -> None:
     """Measure how much of a task can be solved from descriptions of its frames."""
     from fibbench.tools.bias.measure.grid import measure_bias
+    from fibbench.tools.bias.measure.grid_tables import print_bias
     from fibbench.tools.bias.measure.heat_map import HEAT_MAP_FILE, check_picture_name, draw_heat_map
 
     settings = BiasSettings(
@@ -100,77 +94,4 @@ def bias(
     if as_json:
         print(json.dumps({**measured.summary, **measured.setup.details, "heat_map": str(picture)}))
     else:
-        _show(measured, picture)
-
-
-def _show(measured: Bias, picture: Path) -> None:
-    from fibbench.tools.bias.measure.heat_map import MEASURE_NAMES, measures_in
-
-    record, setup, measures = measured.record, measured.setup, measures_in(measured)
-    metric = KINDS[setup.task.kind].main_metric
-    heading = f"{wording.labelled(record.task, setup.labels)}: {wording.METRIC_NAMES[metric]} from text alone"
-    stdout.print(plain(f"{heading}; chance is {wording.number(record.chance)}", "bold"), soft_wrap=True)
-    table = _table("")
-    for measure in measures:
-        table.add_column(MEASURE_NAMES[measure], justify="right", overflow="fold")
-    for concept, row in measured.document["grid"].items():
-        table.add_row(concept, style="bold")
-        for time, cell in row.items():
-            figures = (wording.with_interval(cell.get(measure, {}).get(metric)) for measure in measures)
-            table.add_row(f"  {time}", *map(plain, figures))
-    stdout.print(table)
-    stdout.print()
-    _show_most_biased(setup.details["most_biased"], MEASURE_NAMES)
-    for line in _footnotes(measured):
-        stdout.print(plain(line), soft_wrap=True)
-    stdout.print(plain(f"Record: {measured.run_dir}\nHeat map: {picture}"), soft_wrap=True)
-
-
-def _table(*columns: str) -> Table:
-    return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-
-
-def _show_most_biased(found: dict[str, Any], measure_names: dict[str, str]) -> None:
-    cell = f"{found['concept']}, {found['time']}, {measure_names[found['measure']]}"
-    if found.get("words"):
-        stdout.print(plain(f"Words that give captions away ({cell}): {', '.join(found['words'])}\n"))
-    if found.get("classes"):
-        stdout.print(plain(f"Most biased classes ({cell})", "bold"))
-        table = _table("class", "right", "given away by")
-        for row in found["classes"]:
-            words = ", ".join(row["words"]) or wording.NOTHING
-            table.add_row(
-                *map(plain, (wording.one_line(row["name"]), f"{row['right']:,} of {row['n']:,}", words))
-            )
-        stdout.print(table)
-        stdout.print()
-
-
-def _footnotes(measured: Bias) -> list[str]:
-    record, setup = measured.record, measured.setup
-    counts = list(setup.details["texts"].values())
-    cut = [count["cut_short"] for count in counts]
-    lines = [
-        f"Percentages, with 95 % intervals that resample {setup.resampled}. Common sense is zero-shot; "
-        + (
-            "retrieval has no dataset bias."
-            if KINDS[setup.task.kind].has_gallery
-            else "dataset bias is a trained model's."
-        ),
-        f"Scored: {wording.coverage_text(record.coverage.model_dump())}."
-        + (
-            f" Trained on: {wording.coverage_text(setup.train_coverage.model_dump())}."
-            if setup.train_coverage
-            else ""
-        ),
-        f"Descriptions: {setup.descriptions}. Embedder: {setup.embedder}.",
-        "The embedder cannot say whether it cuts texts short."
-        if None in cut
-        else f"Texts cut short: {sum(cut):,} of {sum(count['texts'] for count in counts):,}.",
-        f"Method: {setup.details['method']}",
-    ]
-    if record.share_kept is not None and setup.task.splits:
-        lines.append(
-            f"Share kept by {wording.whose_splits(setup.task.splits)}: {wording.number(record.share_kept)} %."
-        )
-    return lines + [f"{label}: {wording.LABEL_MEANINGS[label]}." for label in setup.labels]
+        print_bias(measured, picture)
