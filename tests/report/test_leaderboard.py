@@ -307,7 +307,7 @@ def test_published_figures_stand_apart_and_second_hand_ones_say_so(board, cli):
     RESULTS.mkdir()
     file = Path(shutil.copy(REPOSITORY / "results" / "published.csv", RESULTS))
     rows = [row for heading, rows in board().items() for row in rows if heading.startswith("Published")]
-    assert all(row["Source"].startswith("second-hand") == ("summary" in row["Source"]) for row in rows)
+    assert all(row["Source"].endswith("(second-hand)") == ("summary" in row["Source"]) for row in rows)
     assert any(row["Model"] == "FrozenBiLM" and row["accuracy"] == "63.5" for row in rows)
     file.write_text(file.read_text() + "k400,m,s,val,top1,50,a paper,perhaps\n")
     assert "first_hand is yes or no" in cli("leaderboard").err

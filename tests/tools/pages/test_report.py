@@ -164,11 +164,9 @@ def test_bias_and_published_figures_have_their_own_sections(cli, tmp_path):
     )
     assert cli("leaderboard", "--html", "site").code == 0
     index = parse(tmp_path / "site/index.html")
-    ((_, embedder, *_, kept, _),) = table_rows(section(index, "bias"))
+    ((_, embedder, *_, kept),) = table_rows(section(index, "bias"))
     assert embedder.startswith(HOSTILE) and float(kept) == pytest.approx(bias.record.share_kept, abs=0.05)
-    assert table_rows(section(index, "published")) == [
-        ["toy", HOSTILE, "", "full", "top-1", "89.2", "second-hand s"]
-    ]
+    assert table_rows(section(index, "published")) == [[HOSTILE, "", "full", "89.2", "s second-hand"]]
 
 
 def test_a_vote_and_its_ratings_are_on_the_page(cli, report, tmp_path):
