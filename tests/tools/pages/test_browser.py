@@ -32,9 +32,9 @@ def test_sort_filter_and_open_a_report(tab, site):
     assert shown() == ["good", HOSTILE, "poor"]
     table.get_by_role("button", name="Model").click()
     assert shown() == [HOSTILE, "good", "poor"]
-    ranking.get_by_role("searchbox").fill("OO")
-    assert shown() == ["good", "poor"] and ranking.locator("output").inner_text() == "2 of 3 rows"
-    ranking.get_by_role("searchbox").fill("<script>")
+    ranking.get_by_role("searchbox").first.fill("OO")
+    assert shown() == ["good", "poor"] and ranking.locator("output").first.inner_text() == "2 of 3 rows"
+    ranking.get_by_role("searchbox").first.fill("<script>")
     assert shown() == [HOSTILE]
 
     table.get_by_role("link", name=HOSTILE).click()
