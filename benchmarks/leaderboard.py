@@ -33,8 +33,7 @@ DATASETS = {
 def generate(results: Path) -> None:
     import numpy as np
 
-    from fibbench.records import ModelSetup, ProtocolSetup, SampleRow, Setup, TaskSetup
-    from fibbench.records.results import record_run
+    from fibbench.records import ModelSetup, ProtocolSetup, SampleRow, Setup, TaskSetup, record_run
 
     random = np.random.default_rng(0)
     for dataset, (size, classes, groups) in DATASETS.items():

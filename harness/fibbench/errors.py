@@ -26,3 +26,9 @@ class VideoError(InputError):
 
 class RunError(FibbenchError):
     """The input looked right, but the work failed (exit 1)."""
+
+
+def check_version(path: object, found: object, newest: int, *, key: str = "version") -> None:
+    """Refuse a file that a later release wrote. `found` is what the file has under `key`."""
+    if isinstance(found, int | float) and found > newest:
+        raise InputError(f"{path} has {key} {found}; this fibbench reads {newest}. Upgrade fibbench.")

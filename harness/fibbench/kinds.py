@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 
 from fibbench import answer_texts
 from fibbench.model import Question
-from fibbench.scoring.metrics import METRICS, Metric
+from fibbench.scoring.metrics import Metric, metrics_of
 from fibbench.task import Kind, Partition, Sample
 
 ReplyReader = Callable[[Sample, str], str | None]
@@ -37,7 +37,7 @@ class TaskKind:
     @property
     def metrics(self) -> Sequence[Metric]:
         """The metrics of this kind, the main one first."""
-        return METRICS[self.name]
+        return metrics_of(self.name)
 
     @property
     def main_metric(self) -> str:

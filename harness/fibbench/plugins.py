@@ -15,7 +15,8 @@ from functools import cache, cached_property
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path, PurePath
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, get_type_hints
 
 from fibbench.errors import FibbenchError, InputError, RunError
 from fibbench.files import digest
@@ -214,8 +215,10 @@ def _type_of(parameter: inspect.Parameter, factory: Any) -> Any:
     annotation = parameter.annotation
     if isinstance(annotation, str):
         module = getattr(factory.__init__, "__module__", factory.__module__)
+        # One at a time, so that an annotation that cannot be resolved does not lose the others.
+        single = SimpleNamespace(__annotations__={"option": annotation})
         try:
-            return eval(annotation, vars(sys.modules[module]))
+            return get_type_hints(single, vars(sys.modules[module]), include_extras=True)["option"]
         except NameError:  # a name that is imported for type checkers only
             annotation = parameter.empty
     if annotation is not parameter.empty:

@@ -1,7 +1,7 @@
 """Records of schema 1, which every later release must read and score alike. The toy ones are made up."""
 
 import fibbench
-from fibbench.records.bias import load_bias
+from fibbench.records import Bias
 from support import REPOSITORY
 
 FROZEN = REPOSITORY / "tests" / "frozen" / "records-1"
@@ -15,7 +15,7 @@ def test_frozen_records_open():
     assert gap["value"] == ablated.summary["ablation_drop"]["debiased"]["top1"]["value"] == 100
     (retrieval,) = map(fibbench.load_run, FROZEN.glob("toy-retrieval/*"))
     assert [retrieval.scores["full"][key]["value"] for key in ("r1", "r5", "median_rank")] == [12.5, 75, 2.5]
-    (bias,) = map(load_bias, FROZEN.glob("toy/bias_*"))
+    (bias,) = map(Bias.load, FROZEN.glob("toy/bias_*"))
     assert (bias.summary["chance"], bias.summary["share_kept"]) == (25, 25)
 
 

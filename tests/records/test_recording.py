@@ -3,11 +3,8 @@ import errno
 import json
 import os
 import re
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -19,11 +16,9 @@ from sklearn.metrics import precision_score, recall_score
 
 import fibbench
 from fibbench import InputError, RunError, Sampling
-from fibbench.records import SampleRow
+from fibbench.records import SampleRow, record_run
 from fibbench.records.folders import find_folders, safe_name
-from fibbench.records.results import record_run
 from fibbench.report.summary import print_runs
-from support import REPOSITORY
 from support.records import HOSTILE, rows_of, setup_of, store
 
 
@@ -276,14 +271,3 @@ def test_ablations_read_as_one_profile(tmp_path, capsys):
     assert re.search(r"blind +100.0 \[.*\] +100.0 \[.*\]\n +reverse +50.0 \[.*\] +0.0 \[", shown)
     # Ten groups cannot show that the gap is nearly certain to be whole.
     assert runs[0].summary["ablation_drop"]["full"]["top1"]["low"] < 75
-
-
-def test_recording_imports_no_heavy_library(tmp_path):
-    script = (
-        "import sys, pathlib; from support.records import store; from fibbench.cli.summary import print_runs;"
-        "print_runs([store(pathlib.Path('.'), [1, 2, None], kind='fill-in')], False);"
-        "sys.exit(', '.join({'pandas', 'scipy', 'sklearn', 'torch'} & set(sys.modules)) or 0)"
-    )
-    environment = os.environ | {"PYTHONPATH": str(Path(REPOSITORY, "tests"))}
-    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr

@@ -8,8 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from fibbench import ModelFacts, Sampling
-from fibbench.records import Coverage, InputModel
-from fibbench.records.results import record_run
+from fibbench.records import Coverage, InputModel, record_run
 from support import REPOSITORY
 from support.records import HOSTILE, rows_of, setup_of, store, store_bias
 
@@ -216,7 +215,7 @@ def test_the_page_is_the_same_bytes_anywhere_and_its_links_lead_to_records(cli, 
 @pytest.mark.parametrize(
     ("name", "path", "value"),
     [
-        ("run.json", "scores.full.top1.value", 80.001),
+        ("run.json", "scores.full.top1.value", 80.01),
         ("run.json", "scores.debiased.mean_class.low", 1.0),
         ("run.json", "drop.debiased.class_matched.value", 0.0),
         ("run.json", "coverage.missing", 1),

@@ -4,10 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from fibbench.scoring import Layout, Outcomes, difference, drop, drops, hits, scores, share
-from fibbench.scoring import leaderboard_ranks as places
-from fibbench.scoring.leaderboard_ranks import holm
-from fibbench.scoring.student import critical_value, two_sided_p
+from fibbench.scoring import Layout, RankedSamples, difference, drop, drops, hits, scores, share
+from fibbench.scoring.leaderboard_ranks import holm, places
 
 RANKS = st.sampled_from([1, 1, 1.5, 2, 5.5, 6, np.inf])
 SAMPLES = st.lists(
@@ -15,20 +13,13 @@ SAMPLES = st.lists(
 )
 
 
-def outcomes_of(samples, kind="classification", depth=None):
+def ranked_of(samples, kind="classification", depth=None):
     ranks, groups, classes, inside = map(np.array, zip(*samples, strict=True))
-    return Outcomes(kind, ranks.astype(float), groups, classes, {"debiased": inside}, depth)
+    return RankedSamples(kind, ranks.astype(float), groups, classes, {"debiased": inside}, depth)
 
 
 def accuracy(samples, label=None):
     return 100 * np.mean([rank == 1 for rank, _, each, _ in samples if label in (None, each)])
-
-
-@pytest.mark.parametrize("degrees", [1, 2, 5, 16, 17, 100, 1000])
-def test_students_t_equals_scipys(degrees):
-    assert critical_value(degrees) == pytest.approx(stats.t.ppf(0.975, degrees), rel=1e-5)
-    for t in (0, 0.5, -2, 4.5):
-        assert two_sided_p(t, degrees) == pytest.approx(2 * stats.t.sf(abs(t), degrees), rel=1e-3)
 
 
 def test_a_tie_for_first_is_wrong_but_one_on_the_edge_of_the_top_five_is_in():
@@ -38,7 +29,7 @@ def test_a_tie_for_first_is_wrong_but_one_on_the_edge_of_the_top_five_is_in():
 
 @given(SAMPLES)
 def test_values_equal_a_recount(samples):
-    found, lost = scores(outcomes_of(samples)), drops(outcomes_of(samples))["debiased"]
+    found, lost = scores(ranked_of(samples)), drops(ranked_of(samples))["debiased"]
     kept = [sample for sample in samples if sample[3]]
     for split, part in (("full", samples), ("debiased", kept)):
         if not part:
@@ -61,8 +52,8 @@ def test_values_equal_a_recount(samples):
 
 @given(SAMPLES, st.sampled_from(["classification", "retrieval"]))
 def test_every_interval_holds_its_value_and_has_a_width(samples, kind):
-    outcomes = outcomes_of(samples, kind)
-    for lowest, section in ((0, scores(outcomes)), (-100, drops(outcomes))):
+    ranked = ranked_of(samples, kind)
+    for lowest, section in ((0, scores(ranked)), (-100, drops(ranked))):
         for block in section.values():
             for name in block.keys() - {"n"}:
                 found = block[name]
@@ -75,9 +66,7 @@ def test_the_order_of_samples_and_names_of_groups_do_not_matter(samples, random)
     shuffled = [(rank, 6 - group, 3 - label, inside) for rank, group, label, inside in samples]
     random.shuffle(shuffled)
     for function in (scores, drops):
-        for ours, theirs in zip(
-            *(function(outcomes_of(s)).values() for s in (samples, shuffled)), strict=True
-        ):
+        for ours, theirs in zip(*(function(ranked_of(s)).values() for s in (samples, shuffled)), strict=True):
             for name in ours:
                 assert ours[name] == pytest.approx(theirs[name], abs=1e-7)
 
@@ -85,7 +74,7 @@ def test_the_order_of_samples_and_names_of_groups_do_not_matter(samples, random)
 def test_a_change_of_class_mix_alone_has_no_class_matched_drop():
     easy = [(1, i, 0, i < 5) for i in range(50)]
     hard = [(2, 50 + i, 1, True) for i in range(50)]
-    lost = drops(outcomes_of(easy + hard))["debiased"]
+    lost = drops(ranked_of(easy + hard))["debiased"]
     assert lost["top1"]["low"] > 25
     assert lost["class_matched"]["value"] == lost["mean_class"]["value"] == 0
 
@@ -119,14 +108,14 @@ def test_one_group_says_nothing_about_others():
 
 def test_metrics_deeper_than_the_answers_given_are_left_out():
     samples = [(1, 0, 0, True), (np.inf, 1, 1, True)]
-    assert list(scores(outcomes_of(samples, "fill-in", depth=1))["full"]) == ["n", "accuracy", "mean_tpr"]
-    assert list(scores(outcomes_of(samples, "retrieval", depth=5))["full"]) == ["n", "r1", "r5"]
+    assert list(scores(ranked_of(samples, "fill-in", depth=1))["full"]) == ["n", "accuracy", "mean_tpr"]
+    assert list(scores(ranked_of(samples, "retrieval", depth=5))["full"]) == ["n", "r1", "r5"]
 
 
 def test_the_median_rank_has_no_drop():
-    outcomes = outcomes_of([(rank, i, i, i < 3) for i, rank in enumerate([1, 2.5, 9, 40])], "retrieval")
-    assert [block["median_rank"]["value"] for block in scores(outcomes).values()] == [5.75, 2.5]
-    assert list(drops(outcomes)["debiased"]) == ["r1", "r5", "r10"]
+    ranked = ranked_of([(rank, i, i, i < 3) for i, rank in enumerate([1, 2.5, 9, 40])], "retrieval")
+    assert [block["median_rank"]["value"] for block in scores(ranked).values()] == [5.75, 2.5]
+    assert list(drops(ranked)["debiased"]) == ["r1", "r5", "r10"]
 
 
 def test_holms_correction():

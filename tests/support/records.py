@@ -1,10 +1,18 @@
 """Made-up run records."""
 
 from fibbench import ModelFacts
-from fibbench.records import ModelSetup, ProtocolSetup, SampleRow, Setup, SplitsSetup, TaskSetup
-from fibbench.records.bias import BiasSetup, Cell
-from fibbench.records.bias_results import record_bias
-from fibbench.records.results import record_run
+from fibbench.records import (
+    BiasSetup,
+    Cell,
+    ModelSetup,
+    ProtocolSetup,
+    SampleRow,
+    Setup,
+    SplitsSetup,
+    TaskSetup,
+    record_bias,
+    record_run,
+)
 
 HOSTILE = "<script>|=1+1_&"
 

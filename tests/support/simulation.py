@@ -5,8 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fibbench.scoring import Layout, difference, drop, share
-from fibbench.scoring import leaderboard_ranks as places
+from fibbench.scoring import Layout, difference, drop, places, share
 
 NORMAL = NormalDist()
 _TRIALS_A_DESIGN = 50

@@ -48,7 +48,8 @@ def rank_samples(
 def notes_on_ties(ranked: Collection[Ranked], kind: TaskKind) -> list[str]:
     """Name the metrics for which the rule on ties, and not the model, settles a noticeable share."""
     spans = [(r.rank - r.tied_with / 2, r.rank + r.tied_with / 2) for r in ranked if r.rank and r.tied_with]
-    counts = {k: sum(best <= k < worst for best, worst in spans) for k in sorted({m.k for m in kind.metrics})}
+    cutoffs = sorted({metric.k for metric in kind.metrics if metric.k})
+    counts = {k: sum(best <= k < worst for best, worst in spans) for k in cutoffs}
     decided = [
         f"the top {k} for {n:,}" for k, n in counts.items() if n and n >= _NOTICEABLE_SHARE * len(ranked)
     ]

@@ -1,8 +1,11 @@
 """Stored records. docs/records.md describes the files."""
 
-from fibbench.records.run import Run, load_run
+from fibbench.records.bias import Bias, Cell, record_bias
+from fibbench.records.record import Record
+from fibbench.records.run import Run, load_run, record_run
 from fibbench.records.samples import SampleRow
 from fibbench.records.setup import (
+    BiasSetup,
     Coverage,
     InputModel,
     ModelSetup,
@@ -13,14 +16,20 @@ from fibbench.records.setup import (
 )
 
 __all__ = [
+    "Bias",
+    "BiasSetup",
+    "Cell",
     "Coverage",
     "InputModel",
     "ModelSetup",
     "ProtocolSetup",
+    "Record",
     "Run",
     "SampleRow",
     "Setup",
     "SplitsSetup",
     "TaskSetup",
     "load_run",
+    "record_bias",
+    "record_run",
 ]

@@ -17,7 +17,7 @@ import pyarrow as pa
 import xxhash
 from pydantic import BaseModel, ValidationError
 
-from fibbench.errors import InputError
+from fibbench.errors import InputError, check_version
 from fibbench.files import PARTIAL_SUFFIX
 from fibbench.records.samples import from_parquet
 
@@ -25,20 +25,22 @@ SAMPLES_FILE = "samples.parquet"
 _LARGEST_JSON = 16 * 2**20
 _SET_ASIDE_SUFFIX = ".replaced"
 _DEVICE_NAMES = re.compile(r"con|prn|aux|nul|com\d|lpt\d")
-Record = TypeVar("Record", bound=BaseModel)
+Shape = TypeVar("Shape", bound=BaseModel)
 
 
 def safe_name(text: str) -> str:
-    """A name that every file system, shell and link takes as it is."""
+    """Make a name that every file system, shell and link takes as it is."""
     name = re.sub(r"[^a-z0-9]+", "-", text.lower())[:48].strip("-") or "unnamed"
     return f"{name}-" if _DEVICE_NAMES.fullmatch(name) else name
 
 
 def content_digest(content: bytes) -> str:
+    """Hash a file's content."""
     return xxhash.xxh3_128_hexdigest(content)
 
 
 def to_json(document: Mapping[str, Any]) -> bytes:
+    """Encode a document as the content of a JSON file."""
     return (json.dumps(document, indent=1, allow_nan=False) + "\n").encode()
 
 
@@ -87,7 +89,7 @@ def _renamed(source: Path, target: Path) -> bool:
 
 
 def find_folders(results: Path, *names: str) -> list[Path]:
-    """The folders under `results` that hold a file of one of these names, in a fixed order."""
+    """List the folders under `results` that hold a file of one of these names, in a fixed order."""
     found = []
     for parent, folders, files in os.walk(results):
         # A writer that was killed between its two renames left the old record set aside.
@@ -102,19 +104,16 @@ def find_folders(results: Path, *names: str) -> list[Path]:
     return found
 
 
-def read_document(file: Path, shape: type[Record], version: int) -> tuple[Record, dict[str, Any]]:
-    """A record's JSON file, both checked and as it stands."""
+def read_document(file: Path, shape: type[Shape], version: int) -> tuple[Shape, dict[str, Any]]:
+    """Read a JSON file of at most this `version`, and return it both validated and as it stands."""
     if file.stat().st_size > _LARGEST_JSON:
         raise damaged(file, f"it is larger than {_LARGEST_JSON // 2**20} MB")
     try:
         document = json.loads(file.read_bytes())
     except (ValueError, RecursionError) as error:
         raise damaged(file, f"it is not JSON ({error})") from error
-    found = document.get("schema") if isinstance(document, dict) else None
-    if isinstance(found, int) and found > version:
-        raise InputError(
-            f"{file} has schema {found}, and this fibbench reads up to {version}. Upgrade fibbench."
-        )
+    if isinstance(document, dict):
+        check_version(file, document.get("schema"), version, key="schema")
     try:
         return shape.model_validate(document), document
     except ValidationError as error:
@@ -124,6 +123,7 @@ def read_document(file: Path, shape: type[Record], version: int) -> tuple[Record
 
 
 def read_samples(folder: Path, expected_digest: str, types: Mapping[str, pa.DataType]) -> pa.Table:
+    """Read a record's samples, and check the file's digest and the columns that `types` names."""
     file = folder / SAMPLES_FILE
     if not file.is_file():
         raise damaged(file, "it is missing")
@@ -141,6 +141,7 @@ def read_samples(folder: Path, expected_digest: str, types: Mapping[str, pa.Data
 
 
 def damaged(file: Path, cause: str) -> InputError:
+    """Make the error for a file of a record that cannot be used."""
     return InputError(
         f"{file} is damaged: {cause}. Restore the record, repeat its run, or delete its folder."
     )

@@ -1,50 +1,43 @@
-"""A stored run."""
+"""A stored run: `run.json`, and each sample's rank."""
 
 from __future__ import annotations
 
-import copy
 import os
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from fibbench.errors import InputError
-from fibbench.records.folders import (
-    SAMPLES_FILE,
-    content_digest,
-    damaged,
-    find_folders,
-    read_document,
-    read_samples,
-    safe_name,
-    to_json,
-    write_folder,
-)
-from fibbench.records.samples import REQUIRED, to_parquet
-from fibbench.records.schema import SCHEMA, RunRecord, heading
-from fibbench.records.setup import Setup, id_of
-from fibbench.terminal import first_few
+from fibbench.kinds import KINDS
+from fibbench.records import samples as columns
+from fibbench.records.csv_text import to_csv
+from fibbench.records.folders import damaged
+from fibbench.records.record import Record
+from fibbench.records.results import score_run, word_table
+from fibbench.records.samples import SampleRow
+from fibbench.records.schema import RunDocument
+from fibbench.records.setup import Setup, run_id
 
 RUN_FILE = "run.json"
 WORDS_FILE = "words.csv"
 
 
-class Run:
+class Run(Record):
     """One model's record on one task. Scores are percentages, as `{"value", "low", "high"}`."""
 
-    def __init__(self, run_dir: Path, record: RunRecord, document: Mapping[str, Any]) -> None:
-        self.run_dir = run_dir
-        self.id = record.id
+    NOUN, FILE, SHAPE, COLUMNS = "run", RUN_FILE, RunDocument, columns.REQUIRED
+    record: RunDocument
+    setup: Setup
+
+    def __init__(self, run_dir: Path, record: RunDocument, document: Mapping[str, Any]) -> None:
+        super().__init__(run_dir, record, document)
         self.model = record.model
-        self.task = record.task
         self.protocol = record.protocol
-        self.setup = record.setup
-        self._stored_setup = document["setup"]
-        self._samples_digest = record.samples_digest
-        self._summary = {k: v for k, v in document.items() if k not in ("setup", "samples_digest")}
+        sizes = [figures.get("n") for figures in record.scores.values()]
+        if "full" not in record.scores or not all(isinstance(size, int) for size in sizes):
+            raise damaged(run_dir / RUN_FILE, "its scores lack the split `full`, or a split's size `n`")
 
     def __repr__(self) -> str:
         return f"Run(model={self.model!r}, task={self.task!r}, protocol={self.protocol!r}, id={self.id!r})"
@@ -52,69 +45,78 @@ class Run:
     @property
     def summary(self) -> dict[str, Any]:
         """What `--json` prints."""
-        splits = self.setup.task.splits
+        summary, splits = super().summary, self.setup.task.splits
         whose = {"splits": {"source": splits.source, "origin": splits.origin}} if splits else {}
-        return {**copy.deepcopy(self._summary), **whose, "run_dir": str(self.run_dir)}
+        run_dir = summary.pop("run_dir")
+        return {**summary, **whose, "run_dir": run_dir}
 
     @property
     def scores(self) -> dict[str, dict[str, Any]]:
         """By split, then by metric; `n` is the split's number of scored samples."""
-        return self._summary["scores"]
+        return self.document["scores"]
 
     @property
     def drop(self) -> dict[str, dict[str, Any]]:
         """Full less split, by split and then by metric."""
-        return self._summary["drop"]
+        return self.document["drop"]
 
-    @property
-    def coverage(self) -> dict[str, int]:
-        return self._summary["coverage"]
+    @staticmethod
+    def id_of(stored_setup: dict[str, Any], table: pa.Table) -> str:
+        return run_id(stored_setup)
 
-    @cached_property
-    def samples(self) -> pa.Table:
-        """One row a sample. `.to_pandas()` and `.to_pylist()` convert it."""
-        return samples_of(self)
+    @staticmethod
+    def name_parts(setup: Setup) -> list[str]:
+        return [setup.model.label, setup.protocol.name, *filter(None, [setup.ablation])]
 
+    @staticmethod
+    def heading(setup: Setup) -> dict[str, Any]:
+        fields = {
+            "model": setup.model.label,
+            "task": setup.task.name,
+            "protocol": setup.protocol.name,
+            "labels": setup.labels,
+            "ablation": setup.ablation,
+            "train_coverage": setup.train_coverage.model_dump() if setup.train_coverage else None,
+        }
+        return {key: value for key, value in fields.items() if value is not None}
 
-def samples_of(run: Run) -> pa.Table:
-    """The run's samples, without keeping them in memory."""
-    return read_samples(run.run_dir, run._samples_digest, REQUIRED)
-
-
-def settings_edited(run: Run) -> bool:
-    return run.id != id_of(run._stored_setup)
+    score = staticmethod(score_run)
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:
     """Open a run's folder, or its `run.json`."""
-    given = Path(path).expanduser().absolute()
-    folder = given.parent if given.name in (RUN_FILE, SAMPLES_FILE) else given
-    file = folder / RUN_FILE
-    if not file.is_file():
-        below = [str(found) for found in find_folders(folder, RUN_FILE)]
-        hint = f"Name one of the runs under it: {first_few(below, 3)}." if below else "Name a run's folder."
-        raise InputError(f"{given} is not a run: there is no {file}. {hint}")
-    record, document = read_document(file, RunRecord, SCHEMA)
-    if "full" not in record.scores or not all(isinstance(s.get("n"), int) for s in record.scores.values()):
-        raise damaged(file, "its scores lack the split `full`, or a split's size `n`")
-    return Run(folder, record, document)
+    return Run.load(path)
 
 
-def write_run(
-    results: Path, setup: Setup, found: Mapping[str, Any], samples: pa.Table, extras: Mapping[str, bytes]
+def record_run(
+    results: Path,
+    setup: Setup,
+    rows: Sequence[SampleRow],
+    splits: Mapping[str, Collection[str]] | None = None,
+    intact: Run | None = None,
 ) -> Run:
-    stored = setup.model_dump(mode="json")
-    run_id, parquet = id_of(stored), to_parquet(samples)
-    parts = [setup.model.label, setup.protocol.name, *filter(None, [setup.ablation]), run_id]
-    folder = results.expanduser().absolute() / safe_name(setup.task.name) / "_".join(map(safe_name, parts))
-    document = {
-        **heading(setup),
-        "id": run_id,
-        **found,
-        "samples_digest": content_digest(parquet),
-        "setup": stored,
+    """Score and store the rows. `splits` has each split's sample ids; an ablation gives its `intact` run."""
+    cells = columns.cells_of(rows)
+    if not any(row["status"] == "ok" for row in cells):
+        raise InputError(
+            f"None of the {len(cells):,} samples of {setup.task.name} could be scored. "
+            "`fibbench data check` shows what is missing."
+        )
+    if intact:
+        setup = setup.model_copy(update={"intact_run": intact.id})
+        _add_intact(cells, intact)
+    used = {
+        name: kind for name, kind in columns.OPTIONAL.items() if any(c.get(name) is not None for c in cells)
     }
-    run = Run(folder, RunRecord.model_validate(document), document)
-    run.samples = samples
-    write_folder(folder, {RUN_FILE: to_json(document), SAMPLES_FILE: parquet, **extras})
-    return run
+    types = columns.REQUIRED | used | ({"intact_rank": pa.float64()} if intact else {})
+    table = columns.table_of(cells, types, splits or {})
+    has_words = KINDS[setup.task.kind].has_word_tables
+    files = {WORDS_FILE: to_csv(word_table(setup, table)).encode()} if has_words else {}
+    return Run.write(results, setup, table, files)
+
+
+def _add_intact(cells: list[dict[str, Any]], intact: Run) -> None:
+    ids, ranks, statuses = (intact.samples[name].to_pylist() for name in ("id", "rank", "status"))
+    known = dict(zip(ids, zip(ranks, statuses, strict=True), strict=True))
+    for row in cells:
+        row["intact_rank"], row["intact_status"] = known.get(row["id"], (None, "missing"))

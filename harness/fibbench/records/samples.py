@@ -1,21 +1,16 @@
-"""`samples.parquet`: one row a sample.
-
-pyarrow imports pandas, half a second, to convert from Python lists or to NumPy. So tables are built
-from JSON, and columns leave through DLPack.
-"""
+"""`samples.parquet`: one row a sample."""
 
 from __future__ import annotations
 
-import json
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.json
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fibbench.errors import RunError
@@ -24,6 +19,8 @@ from fibbench.terminal import first_few
 Status = Literal["ok", "missing", "unreadable"]
 STATUSES = ("ok", "missing", "unreadable")
 SPLIT_PREFIX = "in_"
+RANK_PREFIX = "rank:"
+"""Begins the column of each cell of a bias grid."""
 REQUIRED = {
     "id": pa.string(),
     "group": pa.string(),
@@ -44,6 +41,8 @@ OPTIONAL = {
 
 @dataclass(frozen=True, slots=True)
 class SampleRow:
+    """What a record keeps of one sample."""
+
     id: str
     group: str
     target: str | None
@@ -62,7 +61,7 @@ class SampleRow:
 
 
 def cells_of(rows: Sequence[SampleRow]) -> list[dict[str, Any]]:
-    """The rows in the order of their ids, so that two runs on the same samples line up."""
+    """Check the rows and sort them by id, so that two runs on the same samples line up."""
     if repeated := [key for key, count in Counter(row.id for row in rows).items() if count > 1]:
         raise RunError(f"A record cannot hold an id twice: {first_few(repeated)}.")
     return [_cells(row) for row in sorted(rows, key=lambda row: row.id)]
@@ -90,62 +89,70 @@ def _cells(row: SampleRow) -> dict[str, Any]:
 
 
 def checked_rank(row: SampleRow, rank: float | None) -> float | None:
+    """Return the rank as a float, and refuse one that is not finite or is below 1."""
     if rank is not None and not 1 <= rank < math.inf:
         raise RunError(f"The sample {row.id} has the rank {rank}, but ranks count from 1.")
     return None if rank is None else float(rank)
 
 
-def table_of(cells: Sequence[Mapping[str, Any]], types: Mapping[str, pa.DataType]) -> pa.Table:
-    lines = "\n".join(map(json.JSONEncoder(ensure_ascii=False).encode, cells)).encode(errors="replace")
-    return pyarrow.json.read_json(
-        pa.BufferReader(lines),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
-        pyarrow.json.ParseOptions(pa.schema(types), unexpected_field_behavior="ignore"),
-    )
+def table_of(
+    cells: Sequence[Mapping[str, Any]],
+    types: Mapping[str, pa.DataType],
+    splits: Mapping[str, Collection[str]],
+) -> pa.Table:
+    """Build a table with the columns that `types` names, and one for each split's sample ids."""
+    table = pa.table({name: [_storable(row.get(name)) for row in cells] for name in types}, pa.schema(types))
+    for name in sorted(splits.keys() - {"full"}):
+        members = set(splits[name])
+        table = table.append_column(SPLIT_PREFIX + name, pa.array([row["id"] in members for row in cells]))
+    return table
+
+
+def _storable(value: Any) -> Any:
+    # A file name that is not UTF-8 reaches an id as surrogates, which Arrow refuses.
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
 def to_parquet(table: pa.Table) -> bytes:
+    """Encode a table as the content of a Parquet file."""
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, compression="zstd")
     return sink.getvalue().to_pybytes()
 
 
 def from_parquet(content: bytes) -> pa.Table:
+    """Decode the content of a Parquet file."""
     return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
 
 
+def resampled_column(resampled: str) -> str:
+    """Name the column whose values intervals resample, from a setup's `resampled`."""
+    return "video" if resampled == "clips" else "group"
+
+
 def split_masks(table: pa.Table) -> dict[str, np.ndarray]:
+    """Return a mask of the rows for each split but `full`."""
     names = [name for name in table.column_names if name.startswith(SPLIT_PREFIX)]
     return {name.removeprefix(SPLIT_PREFIX): numbers(table[name], 0) > 0 for name in names}
 
 
+def value_masks(column: pa.ChunkedArray) -> dict[str, np.ndarray]:
+    """Return a mask of the rows for each text in a column, in alphabetical order."""
+    coded, names = codes(column)
+    return dict(sorted((name, coded == code) for code, name in enumerate(names.to_pylist())))
+
+
 def numbers(column: pa.ChunkedArray, null: float = math.inf) -> np.ndarray:
-    """A column of numbers or booleans as floats."""
-    array = column.combine_chunks().cast(pa.float64())
-    values = np.full(len(array), null, float)
-    if array.null_count < len(array):
-        values[np.from_dlpack(array.is_valid().cast(pa.uint8())) > 0] = np.from_dlpack(array.drop_null())
-    return values
+    """Convert a column of numbers or booleans to floats."""
+    return column.cast(pa.float64()).fill_null(null).to_numpy()
 
 
 def codes(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
-    """A column of text as codes in order of first use, with -1 for null, and the text of each code."""
+    """Convert a column of text to codes in order of first use, with -1 for null, and each code's text."""
     encoded = column.combine_chunks().dictionary_encode()
-    return numbers(pa.chunked_array([encoded.indices]), -1).astype(np.int64), encoded.dictionary
-
-
-def equals(column: pa.ChunkedArray, text: str) -> np.ndarray:
-    coded, names = codes(column)
-    known = names.to_pylist()
-    return coded == known.index(text) if text in known else np.zeros(len(coded), bool)
-
-
-def take(table: pa.Table, rows: np.ndarray) -> pa.Table:
-    """The rows at these positions."""
-    positions = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
-    return table.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, positions]))
+    return encoded.indices.fill_null(-1).to_numpy().astype(np.int64), encoded.dictionary
 
 
 def scored(table: pa.Table, status: str = "status") -> pa.Table:
-    ok = equals(table[status], "ok")
-    return table if ok.all() else take(table, np.flatnonzero(ok))
+    """Keep the rows whose status is `ok`."""
+    return table.filter(pc.equal(table[status], "ok"))

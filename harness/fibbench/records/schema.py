@@ -1,4 +1,4 @@
-"""The shape of `run.json`."""
+"""The shapes of `run.json` and `bias.json`, and the keys that every record must have."""
 
 from __future__ import annotations
 
@@ -6,36 +6,63 @@ from typing import Any, Literal
 
 from pydantic import Field, StrictInt
 
-from fibbench.records.setup import Coverage, Frozen, Setup
+from fibbench.records.setup import BiasSetup, Coverage, Frozen, Setup
+from fibbench.task import Kind
 
 SCHEMA = 1
 
+Concept = Literal["description", "objects", "activities", "verbs"]
+Time = Literal["middle", "best", "mean", "sequence"]
+Measure = Literal["common_sense", "dataset"]
+
 
 class Interval(Frozen):
+    """A figure with its 95 % interval."""
+
     value: float
     low: float
     high: float
 
 
-BySplit = dict[str, dict[str, StrictInt | Interval]]
+Figures = dict[str, StrictInt | Interval]
+"""The number of samples `n`, and each metric."""
+BySplit = dict[str, Figures]
 
 
 class Correlation(Frozen):
+    """How a word's TPR goes with its training count."""
+
     words: int
     spearman: float
     pearson_log: float
 
 
 class Words(Frozen):
-    by_frequency: BySplit = Field(default_factory=dict)
-    by_part_of_speech: BySplit = Field(default_factory=dict)
+    """Scores by kind of answer word."""
+
+    by_frequency: dict[str, Figures] = Field(default_factory=dict)
+    by_part_of_speech: dict[str, Figures] = Field(default_factory=dict)
     frequency_correlation: Correlation | None = None
 
 
-class Results(Frozen):
-    """Every field is a function of `samples.parquet`."""
+class Document(Frozen):
+    """What the JSON file of any record has."""
 
+    version: Literal[1] = Field(alias="schema")
+    id: str
+    task: str
+    labels: list[str]
     coverage: Coverage
+    samples_digest: str
+
+
+class RunDocument(Document):
+    """`run.json`."""
+
+    model: str
+    protocol: str
+    ablation: str | None = None
+    train_coverage: Coverage | None = None
     split_coverage: dict[str, Coverage] = Field(default_factory=dict)
     scores: BySplit
     drop: BySplit
@@ -43,30 +70,51 @@ class Results(Frozen):
     video_to_text_drop: BySplit | None = None
     words: Words | None = None
     ablation_drop: BySplit | None = None
-
-
-class RunRecord(Results):
-    version: Literal[1] = Field(alias="schema")
-    id: str
-    model: str
-    task: str
-    protocol: str
-    labels: list[str]
-    ablation: str | None = None
-    train_coverage: Coverage | None = None
-    samples_digest: str
     setup: Setup
 
 
-def heading(setup: Setup) -> dict[str, Any]:
-    """The top of `run.json`, which repeats the parts of the setup that every reader wants."""
-    fields = {
-        "schema": SCHEMA,
-        "model": setup.model.label,
-        "task": setup.task.name,
-        "protocol": setup.protocol.name,
-        "labels": setup.labels,
-        "ablation": setup.ablation,
-        "train_coverage": setup.train_coverage.model_dump() if setup.train_coverage else None,
+class BiasDocument(Document):
+    """`bias.json`."""
+
+    embedder: str
+    chance: float
+    grid: dict[Concept, dict[Time, dict[Measure | Literal["difference"], Figures]]]
+    share_kept: float | None = None
+    setup: BiasSetup
+
+
+ANY_NAME = "*"
+REQUIRED_WORD_COLUMNS = (
+    *("word", "count", "train_count", "tpr", "tpr_low", "tpr_high"),
+    *("predicted", "precision", "wrong_answers"),
+)
+_FIRST_METRICS: dict[Kind, tuple[str, ...]] = {
+    "classification": ("top1", "top5", "mean_class", "class_matched"),
+    "retrieval": ("r1", "r5", "r10", "median_rank"),
+    "fill-in": ("accuracy", "top5", "mean_tpr", "class_matched"),
+}
+
+
+def required_keys(kind: Kind, main_metric: str) -> dict[str, Any]:
+    """Return the tree of keys that schema 1 began with, which a record must have wherever they apply.
+
+    Keys that came later are optional, so a new key or metric never enters this tree.
+    """
+    interval = _leaves("value", "low", "high")
+    coverage = _leaves("expected", "scored", "missing", "unreadable")
+    figures = {"n": {}, **dict.fromkeys(_FIRST_METRICS.get(kind, (main_metric,)), interval)}
+    by_split = ("scores", "drop", "video_to_text", "video_to_text_drop", "ablation_drop")
+    by_word = {ANY_NAME: {"n": {}, "accuracy": interval}}
+    return {
+        **_leaves("ablation", "share_kept"),
+        "coverage": coverage,
+        "train_coverage": coverage,
+        "split_coverage": {ANY_NAME: coverage},
+        **{key: {ANY_NAME: figures} for key in by_split},
+        "words": {"by_frequency": by_word, "by_part_of_speech": by_word, "frequency_correlation": {}},
+        "grid": {ANY_NAME: {ANY_NAME: {ANY_NAME: figures}}},
     }
-    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _leaves(*names: str) -> dict[str, Any]:
+    return {name: {} for name in names}

@@ -1,4 +1,4 @@
-"""Everything that is known about a run apart from its samples' outcomes."""
+"""Everything that is known about a run or a bias measurement apart from its samples' ranks."""
 
 from __future__ import annotations
 
@@ -16,15 +16,23 @@ Options = Annotated[dict[str, Any], AfterValidator(publishable)]
 
 
 class Frozen(BaseModel):
+    """A part of a stored file, which refuses unknown keys."""
+
     # Building each validator at its first use keeps the import quick.
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="forbid", defer_build=True)
 
 
 class Coverage(Frozen):
+    """How many samples there should be, and what became of them."""
+
     expected: int
     scored: int
     missing: int = 0
     unreadable: int = 0
+
+    @property
+    def incomplete(self) -> bool:
+        return self.scored < self.expected
 
 
 class InputModel(Frozen):
@@ -37,6 +45,8 @@ class InputModel(Frozen):
 
 
 class ModelSetup(Frozen):
+    """The model of a run."""
+
     label: Text
     name: Text
     """The registered name."""
@@ -52,12 +62,16 @@ class ModelSetup(Frozen):
 
 
 class SplitsSetup(Frozen):
+    """The splits that a run is scored on."""
+
     source: Text
     origin: Literal["authors", "task", "fibbench", "user"]
     digest: str
 
 
 class TaskSetup(Frozen):
+    """The task of a run or of a bias measurement."""
+
     name: Text
     dataset: str
     kind: Kind
@@ -66,9 +80,11 @@ class TaskSetup(Frozen):
     """The evaluation list has a published edition's size. Otherwise the run is labelled a sample."""
     generated: bool = False
     texts_digest: str | None = None
-    """Stands for the captions or questions, which a record never holds."""
+    """Hash of the captions or questions, which a record never holds."""
     splits: SplitsSetup | None = None
     notes: list[Text] = []
+    same_videos_as: list[str] = []
+    """As in the task's facts."""
 
     @property
     def labels(self) -> list[str]:
@@ -76,6 +92,8 @@ class TaskSetup(Frozen):
 
 
 class ProtocolSetup(Frozen):
+    """The protocol of a run."""
+
     name: str
     options: Options = {}
     changed: Options = {}
@@ -86,6 +104,8 @@ class ProtocolSetup(Frozen):
 
 
 class Setup(Frozen):
+    """Every setting of a run, and what it found out on the way."""
+
     model: ModelSetup
     task: TaskSetup
     protocol: ProtocolSetup
@@ -102,9 +122,9 @@ class Setup(Frozen):
     intact_run: str | None = None
     """The id of the run that an ablation is measured against."""
     inputs_digest: str | None = None
-    """Stands for the evaluated videos' contents, or for an imported file."""
+    """Hash of the evaluated videos' contents, or of an imported file."""
     training_digest: str | None = None
-    """Stands for the training samples."""
+    """Hash of the training samples."""
     results_digest: str | None = None
     """Hash of the ranks of a model without a fingerprint, so that other results get another record."""
     resampled: Literal["groups", "clips"] = "groups"
@@ -122,33 +142,69 @@ class Setup(Frozen):
 
     @property
     def lost_training(self) -> bool:
-        trained = self.train_coverage
-        return trained is not None and trained.scored < trained.expected
+        return self.train_coverage is not None and self.train_coverage.incomplete
 
     def settings(self) -> dict[str, Any]:
-        return settings_in(self.model_dump(mode="json"))
+        """Return what tells this run from another."""
+        return _run_settings(self.model_dump(mode="json"))
 
 
-def settings_in(setup: dict[str, Any]) -> dict[str, Any]:
-    """What tells a run from another: all but what it found out, and how long that took."""
+class BiasSetup(Frozen):
+    """Every setting of a bias measurement, and what it found out on the way."""
+
+    task: TaskSetup
+    embedder: Text
+    embedder_fingerprint: Text | None = None
+    descriptions: Text
+    """Where the descriptions come from: a file's name, or the models that wrote them."""
+    descriptions_digest: str | None = None
+    candidates: Annotated[int, Field(ge=1)]
+    """The number of classes, or of videos in the gallery."""
+    options: Options = Field(default_factory=dict)
+    seed: int = 0
+    limit: int | None = None
+    resampled: Literal["groups", "clips"] = "groups"
+    details: Options = Field(default_factory=dict)
+    """What was found on the way, such as texts cut short and the most biased classes."""
+    train_coverage: Coverage | None = None
+    timings: dict[str, float] = Field(default_factory=dict)
+    command: Text = ""
+    versions: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def labels(self) -> list[str]:
+        return [*self.task.labels, *(["partial"] if self.limit is not None else [])]
+
+
+def run_id(setup: dict[str, Any]) -> str:
+    """Hash a run's setup as stored, so that the defaults of a later release do not enter an old id."""
+    return digest(_run_settings(setup), setup["protocol"].get("details", {}).get("gallery_digest"))[:12]
+
+
+def bias_id(setup: dict[str, Any], columns: list[str]) -> str:
+    """Hash a bias measurement's setup as stored, and the names of its table's columns."""
+    return digest(_settings(setup), columns)[:12]
+
+
+def _run_settings(setup: dict[str, Any]) -> dict[str, Any]:
     inputs = {key: _without(model, "facts") for key, model in setup["model"].get("inputs", {}).items()}
     parts = {
         "model": _without(setup["model"], "facts", "changed") | {"inputs": inputs},
-        "task": _without(setup["task"], "notes"),
         "protocol": _without(setup["protocol"], "details", "changed"),
     }
-    return without_unset(_without(setup, "train_coverage", "timings", "command", "versions") | parts)
+    return _settings(setup | parts)
 
 
-def id_of(setup: dict[str, Any]) -> str:
-    """Takes the setup as stored, so that the defaults of a later release do not enter an old record's id."""
-    return digest(settings_in(setup), setup["protocol"].get("details", {}).get("gallery_digest"))[:12]
+def _settings(setup: dict[str, Any]) -> dict[str, Any]:
+    """Leave out what the work found out, and how long that took."""
+    chosen = _without(setup, "details", "train_coverage", "timings", "command", "versions")
+    return _without_unset(chosen | {"task": _without(setup["task"], "notes", "same_videos_as")})
 
 
-def without_unset(settings: dict[str, Any]) -> dict[str, Any]:
+def _without_unset(settings: dict[str, Any]) -> dict[str, Any]:
     """Leave out what is empty, so that a run still replaces its record after a setting is added."""
     return {
-        key: without_unset(value) if isinstance(value, dict) and key != "options" else value
+        key: _without_unset(value) if isinstance(value, dict) and key != "options" else value
         for key, value in settings.items()
         if value
     }

@@ -14,7 +14,6 @@ from fibbench.kinds import KINDS
 from fibbench.records import Run, TaskSetup
 from fibbench.records import samples as columns
 from fibbench.records.bias import Bias
-from fibbench.records.run import samples_of
 from fibbench.report.published import Published, read_published
 from fibbench.report.rows import BoardRow, name_rows, rows_of
 from fibbench.report.stored import read_stored
@@ -176,7 +175,7 @@ def _set_labels(run: Run) -> list[str]:
 def _gather(runs: Sequence[Run]) -> list[_Gathered]:
     sets: list[_Gathered] = []
     for run in runs:
-        setup, scored = run.setup, columns.scored(samples_of(run))
+        setup, scored = run.setup, columns.scored(run.read_samples())
         splits = [name for name in scored.column_names if name.startswith(columns.SPLIT_PREFIX)]
         samples = scored.select(["id", "target", *splits]).append_column(
             "group", scored["video" if setup.resampled == "clips" else "group"]

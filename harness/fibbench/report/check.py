@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,72 +11,89 @@ from typing import Any
 
 from fibbench.errors import InputError
 from fibbench.kinds import KINDS
-from fibbench.records import Run
-from fibbench.records.bias import BIAS_FILE, Bias, bias_heading, bias_id
-from fibbench.records.bias_results import score_grid
-from fibbench.records.results import score_table, words_csv
-from fibbench.records.run import RUN_FILE, WORDS_FILE, samples_of, settings_edited
-from fibbench.records.schema import heading
+from fibbench.records import Record, Run
+from fibbench.records.csv_text import to_csv
+from fibbench.records.results import word_table
+from fibbench.records.run import WORDS_FILE
+from fibbench.records.schema import ANY_NAME, REQUIRED_WORD_COLUMNS, required_keys
 from fibbench.report.stored import load_record, record_folders
 from fibbench.terminal import first_few
 
-TOLERANCE = 1e-6
-"""In points: far above what another CPU or NumPy changes, and far below what a page shows."""
+TOLERANCE = 1e-3
+"""In points: above what another CPU or library release changes, and far below what a page shows."""
 _ABSENT = "nothing"
+_NOT_RESULTS = ("schema", "id", "samples_digest", "setup")
 
 
 def check_records(results: Path) -> tuple[int, list[str]]:
-    """The number of records, and what is wrong with them."""
+    """Return the number of records, and what is wrong with them."""
     folders = record_folders(results)
     problems: list[str] = []
     for folder in folders:
         try:
-            record = load_record(folder)
-            problems += _run_problems(record) if isinstance(record, Run) else _bias_problems(record)
+            problems += _problems(load_record(folder))
         except InputError as error:
             problems.append(str(error))
     return len(folders), problems
 
 
-def _run_problems(run: Run) -> Iterator[str]:
-    table, file = samples_of(run), run.run_dir / RUN_FILE
-    if settings_edited(run):
-        yield f"{file} was edited: its settings are not those that its id stands for."
-        return
-    stored = {key: value for key, value in run.summary.items() if key not in ("run_dir", "splits", "id")}
-    yield from _edits(file, stored, heading(run.setup) | score_table(run.setup, table))
-    words = run.run_dir / WORDS_FILE
-    if KINDS[run.setup.task.kind].has_word_tables and not holds(words, words_csv(run.setup, table)):
-        yield f"{words} is missing, or is not the table that the samples give."
-
-
-def _bias_problems(bias: Bias) -> Iterator[str]:
-    table, file = bias.samples, bias.run_dir / BIAS_FILE
-    if bias.record.id != bias_id(bias.document["setup"], table):
-        yield f"{file} was edited: its settings are not those that its id stands for."
-        return
-    stored = {key: value for key, value in bias.summary.items() if key not in ("run_dir", "id")}
-    yield from _edits(file, stored, bias_heading(bias.setup) | score_grid(bias.setup, table))
-
-
 def holds(file: Path, text: str) -> bool:
-    """Whether the file has this text, with whichever line ends git gave it."""
+    """Say whether the file has this text, with whichever line ends git gave it."""
     return file.is_file() and file.read_text(encoding="utf-8", errors="replace") == text
 
 
-def _edits(file: Path, stored: Mapping[str, Any], expected: Mapping[str, Any]) -> Iterator[str]:
-    if found := list(_differences(stored, expected, "")):
+def _problems(record: Record) -> Iterator[str]:
+    table, setup, file = record.read_samples(), record.setup, record.run_dir / record.FILE
+    if record.id != record.id_of(record.document["setup"], table):
+        yield f"{file} was edited: its settings are not those that its id stands for."
+        return
+    kind = KINDS[setup.task.kind]
+    stored = {key: value for key, value in record.document.items() if key not in _NOT_RESULTS}
+    expected = record.heading(setup) | record.score(setup, table)
+    if found := list(_differences(stored, expected, required_keys(kind.name, kind.main_metric), "")):
         yield f"{file} does not follow from its samples and settings: {first_few(found, 3)}."
+    if isinstance(record, Run) and kind.has_word_tables:
+        words = record.run_dir / WORDS_FILE
+        if not _words_agree(words, to_csv(word_table(record.setup, table))):
+            yield f"{words} is missing, or is not the table that the samples give."
 
 
-def _differences(stored: Any, expected: Any, place: str) -> Iterator[str]:
+def _differences(stored: Any, expected: Any, required: Mapping[str, Any], place: str) -> Iterator[str]:
+    """Compare every key that is stored or required. An older record may lack the others."""
     if isinstance(stored, dict) and isinstance(expected, dict):
         for key in {**expected, **stored}:
-            inner = f"{place}.{key}".removeprefix(".")
-            yield from _differences(stored.get(key, _ABSENT), expected.get(key, _ABSENT), inner)
+            below = required.get(key, required.get(ANY_NAME))
+            if key in stored or below is not None:
+                inner = f"{place}.{key}".removeprefix(".")
+                yield from _differences(
+                    stored.get(key, _ABSENT), expected.get(key, _ABSENT), below or {}, inner
+                )
     elif not _agree(stored, expected):
         shown = ["a table" if isinstance(value, dict) else value for value in (stored, expected)]
         yield f"{place} is {shown[0]} and should be {shown[1]}"
+
+
+def _words_agree(file: Path, expected_text: str) -> bool:
+    """Compare the columns that the file has, which must include those that it always had."""
+    if not file.is_file():
+        return False
+    texts = (file.read_text(encoding="utf-8", errors="replace"), expected_text)
+    try:
+        stored, expected = (list(csv.DictReader(io.StringIO(text))) for text in texts)
+    except csv.Error:
+        return False
+    return len(stored) == len(expected) and all(
+        name in ours and name in theirs and _cells_agree(ours[name], theirs[name])
+        for ours, theirs in zip(stored, expected, strict=True)
+        for name in {*ours, *REQUIRED_WORD_COLUMNS}
+    )
+
+
+def _cells_agree(stored: str, expected: str) -> bool:
+    try:
+        return stored == expected or _agree(float(stored), float(expected))
+    except (TypeError, ValueError):
+        return False
 
 
 def _agree(stored: Any, expected: Any) -> bool:

@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from fibbench.errors import InputError
+from fibbench.kinds import KINDS
 from fibbench.records import Run, load_run
 from fibbench.records import samples as columns
-from fibbench.records.results import outcomes_of
-from fibbench.scoring import Estimate, Outcomes, differences, drop_differences, drops, hits, scores
+from fibbench.records.results import ranked_samples
+from fibbench.scoring import Estimate, RankedSamples, differences, drop_differences, drops, hits, scores
 from fibbench.terminal import first_few
 
 _CLASSES_SHOWN = 10
@@ -37,7 +38,7 @@ def compare(first: RunOrPath, second: RunOrPath, *, shared: bool = False) -> dic
         notes.append(f"Left out, since the runs do not have them alike: the splits {first_few(unlike)}.")
     if a.protocol != b.protocol:
         notes.append(f"The protocols differ ({a.protocol}, {b.protocol}), so not only the models do.")
-    ours = replace(outcomes_of(setup, table_a), splits=splits, depth=depth)
+    ours = replace(ranked_samples(setup, table_a), splits=splits, depth=depth)
     theirs = replace(ours, ranks=columns.numbers(table_b["rank"]))
     return {
         "schema": 1,
@@ -47,7 +48,7 @@ def compare(first: RunOrPath, second: RunOrPath, *, shared: bool = False) -> dic
         "resampled": setup.resampled,
         "difference": _beside(differences(ours, theirs.ranks), scores(ours), scores(theirs)),
         "drop_difference": _beside(drop_differences(ours, theirs.ranks), drops(ours), drops(theirs)),
-        "classes": [] if ours.kind == "retrieval" else _most_different(ours, theirs, table_a),
+        "classes": _most_different(ours, theirs, table_a) if KINDS[ours.kind].target_nouns else [],
         "notes": notes,
     }
 
@@ -91,7 +92,7 @@ def _lined_up(a: Run, b: Run, shared: bool) -> tuple[pa.Table, pa.Table, list[st
         )
     notes = [] if same else [f"The runs scored {sizes} samples; these are the {len(common):,} in both."]
     first, second = (np.array([rows[key] for key in common]) for rows in (ours, theirs))
-    return columns.take(tables[0], first), columns.take(tables[1], second), notes
+    return tables[0].take(first), tables[1].take(second), notes
 
 
 def _beside(
@@ -111,7 +112,7 @@ def _beside(
     }
 
 
-def _most_different(ours: Outcomes, theirs: Outcomes, table: pa.Table) -> list[dict[str, Any]]:
+def _most_different(ours: RankedSamples, theirs: RankedSamples, table: pa.Table) -> list[dict[str, Any]]:
     """The classes that add most to the gap, either way. By percentage, tiny classes would lead."""
     names = columns.codes(table["target"])[1].to_pylist()
     sizes = np.bincount(ours.classes).tolist()

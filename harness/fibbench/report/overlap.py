@@ -9,18 +9,26 @@ from fibbench.records import Setup
 
 
 def overlapping_sets(setup: Setup) -> list[str]:
-    """The declared training sets, of the model or of its inputs, that share videos with the task."""
+    """List the declared training sets, of the model or of its inputs, that share videos with the task."""
     declared = {name for names in _declared(setup) for name in names or ()}
     if not declared:
         return []
     dataset = _plain(setup.task.dataset)
-    families = [{*map(_plain, (facts.dataset, *facts.same_videos_as))} for facts in installed_task_facts()]
-    related = {dataset}.union(*(family for family in families if dataset in family))
+    related = {dataset, *map(_plain, setup.task.same_videos_as or _installed_overlaps(dataset))}
     return sorted(name for name in declared if _plain(name) in related)
 
 
 def undeclared(setup: Setup) -> bool:
+    """Say whether the model, or one of its inputs, declares no training sets."""
     return None in _declared(setup)
+
+
+def _installed_overlaps(dataset: str) -> set[str]:
+    """Ask the installed tasks, for a record that names no such sets: an older one, or a task file's."""
+    facts = installed_task_facts()
+    same = [each for each in facts if _plain(each.dataset) == dataset]
+    related = same or [each for each in facts if dataset in map(_plain, each.same_videos_as)]
+    return {name for each in related for name in (each.dataset, *each.same_videos_as)}
 
 
 def _declared(setup: Setup) -> list[tuple[str, ...] | None]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fibbench.errors import InputError
 from fibbench.records import Run, load_run
-from fibbench.records.bias import BIAS_FILE, Bias, load_bias
+from fibbench.records.bias import BIAS_FILE, Bias
 from fibbench.records.folders import SAMPLES_FILE, find_folders
 from fibbench.records.run import RUN_FILE
 from fibbench.terminal import did_you_mean, first_few
@@ -28,7 +28,7 @@ def record_folders(results: Path) -> list[Path]:
 
 
 def load_record(folder: Path) -> Run | Bias:
-    return load_bias(folder) if (folder / BIAS_FILE).is_file() else load_run(folder)
+    return Bias.load(folder) if (folder / BIAS_FILE).is_file() else load_run(folder)
 
 
 def read_stored(results: Path, models: Sequence[str] = (), tasks: Sequence[str] = ()) -> Stored:

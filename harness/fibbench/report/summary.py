@@ -20,7 +20,7 @@ from fibbench.report.wording import (
     whose_splits,
     with_interval,
 )
-from fibbench.scoring import METRICS
+from fibbench.scoring import metrics_of
 from fibbench.terminal import plain, stdout
 
 _FEWEST_OCCURRENCES = 20
@@ -75,8 +75,7 @@ def _grid(figures: int) -> Table:
 def _scores(runs: Sequence[Run]) -> Table:
     """A block for each split, whose columns are the full score, the split's score and the drop."""
     kind = runs[0].setup.task.kind
-    metrics = [metric.name for metric in METRICS[kind]]
-    metrics.append("median_rank" if kind == "retrieval" else "class_matched")
+    metrics = [metric.name for metric in metrics_of(kind)]
     splits = [name for name in runs[0].scores if name != "full"]
     table = _grid(3 if splits else 1)
     for split in splits or [""]:

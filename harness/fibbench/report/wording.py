@@ -5,21 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from fibbench.scoring import METRICS
+
 if TYPE_CHECKING:
     from fibbench.records import SplitsSetup
 
-METRIC_NAMES = {
-    "top1": "top-1",
-    "top5": "top-5",
-    "mean_class": "mean class",
-    "r1": "R@1",
-    "r5": "R@5",
-    "r10": "R@10",
-    "median_rank": "median rank",
-    "accuracy": "accuracy",
-    "mean_tpr": "mean TPR",
-    "class_matched": "class-matched",
-}
+METRIC_NAMES = {metric.name: metric.title for metric in METRICS}
 LABEL_MEANINGS = {
     "generated": "made-up data, not a benchmark",
     "sample": "not the standard evaluation set, so the score is not the benchmark's",

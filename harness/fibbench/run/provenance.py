@@ -8,11 +8,11 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
+from fibbench.datasets.dataset import Dataset
 from fibbench.engine import Model
 from fibbench.files import digest
 from fibbench.protocols import Job, ProtocolResult
-from fibbench.records import Coverage, InputModel, ModelSetup, ProtocolSetup, Setup
-from fibbench.records.results import describe_task
+from fibbench.records import Coverage, InputModel, ModelSetup, ProtocolSetup, Setup, SplitsSetup, TaskSetup
 from fibbench.run.command_line import command_line, task_flags
 from fibbench.run.plan import Plan
 from fibbench.task import Sample
@@ -56,6 +56,31 @@ def describe_run(plan: Plan, job: Job, result: ProtocolResult, notes: Sequence[s
         timings={stage: round(seconds, 3) for stage, seconds in job.engine.seconds.items()},
         command=_command(plan, job.ablation),
         versions=library_versions(),
+    )
+
+
+def describe_task(dataset: Dataset, notes: Sequence[str] = ()) -> TaskSetup:
+    """Make the task's part of a record, with the list's notes and then these."""
+    samples, splits = dataset.test.samples, None
+    if dataset.splits:
+        members = {name: sorted(ids) for name, ids in dataset.splits.members.items()}
+        splits = SplitsSetup(
+            source=dataset.splits.source, origin=dataset.splits.origin, digest=digest(members)
+        )
+    texts = sorted((sample.id, sample.text) for sample in samples if sample.text)
+    # The authors' `full` may lack some videos of the standard list, and is still the benchmark.
+    sizes = {len(samples), *([len(dataset.listed.samples)] if splits and splits.origin == "authors" else [])}
+    return TaskSetup(
+        name=dataset.name,
+        dataset=dataset.facts.dataset,
+        kind=dataset.kind.name,
+        options=dict(dataset.task.options),
+        standard_size=not sizes.isdisjoint(dataset.listed.standard_sizes),
+        generated=dataset.facts.generated,
+        texts_digest=digest(texts) if texts else None,
+        splits=splits,
+        notes=[*dataset.test.notes, *notes],
+        same_videos_as=list(dataset.facts.same_videos_as),
     )
 
 

@@ -5,22 +5,19 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from fibbench.datasets.dataset import Dataset, open_dataset
 from fibbench.engine import Engine, Model, open_model
 from fibbench.errors import DataNotFoundError, InputError
 from fibbench.files import digest
-from fibbench.protocols import Job, ProtocolResult, Ranked
+from fibbench.protocols import Job, ProtocolResult
 from fibbench.protocols.ranking import notes_on_ties
-from fibbench.records import Run, SampleRow
-from fibbench.records.results import record_run
+from fibbench.records import Run, record_run
 from fibbench.run.plan import Plan, plan_run
 from fibbench.run.provenance import describe_run
+from fibbench.run.sample_rows import sample_rows
 from fibbench.settings import RunSettings
 from fibbench.task import Sample
 from fibbench.terminal import first_few, inform, warn, working
@@ -129,7 +126,8 @@ def _carry_out(plan: Plan, engine: Engine) -> Iterator[Run]:
         result = replace(result, notes=[*result.notes, *ties, *_copied_videos(plan, job)])
         _warn_of_result(job, result)
         setup = describe_run(plan, job, result, [*_data_notes(plan), *result.notes])
-        rows = _rows(plan, job, result)
+        ranked = {s.id: result.ranked[s.id] for s in job.test if s.id not in job.failed}
+        rows = sample_rows(plan.dataset, plan.test, ranked, engine.cache, job.failed)
         run = record_run(plan.settings.results, setup, rows, plan.dataset.split_members(), intact)
         intact = intact or run
         yield run
@@ -148,48 +146,3 @@ def _warn_of_result(job: Job, result: ProtocolResult) -> None:
             f"Decoding starved the model: it waited {waited:,.0f} s and worked for {worked:,.0f} s. "
             "More --workers and cores, or smaller video files, would help."
         )
-
-
-def _rows(plan: Plan, job: Job, result: ProtocolResult) -> list[SampleRow]:
-    tags = (
-        _parts_of_speech(job.engine, plan.test)
-        if plan.dataset.kind.has_word_tables
-        else [None] * len(plan.test)
-    )
-    rows = []
-    for sample, tag in zip(plan.test, tags, strict=True):
-        status: Any = (
-            "missing" if not plan.is_present(sample) else "unreadable" if sample.id in job.failed else "ok"
-        )
-        ranked = result.ranked[sample.id] if status == "ok" else Ranked(None, None)
-        rows.append(
-            SampleRow(
-                id=sample.id,
-                group=sample.group,
-                target=sample.target,
-                status=status,
-                video=sample.video,
-                train_count=plan.dataset.answer_counts[sample.target] if plan.dataset.answer_counts else None,
-                part_of_speech=tag,
-                prediction=ranked.prediction,
-                rank=ranked.rank,
-                video_to_text_rank=ranked.video_to_text_rank,
-            )
-        )
-    return rows
-
-
-def _parts_of_speech(engine: Engine, samples: Sequence[Sample]) -> list[Any]:
-    questions, answers = [sample.text for sample in samples], [sample.target for sample in samples]
-    namespace, key = (
-        engine.cache.namespace("word-tags", "(word tags)"),
-        digest(version("hanta"), questions, answers),
-    )
-    if (tags := namespace.get(key)) is None:
-        from fibbench.datasets.tagging import gap_parts_of_speech
-
-        with working("Tagging the answers' parts of speech"):
-            tags = gap_parts_of_speech(questions, answers)
-        with suppress(OSError):  # a read-only cache may hold all else that this run needs
-            namespace.put(key, tags)
-    return tags

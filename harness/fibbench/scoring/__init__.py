@@ -1,20 +1,24 @@
 """Scores, intervals and tests, as pure functions of arrays. docs/statistics.md gives the methods."""
 
+from fibbench.scoring.by_split import differences, drop_differences, drops, main_split, scores
 from fibbench.scoring.intervals import Estimate, Layout, difference, drop, share
 from fibbench.scoring.leaderboard_ranks import places
-from fibbench.scoring.metrics import METRICS, Outcomes, differences, drop_differences, drops, hits, scores
+from fibbench.scoring.metrics import METRICS, Metric, RankedSamples, hits, metrics_of
 
 __all__ = [
     "METRICS",
     "Estimate",
     "Layout",
-    "Outcomes",
+    "Metric",
+    "RankedSamples",
     "difference",
     "differences",
     "drop",
     "drop_differences",
     "drops",
     "hits",
+    "main_split",
+    "metrics_of",
     "places",
     "scores",
     "share",

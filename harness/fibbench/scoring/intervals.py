@@ -13,14 +13,15 @@ from typing import Literal
 
 import numpy as np
 
-from fibbench.scoring.student import critical_value, two_sided_p, whole_degrees
-
 Weighting = Literal["equal", "matched"]
 _PSEUDO_WEIGHT = 0.5
+_MOST_DEGREES = 1000
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A figure with its 95 % interval."""
+
     value: float
     low: float
     high: float
@@ -98,7 +99,7 @@ def share(hits: np.ndarray, inside: np.ndarray, layout: Layout) -> Estimate:
     else:
         independent = 1 / float(per_sample**2 @ part.cell_size)
         size = min(independent, value * (1 - value) / max(variance, 1e-300))
-    low, high = wilson(value, size, critical_value(whole_degrees(groups - 1)))
+    low, high = wilson(value, size, _critical_value(_degrees_of_freedom(groups)))
     return Estimate(100 * value, 100 * low, 100 * high)
 
 
@@ -182,6 +183,7 @@ def median(ranks: np.ndarray, inside: np.ndarray, layout: Layout) -> Estimate:
 
 
 def wilson(value: float, size: float, critical: float) -> tuple[float, float]:
+    """Wilson's interval for a share of `size` independent samples."""
     pull = critical**2 / size
     centre = (value + pull / 2) / (1 + pull)
     reach = math.sqrt(max(pull * value * (1 - value), 0) + pull**2 / 4) / (1 + pull)
@@ -210,7 +212,25 @@ def _effective_count(weights: np.ndarray) -> float:
 def _around(value: float, centre: float, variance: float, groups: float, limit: float) -> Estimate:
     if groups < 1 + 1e-9:
         return Estimate(100 * value, -100.0 * limit, 100.0 * limit, 1.0)
-    error, degrees = math.sqrt(variance), whole_degrees(groups - 1)
-    reach = critical_value(degrees) * error
+    error, degrees = math.sqrt(variance), _degrees_of_freedom(groups)
+    reach = _critical_value(degrees) * error
     low, high = max(min(centre - reach, value), -limit), min(max(centre + reach, value), limit)
-    return Estimate(100 * value, 100 * low, 100 * high, two_sided_p(centre / error, degrees))
+    return Estimate(100 * value, 100 * low, 100 * high, _two_sided_p(centre / error, degrees))
+
+
+def _degrees_of_freedom(groups: float) -> int:
+    # The nudge keeps 16.9999999 and 17.0 together, whatever the CPU's rounding.
+    return int(min(max(groups - 1 + 1e-6, 1), _MOST_DEGREES))
+
+
+def _critical_value(degrees: int) -> float:
+    """Student's t that holds 95 % between itself and its negative."""
+    from scipy.special import stdtrit  # imported late, so that --help and `list` stay quick
+
+    return float(stdtrit(degrees, 0.975))
+
+
+def _two_sided_p(t: float, degrees: int) -> float:
+    from scipy.special import stdtr
+
+    return float(2 * stdtr(degrees, -abs(t)))

@@ -1,11 +1,10 @@
-"""The metrics of each kind of task, on every split."""
+"""The metrics: each one's name, title, kinds of task and arithmetic. A new one is a line in `METRICS`."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,29 +12,17 @@ from fibbench.scoring.intervals import Estimate, Layout, difference, drop, media
 from fibbench.task import Kind
 
 
-@dataclass(frozen=True)
-class Metric:
-    name: str
-    k: int
-    by_class: bool = False
-
-
-METRICS: dict[Kind, tuple[Metric, ...]] = {
-    "classification": (Metric("top1", 1), Metric("top5", 5), Metric("mean_class", 1, by_class=True)),
-    "retrieval": (Metric("r1", 1), Metric("r5", 5), Metric("r10", 10)),
-    "fill-in": (Metric("accuracy", 1), Metric("top5", 5), Metric("mean_tpr", 1, by_class=True)),
-}
-"""The first of each kind is its main metric."""
-
-
 def hits(ranks: np.ndarray, k: int = 1) -> np.ndarray:
-    """A tie for first place is wrong, but a rank of 5.5 is in the top 5, as in the UTD authors' code."""
+    """Mark the ranks that are in the top k.
+
+    A tie for first place is wrong, but a rank of 5.5 is in the top 5, as in the UTD authors' code.
+    """
     return ranks == 1 if k == 1 else ranks < k + 1
 
 
 @dataclass(frozen=True)
-class Outcomes:
-    """The scored samples of one run."""
+class RankedSamples:
+    """The scored samples of one run, as arrays with one entry a sample."""
 
     kind: Kind
     ranks: np.ndarray
@@ -57,73 +44,117 @@ class Outcomes:
         return Layout(self.groups, self.classes)
 
     @property
-    def metrics(self) -> list[Metric]:
-        return [metric for metric in METRICS[self.kind] if self.depth is None or metric.k <= self.depth]
-
-    @property
     def masks(self) -> dict[str, np.ndarray]:
+        """A mask for each split, `full` first."""
         return {"full": np.ones(len(self.ranks), bool), **self.splits}
 
-    def layout(self, metric: Metric) -> Layout:
-        return self.by_class if metric.by_class else self.plain
+
+@dataclass(frozen=True)
+class Metric:
+    """A figure that follows from the ranks. A method returns `None` where the metric has no such figure."""
+
+    name: str
+    """As records spell it."""
+    title: str
+    """As tables show it."""
+    kinds: tuple[Kind, ...]
+    k: int | None = None
+    """It depends on a model's first k answers alone. Without a k, it needs every rank."""
+
+    is_percentage = False
+    """Its score is in percent, so it can share a chart's axis with others that are."""
+
+    def score(self, samples: RankedSamples, inside: np.ndarray) -> Estimate | None:
+        """The metric on the samples inside a split."""
+        return None
+
+    def drop(self, samples: RankedSamples, inside: np.ndarray) -> Estimate | None:
+        """The metric on all samples, less that on the samples inside."""
+        return None
+
+    def difference(self, samples: RankedSamples, inside: np.ndarray, other: np.ndarray) -> Estimate | None:
+        """The score, less that of `other` ranks for the same samples."""
+        return None
+
+    def drop_difference(
+        self, samples: RankedSamples, inside: np.ndarray, other: np.ndarray
+    ) -> Estimate | None:
+        """The drop, less that of `other` ranks for the same samples."""
+        return None
 
 
-def scores(outcomes: Outcomes) -> dict[str, dict[str, Any]]:
-    """Each split's size and metrics. An empty split has only its size."""
-    result: dict[str, dict[str, Any]] = {}
-    for split, inside in outcomes.masks.items():
-        result[split] = {"n": int(inside.sum())}
-        if not inside.any():
-            continue
-        for metric in outcomes.metrics:
-            right = hits(outcomes.ranks, metric.k)
-            result[split][metric.name] = share(right, inside, outcomes.layout(metric)).as_dict()
-        if outcomes.kind == "retrieval" and np.isfinite(outcomes.ranks[inside]).all():
-            result[split]["median_rank"] = median(outcomes.ranks, inside, outcomes.plain).as_dict()
-    return result
+@dataclass(frozen=True)
+class Mean(Metric):
+    """The mean of a credit between 0 and 1 for each rank, in percent."""
+
+    credit: Callable[[np.ndarray], np.ndarray] = hits
+    by_class: bool = False
+    """Average within each class first, and then over the classes."""
+
+    is_percentage = True
+
+    def score(self, samples: RankedSamples, inside: np.ndarray) -> Estimate | None:
+        layout = self._layout(samples)
+        return layout and share(self.credit(samples.ranks), inside, layout)
+
+    def drop(self, samples: RankedSamples, inside: np.ndarray) -> Estimate | None:
+        layout = self._layout(samples)
+        return layout and drop(self.credit(samples.ranks), inside, layout)
+
+    def difference(self, samples: RankedSamples, inside: np.ndarray, other: np.ndarray) -> Estimate | None:
+        layout = self._layout(samples)
+        return layout and difference(self._gains(samples, other), inside, layout)
+
+    def drop_difference(
+        self, samples: RankedSamples, inside: np.ndarray, other: np.ndarray
+    ) -> Estimate | None:
+        layout = self._layout(samples)
+        return layout and drop(self._gains(samples, other), inside, layout, paired=True)
+
+    def _layout(self, samples: RankedSamples) -> Layout | None:
+        if samples.depth is not None and (self.k is None or samples.depth < self.k):
+            return None
+        return samples.by_class if self.by_class else samples.plain
+
+    def _gains(self, samples: RankedSamples, other: np.ndarray) -> np.ndarray:
+        return self.credit(samples.ranks).astype(float) - self.credit(other)
 
 
-def drops(outcomes: Outcomes) -> dict[str, dict[str, Any]]:
-    """Full less split, for each split. An empty split has none."""
-    result: dict[str, dict[str, Any]] = {}
-    for split, inside in outcomes.splits.items():
-        result[split] = {}
-        if not inside.any():
-            continue
-        for metric in outcomes.metrics:
-            right = hits(outcomes.ranks, metric.k)
-            result[split][metric.name] = drop(right, inside, outcomes.layout(metric)).as_dict()
-        if outcomes.kind != "retrieval":
-            matched = drop(hits(outcomes.ranks), inside, outcomes.by_class, "matched")
-            result[split]["class_matched"] = matched.as_dict()
-    return result
+class MedianRank(Metric):
+    """The median of the ranks, where every sample has one."""
+
+    def score(self, samples: RankedSamples, inside: np.ndarray) -> Estimate | None:
+        known = np.isfinite(samples.ranks[inside]).all()
+        return median(samples.ranks, inside, samples.plain) if known else None
 
 
-def differences(outcomes: Outcomes, other_ranks: np.ndarray) -> dict[str, dict[str, Estimate]]:
-    """This run less another on the same samples, for each split and metric."""
-    return {
-        split: {
-            metric.name: difference(_gains(outcomes, other_ranks, metric), inside, outcomes.layout(metric))
-            for metric in outcomes.metrics
-            if inside.any()
-        }
-        for split, inside in outcomes.masks.items()
-    }
+class ClassMatchedDrop(Metric):
+    """The drop in first places, once the full set is reweighted to the split's class shares."""
+
+    def drop(self, samples: RankedSamples, inside: np.ndarray) -> Estimate | None:
+        return drop(hits(samples.ranks), inside, samples.by_class, "matched")
 
 
-def drop_differences(outcomes: Outcomes, other_ranks: np.ndarray) -> dict[str, dict[str, Estimate]]:
-    """This run's drops less another's."""
-    return {
-        split: {
-            metric.name: drop(
-                _gains(outcomes, other_ranks, metric), inside, outcomes.layout(metric), paired=True
-            )
-            for metric in outcomes.metrics
-            if inside.any()
-        }
-        for split, inside in outcomes.splits.items()
-    }
+def top(k: int, name: str, title: str, *kinds: Kind, by_class: bool = False) -> Mean:
+    """Make the metric that is the share of targets among a model's first k answers."""
+    return Mean(name, title, kinds, k, partial(hits, k=k), by_class)
 
 
-def _gains(outcomes: Outcomes, other_ranks: np.ndarray, metric: Metric) -> np.ndarray:
-    return hits(outcomes.ranks, metric.k).astype(float) - hits(other_ranks, metric.k)
+METRICS: list[Metric] = [
+    top(1, "top1", "top-1", "classification"),
+    top(1, "accuracy", "accuracy", "fill-in"),
+    top(5, "top5", "top-5", "classification", "fill-in"),
+    top(1, "mean_class", "mean class", "classification", by_class=True),
+    top(1, "mean_tpr", "mean TPR", "fill-in", by_class=True),
+    top(1, "r1", "R@1", "retrieval"),
+    top(5, "r5", "R@5", "retrieval"),
+    top(10, "r10", "R@10", "retrieval"),
+    MedianRank("median_rank", "median rank", ("retrieval",)),
+    ClassMatchedDrop("class_matched", "class-matched", ("classification", "fill-in")),
+]
+"""In the order in which tables show them. The first of each kind is its main metric."""
+
+
+def metrics_of(kind: Kind) -> list[Metric]:
+    """List the metrics of a kind of task, the main one first."""
+    return [metric for metric in METRICS if kind in metric.kinds]

@@ -1,4 +1,4 @@
-"""Scores for each answer word of a fill-in-the-blank task, and for kinds of word."""
+"""Scores for each class or answer word, and for kinds of word."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fibbench.scoring.intervals import Estimate, Layout, share
-from fibbench.scoring.metrics import Outcomes, hits
+from fibbench.scoring.metrics import RankedSamples, hits
 
 FREQUENCY_BANDS = {
     "0": 0,
@@ -25,6 +25,8 @@ _WRONG_ANSWERS = 3
 
 @dataclass(frozen=True)
 class ClassScore:
+    """How one class or answer word fared."""
+
     code: int
     count: int
     tpr: Estimate
@@ -34,16 +36,16 @@ class ClassScore:
     """The commonest wrong predictions, as (code, count)."""
 
 
-def class_scores(outcomes: Outcomes, predictions: np.ndarray) -> list[ClassScore]:
-    """`predictions` are in the codes of the classes, or beyond them; -1 is no answer."""
-    right = hits(outcomes.ranks)
-    size = int(outcomes.classes.max(initial=0)) + 1
+def class_scores(samples: RankedSamples, predictions: np.ndarray) -> list[ClassScore]:
+    """Score each class. `predictions` are in the codes of the classes, or beyond them; -1 is no answer."""
+    right = hits(samples.ranks)
+    size = int(samples.classes.max(initial=0)) + 1
     predicted = np.bincount(predictions[~right & (predictions >= 0)], minlength=size)
-    order = np.argsort(outcomes.classes, kind="stable")
-    codes, starts = np.unique(outcomes.classes[order], return_index=True)
+    order = np.argsort(samples.classes, kind="stable")
+    codes, starts = np.unique(samples.classes[order], return_index=True)
     result = []
     for code, rows in zip(codes.tolist(), np.split(order, starts[1:]), strict=False):
-        layout = Layout(np.unique(outcomes.groups[rows], return_inverse=True)[1])
+        layout = Layout(np.unique(samples.groups[rows], return_inverse=True)[1])
         tpr = share(right[rows], np.ones(len(rows), bool), layout)
         found = int(right[rows].sum())
         given = found + int(predicted[code])
@@ -56,10 +58,23 @@ def class_scores(outcomes: Outcomes, predictions: np.ndarray) -> list[ClassScore
     return result
 
 
-def accuracy_by(outcomes: Outcomes, parts: Mapping[str, np.ndarray]) -> dict[str, dict[str, Any]]:
-    right = hits(outcomes.ranks)
+def word_results(
+    samples: RankedSamples, train_counts: np.ndarray | None, parts_of_speech: Mapping[str, np.ndarray] | None
+) -> dict[str, Any]:
+    """Score the answer words by their training count and by their part of speech, where those are known."""
+    found: dict[str, Any] = {}
+    if train_counts is not None:
+        found["by_frequency"] = _accuracy_by(samples, frequency_bands(train_counts))
+        found["frequency_correlation"] = frequency_correlation(samples, train_counts)
+    if parts_of_speech is not None:
+        found["by_part_of_speech"] = _accuracy_by(samples, parts_of_speech)
+    return found
+
+
+def _accuracy_by(samples: RankedSamples, parts: Mapping[str, np.ndarray]) -> dict[str, dict[str, Any]]:
+    right = hits(samples.ranks)
     return {
-        name: {"n": int(inside.sum()), "accuracy": share(right, inside, outcomes.plain).as_dict()}
+        name: {"n": int(inside.sum()), "accuracy": share(right, inside, samples.plain).as_dict()}
         for name, inside in parts.items()
         if inside.any()
     }
@@ -74,11 +89,11 @@ def frequency_bands(train_counts: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def frequency_correlation(outcomes: Outcomes, train_counts: np.ndarray) -> dict[str, Any] | None:
+def frequency_correlation(samples: RankedSamples, train_counts: np.ndarray) -> dict[str, Any] | None:
     """How a word's TPR goes with its training count, over the words seen in training."""
     seen = train_counts > 0
-    _, first, classes = np.unique(outcomes.classes[seen], return_index=True, return_inverse=True)
-    tpr = np.bincount(classes, hits(outcomes.ranks[seen])) / np.bincount(classes)
+    _, first, classes = np.unique(samples.classes[seen], return_index=True, return_inverse=True)
+    tpr = np.bincount(classes, hits(samples.ranks[seen])) / np.bincount(classes)
     counts = train_counts[seen][first]
     if len(counts) < 3 or np.ptp(tpr) == 0 or np.ptp(counts) == 0:
         return None

@@ -3,6 +3,7 @@
 Task plugins may import these names.
 """
 
+from fibbench.errors import check_version
 from fibbench.files import replacing
 from fibbench.sources.downloads import download, download_archive
 from fibbench.sources.folder import Folder, index_folder, video_stem
@@ -15,6 +16,7 @@ from fibbench.terminal import first_few, inform, warn
 __all__ = [
     "Folder",
     "Row",
+    "check_version",
     "download",
     "download_archive",
     "fetch_authors_splits",

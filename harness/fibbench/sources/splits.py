@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fibbench.errors import DataNotFoundError, InputError
+from fibbench.errors import DataNotFoundError, InputError, check_version
 from fibbench.settings import data_root
 from fibbench.sources.downloads import download_archive
 from fibbench.sources.folder import index_folder
@@ -59,8 +59,7 @@ def _made_by_fibbench(path: Path, content: dict[str, Any]) -> bool:
     version = content["fibbench"].get("version") if isinstance(content["fibbench"], dict) else None
     if type(version) is not int or version < 1:
         raise InputError(f"{path}: 'fibbench' must be an object with a version, as `fibbench debias` writes.")
-    if version > VERSION:
-        raise InputError(f"{path} has version {version}; this fibbench reads {VERSION}. Upgrade fibbench.")
+    check_version(path, version, VERSION)
     return True
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fibbench import InputError, Part, Sample
-from fibbench.sources import inform, read_json, replacing, warn
+from fibbench.sources import check_version, inform, read_json, replacing, warn
 from fibbench_tasks.own.spec import Spec
 from fibbench_tasks.shared.list_entries import check_fields
 
@@ -67,10 +67,7 @@ def read_partition(path: Path, spec: Spec) -> SavedPartition:
     """Read a saved partition, and check that it was made with this seed and share."""
     content = read_json(path)
     check_fields(content, {"version": int}, str(path))
-    if content["version"] > VERSION:
-        raise InputError(
-            f"{path} has version {content['version']}; this fibbench reads {VERSION}. Upgrade fibbench."
-        )
+    check_version(path, content["version"], VERSION)
     check_fields(content, {"seed": int, "test_share": int | float, "train": list, "test": list}, str(path))
     if (content["seed"], content["test_share"]) != (spec.seed, spec.test_share):
         raise InputError(

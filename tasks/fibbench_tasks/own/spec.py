@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from fibbench import InputError, Part
-from fibbench.sources import read_text
+from fibbench.sources import check_version, read_text
 
 VERSION = 1
 
@@ -119,9 +119,7 @@ def read_spec(path: Path) -> Spec:
             f"{path} is not valid TOML: {error}. "
             'Texts go in straight quotes, and paths take forward slashes: "a/b".'
         ) from error
-    version = content.get("version")
-    if isinstance(version, int) and version > VERSION:
-        raise InputError(f"{path} has version {version}; this fibbench reads {VERSION}. Upgrade fibbench.")
+    check_version(path, content.get("version"), VERSION)
     try:
         return Spec.model_validate(content)
     except ValidationError as error:

@@ -10,7 +10,7 @@ import pytest
 from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression
 
-from fibbench.records.bias import load_bias
+from fibbench.records import Bias
 from fibbench.tools.bias.measure import arrays, embedding
 from support.descriptions import NEUTRAL, TELLING, WordEmbedder, made_up_lists, plant_captions
 from support.layouts import write
@@ -77,7 +77,7 @@ def top(test, score):
 def test_every_cell_equals_a_plain_computation(on, data, preset):
     entries = write_all_concepts(data)
     found = on("bias", *preset, "--json").json
-    stored = load_bias(found["run_dir"]).samples.to_pydict()
+    stored = Bias.load(found["run_dir"]).samples.to_pydict()
     names = np.array([embed(name) for name in NAMES])
     assert (found["chance"], stored["id"]) == (25, list(entries["test"]))
     for concept, time in ((concept, time) for concept in KEYS for time in TIMES):
@@ -118,7 +118,7 @@ def test_retrieval_has_common_sense_alone(on, data):
         assert list(cell) == ["common_sense"]
         assert cell["common_sense"]["r1"]["value"] == pytest.approx(100 * np.mean(ranks == 1))
         assert cell["common_sense"]["r5"]["value"] == pytest.approx(100 * np.mean(ranks < 6))
-    record = (load_bias(found["run_dir"]).run_dir / "bias.json").read_text()
+    record = (Bias.load(found["run_dir"]).run_dir / "bias.json").read_text()
     assert found["most_biased"]["words"]
     assert not any(caption in record for caption in captions)
 
@@ -138,7 +138,7 @@ def test_the_table_the_class_giveaways_and_the_heat_map(on, small, tmp_path):
     assert score in [element.text for element in ElementTree.parse(found["heat_map"]).iter()]
     assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")
     assert len(list((tmp_path / "results/ucf101").iterdir())) == 1
-    assert str(tmp_path) not in (load_bias(found["run_dir"]).run_dir / "bias.json").read_text()
+    assert str(tmp_path) not in (Bias.load(found["run_dir"]).run_dir / "bias.json").read_text()
 
 
 def test_the_leaderboard_reads_the_record_with_the_share_kept(on, cli, small, tmp_path):

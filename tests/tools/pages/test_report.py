@@ -14,8 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from fibbench.records import SampleRow
-from fibbench.records.results import record_run
+from fibbench.records import SampleRow, record_run
 from fibbench.tools.pages import charts
 from support import layouts
 from support.pages import parse, section, table_rows, text

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from fibbench.records import samples as columns
-from fibbench.scoring import Estimate, Layout, Outcomes, drop, hits
+from fibbench.scoring import Estimate, Layout, RankedSamples, drop, hits
 
 _MISTAKES_A_CLASS = 3
 
@@ -36,19 +36,19 @@ class ClassLine:
 
 
 class Classes:
-    def __init__(self, scored: pa.Table, outcomes: Outcomes, split: str | None) -> None:
-        self._scored, self._outcomes = scored, outcomes
+    def __init__(self, scored: pa.Table, ranked: RankedSamples, split: str | None) -> None:
+        self._scored, self._ranked = scored, ranked
         self._names = columns.codes(scored["target"])[1].to_pylist()
-        self._right = hits(outcomes.ranks)
-        self._inside = outcomes.splits[split] if split else np.zeros(len(scored), bool)
-        self._sizes = np.bincount(outcomes.classes).tolist()
+        self._right = hits(ranked.ranks)
+        self._inside = ranked.splits[split] if split else np.zeros(len(scored), bool)
+        self._sizes = np.bincount(ranked.classes).tolist()
 
     @cached_property
     def _mistakes(self) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
         """The predictions' names; then each wrong pair's class, prediction and count, the commonest first."""
         predicted, names = columns.codes(self._scored["prediction"])
         wrong, base = ~self._right & (predicted >= 0), max(len(names), 1)
-        pairs, counts = np.unique(self._outcomes.classes[wrong] * base + predicted[wrong], return_counts=True)
+        pairs, counts = np.unique(self._ranked.classes[wrong] * base + predicted[wrong], return_counts=True)
         order = np.argsort(-counts, kind="stable")
         return names.to_pylist(), pairs[order] // base, pairs[order] % base, counts[order]
 
@@ -75,7 +75,7 @@ class Classes:
             if len(mistakes[code]) < _MISTAKES_A_CLASS:
                 mistakes[code].append(f"{names[predicted]} ({count})")
         right, kept, kept_right = (
-            np.bincount(self._outcomes.classes, weights).tolist()
+            np.bincount(self._ranked.classes, weights).tolist()
             for weights in (self._right, self._inside, self._right & self._inside)
         )
         lines = []
@@ -89,6 +89,6 @@ class Classes:
         return sorted(lines, key=lambda line: line.name)
 
     def drop_of(self, line: ClassLine) -> Estimate:
-        rows = np.flatnonzero(self._outcomes.classes == line.code)
-        layout = Layout(np.unique(self._outcomes.groups[rows], return_inverse=True)[1])
+        rows = np.flatnonzero(self._ranked.classes == line.code)
+        layout = Layout(np.unique(self._ranked.groups[rows], return_inverse=True)[1])
         return drop(self._right[rows], self._inside[rows], layout)

@@ -13,8 +13,7 @@ from fibbench.errors import InputError
 from fibbench.kinds import KINDS
 from fibbench.records import Run, load_run
 from fibbench.records import samples as columns
-from fibbench.records.results import ClassRow, class_rows, outcomes_of
-from fibbench.records.run import samples_of
+from fibbench.records.results import ClassRow, class_rows, ranked_samples
 from fibbench.report import wording
 from fibbench.report.board import main_split
 from fibbench.report.overlap import overlapping_sets, undeclared
@@ -43,15 +42,15 @@ class RunPage:
     def __init__(self, run: Run, ablations: Sequence[Run]) -> None:
         self.run, self.setup, self.summary = run, run.setup, run.summary
         self.kind = KINDS[run.setup.task.kind]
-        self.metrics = [*(metric.name for metric in self.kind.metrics), "median_rank", "class_matched"]
+        self.metrics = [metric.name for metric in self.kind.metrics]
         self.metric = self.metrics[0]
         self.split = main_split(run.scores)
         self.sizes = {split: found["n"] for split, found in run.scores.items()}
         self._ablations = [run] if run.setup.ablation else ablations
-        self._scored = columns.scored(samples_of(run))
-        outcomes = outcomes_of(run.setup, self._scored)
-        self.groups = int(outcomes.groups.max(initial=-1)) + 1
-        self.classes = Classes(self._scored, outcomes, self.split)
+        self._scored = columns.scored(run.read_samples())
+        ranked = ranked_samples(run.setup, self._scored)
+        self.groups = int(ranked.groups.max(initial=-1)) + 1
+        self.classes = Classes(self._scored, ranked, self.split)
         details = run.setup.protocol.details
         self.vote = details.get("vote") and people.describe_vote(details["vote"])
         ratings = details.get("ratings")
@@ -59,9 +58,8 @@ class RunPage:
 
     @property
     def caveats(self) -> list[tuple[str, str]]:
-        setup, coverage = self.setup, self.run.coverage
-        labels = [*setup.labels, "incomplete"] if coverage["scored"] < coverage["expected"] else setup.labels
-        found = [(label, wording.LABEL_MEANINGS[label]) for label in labels]
+        setup = self.setup
+        found = [(label, wording.LABEL_MEANINGS[label]) for label in self.run.caveats]
         if setup.task.splits and setup.task.splits.origin in ("fibbench", "user"):
             found.append(("splits", wording.whose_splits(setup.task.splits)))
         if overlaps := overlapping_sets(setup):
@@ -78,6 +76,7 @@ class RunPage:
         series = [
             (wording.METRIC_NAMES[metric.name], [self.run.scores[split].get(metric.name) for split in sizes])
             for metric in self.kind.metrics
+            if metric.is_percentage
         ]
         return charts.slope(sizes, series) if len(sizes) > 1 else None
 

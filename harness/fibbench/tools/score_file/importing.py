@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from fibbench.datasets.dataset import Dataset, open_dataset
 from fibbench.datasets.missing import check_missing
+from fibbench.engine.cache import Cache
 from fibbench.errors import DataNotFoundError, InputError
 from fibbench.files import digest, digest_file
-from fibbench.records import ModelSetup, ProtocolSetup, Run, SampleRow, Setup
-from fibbench.records.results import describe_task, record_run
+from fibbench.protocols import Ranked
+from fibbench.records import ModelSetup, ProtocolSetup, Run, SampleRow, Setup, record_run
 from fibbench.run.command_line import command_line, task_flags
-from fibbench.run.provenance import library_versions
+from fibbench.run.provenance import describe_task, library_versions
+from fibbench.run.sample_rows import sample_rows
 from fibbench.settings import DEFAULT_RESULTS, TaskSettings, default_cache
 from fibbench.terminal import first_few, warn
 from fibbench.tools.score_file.answer_ranks import RankedAnswer, rank_answers
@@ -56,7 +58,7 @@ def import_predictions(settings: ImportSettings) -> Run:
     ranked = rank_answers(predictions, dataset, answered, settings.protocol == "generate", settings.seed)
     notes = [*predictions.notes, *matched.notes, *ranked.notes]
     notes += _unlisted(settings, dataset, [key for key in matched.entries if key not in ranked.by_id])
-    rows = _rows(dataset, ranked.by_id)
+    rows = _rows(dataset, ranked.by_id, settings.cache)
     resampled = dataset.kind.resampled([sample for sample in samples if sample.id in ranked.by_id])
     details = {"file": settings.file.name, "form": predictions.form, "ids": matched.counts, **ranked.details}
     if dataset.kind.has_gallery:
@@ -121,28 +123,14 @@ def _unlisted(settings: ImportSettings, dataset: Dataset, ids: list[str]) -> lis
     return [problem]
 
 
-def _rows(dataset: Dataset, verdicts: Mapping[str, RankedAnswer]) -> list[SampleRow]:
-    samples = dataset.test.samples
-    tags: dict[str, str] = {}
-    trained = dataset.answer_counts
-    if dataset.kind.has_word_tables:
-        from fibbench.datasets.tagging import gap_parts_of_speech
-
-        scored = [sample for sample in samples if sample.id in verdicts]
-        parts = gap_parts_of_speech([s.text for s in scored], [s.target for s in scored])
-        tags = {sample.id: part for sample, part in zip(scored, parts, strict=True)}
-    return [
-        SampleRow(
-            sample.id,
-            sample.group,
-            **verdicts.get(sample.id, RankedAnswer(sample.target, None, None))._asdict(),
-            status="ok" if sample.id in verdicts else "missing",
-            video=sample.video,
-            train_count=trained[sample.target] if trained else None,
-            part_of_speech=tags.get(sample.id),
-        )
-        for sample in samples
+def _rows(dataset: Dataset, answers: Mapping[str, RankedAnswer], cache_folder: Path) -> list[SampleRow]:
+    # A file can give the target of an id that the list lacks.
+    samples = [
+        replace(s, target=answers[s.id].target) if s.id in answers else s for s in dataset.test.samples
     ]
+    ranked = {key: Ranked(answer.prediction, answer.rank) for key, answer in answers.items()}
+    with Cache(cache_folder) as cache:
+        return sample_rows(dataset, samples, ranked, cache)
 
 
 def _gallery(predictions: PredictionFile, matched: SampleMatch, dataset: Dataset) -> dict[str, Any]:

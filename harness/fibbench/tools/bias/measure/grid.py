@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,12 @@ import numpy as np
 from fibbench.answer_texts import words_of
 from fibbench.datasets.dataset import open_dataset
 from fibbench.engine import Engine
+from fibbench.engine.cache import Cache
 from fibbench.errors import InputError
-from fibbench.records import SampleRow
-from fibbench.records.bias import Bias, BiasSetup, Cell
-from fibbench.records.bias_results import record_bias
-from fibbench.records.results import describe_task
-from fibbench.run.provenance import library_versions
+from fibbench.protocols import Ranked
+from fibbench.records import Bias, BiasSetup, Cell, record_bias
+from fibbench.run.provenance import describe_task, library_versions
+from fibbench.run.sample_rows import sample_rows
 from fibbench.tools.bias.bias_settings import CONCEPTS, TIMES, BiasSettings
 from fibbench.tools.bias.descriptions.format import CONCEPT_KEYS
 from fibbench.tools.bias.descriptions.provenance import descriptions_origin
@@ -90,7 +89,7 @@ def measure_bias(settings: BiasSettings, results: Path) -> Bias:
         command=settings.command("bias"),
         versions=library_versions(),
     )
-    return _store(results, setup, corpus, ranks)
+    return _store(results, setup, corpus, ranks, engine.cache)
 
 
 def _rank_all(
@@ -165,11 +164,12 @@ def _most_biased(corpus: Corpus, ranks: Ranks) -> dict[str, Any]:
     return found | {"classes": classes}
 
 
-def _store(results: Path, setup: BiasSetup, corpus: Corpus, ranks: Ranks) -> Bias:
+def _store(results: Path, setup: BiasSetup, corpus: Corpus, ranks: Ranks, cache: Cache) -> Bias:
     described = {sample.id for sample in corpus.test.samples}
     missing = [sample for sample in corpus.test.expected if sample.id not in described]
-    rows = [SampleRow(s.id, s.group, s.target, video=s.video) for s in (*corpus.test.samples, *missing)]
-    rows = [row if row.id in described else replace(row, status="missing") for row in rows]
+    # The ranks go into a column for each cell, not into the rows.
+    scored = dict.fromkeys(described, Ranked(None, None))
+    rows = sample_rows(corpus.dataset, [*corpus.test.samples, *missing], scored, cache)
     padded = {cell: [*values, *[None] * len(missing)] for cell, values in ranks.items()}
     kept = corpus.dataset.split_members().get("debiased")
     # The heat map shows the record's own figures, so the record is made first.

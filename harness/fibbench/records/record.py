@@ -1,0 +1,121 @@
+"""What every stored record has: an id, a folder, a JSON file and a table of samples."""
+
+from __future__ import annotations
+
+import copy
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import pyarrow as pa
+
+from fibbench.errors import InputError
+from fibbench.records import folders
+from fibbench.records.folders import SAMPLES_FILE, safe_name
+from fibbench.records.samples import to_parquet
+from fibbench.records.schema import SCHEMA, Document
+from fibbench.records.setup import BiasSetup, Setup
+from fibbench.terminal import first_few
+
+
+class Record(ABC):
+    """A folder of results. A subclass gives its schema, its id, and the results that its samples give."""
+
+    NOUN: ClassVar[str]
+    FILE: ClassVar[str]
+    SHAPE: ClassVar[type[Document]]
+    COLUMNS: ClassVar[Mapping[str, pa.DataType]]
+    """The columns that its table must have."""
+    setup: Setup | BiasSetup
+
+    def __init__(self, run_dir: Path, record: Any, document: Mapping[str, Any]) -> None:
+        self.run_dir = run_dir
+        self.record: Document = record
+        """The JSON file, validated."""
+        self.document = document
+        """The JSON file as it stands."""
+        self.id: str = record.id
+        self.task: str = record.task
+        self.setup = record.setup
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        shown = {key: value for key, value in self.document.items() if key not in ("setup", "samples_digest")}
+        return {**copy.deepcopy(shown), "run_dir": str(self.run_dir)}
+
+    @property
+    def coverage(self) -> dict[str, int]:
+        """The numbers of samples `expected`, `scored`, `missing` and `unreadable`."""
+        return self.document["coverage"]
+
+    @property
+    def caveats(self) -> list[str]:
+        """The record's labels, and `incomplete` if samples were left out."""
+        return [*self.setup.labels, "incomplete"] if self.record.coverage.incomplete else self.setup.labels
+
+    @cached_property
+    def samples(self) -> pa.Table:
+        """One row a sample. `.to_pandas()` and `.to_pylist()` convert it."""
+        return self.read_samples()
+
+    def read_samples(self) -> pa.Table:
+        """Read the samples without keeping them in memory."""
+        return folders.read_samples(self.run_dir, self.record.samples_digest, self.COLUMNS)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Open a record's folder, or a file in it."""
+        given = Path(path).expanduser().absolute()
+        folder = given.parent if given.name in (cls.FILE, SAMPLES_FILE) else given
+        file = folder / cls.FILE
+        if not file.is_file():
+            below = [str(found) for found in folders.find_folders(folder, cls.FILE)]
+            hint = f"Name a {cls.NOUN}'s folder."
+            if below:
+                hint = f"Name one of the {cls.NOUN}s under it: {first_few(below, 3)}."
+            raise InputError(f"{given} is not a {cls.NOUN}: there is no {file}. {hint}")
+        return cls(folder, *folders.read_document(file, cls.SHAPE, SCHEMA))
+
+    @classmethod
+    def write(cls, results: Path, setup: Any, table: pa.Table, files: Mapping[str, bytes]) -> Self:
+        """Score the table and store it under `results`, with further `files`, in place of any of its id."""
+        stored, parquet = setup.model_dump(mode="json"), to_parquet(table)
+        record_id = cls.id_of(stored, table)
+        name = "_".join(map(safe_name, [*cls.name_parts(setup), record_id]))
+        document = {
+            "schema": SCHEMA,
+            **cls.heading(setup),
+            "id": record_id,
+            **cls.score(setup, table),
+            "samples_digest": folders.content_digest(parquet),
+            "setup": stored,
+        }
+        folder = results.expanduser().absolute() / safe_name(setup.task.name) / name
+        record = cls(folder, cls.SHAPE.model_validate(document), document)
+        record.samples = table
+        folders.write_folder(folder, {cls.FILE: folders.to_json(document), SAMPLES_FILE: parquet, **files})
+        return record
+
+    @staticmethod
+    @abstractmethod
+    def id_of(stored_setup: dict[str, Any], table: pa.Table) -> str:
+        """Hash the settings. A record replaces another of the same id."""
+
+    @staticmethod
+    @abstractmethod
+    def name_parts(setup: Any) -> list[str]:
+        """List what the folder's name has before the id."""
+
+    @staticmethod
+    @abstractmethod
+    def heading(setup: Any) -> dict[str, Any]:
+        """Make the top of the JSON file, which repeats the parts of the setup that every reader wants."""
+
+    @staticmethod
+    @abstractmethod
+    def score(setup: Any, table: pa.Table) -> dict[str, Any]:
+        """Compute all the results in the JSON file."""

@@ -1,0 +1,62 @@
+"""From a task's samples and their ranks to the rows that a record stores."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any
+
+from fibbench.datasets.dataset import Dataset
+from fibbench.engine.cache import Cache
+from fibbench.files import digest
+from fibbench.protocols import Ranked
+from fibbench.records import SampleRow
+from fibbench.task import Sample
+from fibbench.terminal import working
+
+
+def sample_rows(
+    dataset: Dataset,
+    samples: Sequence[Sample],
+    ranked: Mapping[str, Ranked],
+    cache: Cache,
+    unreadable: Collection[str] = (),
+) -> list[SampleRow]:
+    """Make one row for each sample. One whose id is neither `ranked` nor `unreadable` is missing."""
+    tags = _parts_of_speech(samples, cache) if dataset.kind.has_word_tables else [None] * len(samples)
+    rows = []
+    for sample, tag in zip(samples, tags, strict=True):
+        found = ranked.get(sample.id, Ranked(None, None))
+        rows.append(
+            SampleRow(
+                id=sample.id,
+                group=sample.group,
+                target=sample.target,
+                status="unreadable"
+                if sample.id in unreadable
+                else "ok"
+                if sample.id in ranked
+                else "missing",
+                video=sample.video,
+                train_count=dataset.answer_counts[sample.target] if dataset.answer_counts else None,
+                part_of_speech=tag,
+                prediction=found.prediction,
+                rank=found.rank,
+                video_to_text_rank=found.video_to_text_rank,
+            )
+        )
+    return rows
+
+
+def _parts_of_speech(samples: Sequence[Sample], cache: Cache) -> list[Any]:
+    questions, answers = [sample.text for sample in samples], [sample.target for sample in samples]
+    stored, key = cache.namespace("word-tags", "(word tags)"), digest(version("hanta"), questions, answers)
+    if (tags := stored.get(key)) is None:
+        from fibbench.datasets.tagging import gap_parts_of_speech
+
+        with working("Tagging the answers' parts of speech"):
+            tags = gap_parts_of_speech(questions, answers)
+        with suppress(OSError):  # a read-only cache may hold all else that this run needs
+            stored.put(key, tags)
+    return tags
