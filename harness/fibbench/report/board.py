@@ -102,9 +102,8 @@ class Board:
 
 def bias_caveats(bias: Bias) -> list[str]:
     """The labels, and whose splits the share kept is of."""
-    coverage = bias.record.coverage
     splits = split_labels(bias.setup.task.splits) if bias.record.share_kept is not None else []
-    return bias.setup.labels + (["incomplete"] if coverage.scored < coverage.expected else []) + splits
+    return bias.caveats + splits
 
 
 @dataclass
@@ -168,8 +167,7 @@ def _rankings(runs: Sequence[Run]) -> list[Ranking]:
 
 
 def _set_labels(run: Run) -> list[str]:
-    labels = [label for label in run.setup.labels if label != "imported"]
-    return [*labels, "incomplete"] if run.coverage["scored"] < run.coverage["expected"] else labels
+    return [label for label in run.caveats if label != "imported"]
 
 
 def _gather(runs: Sequence[Run]) -> list[_Gathered]:
@@ -178,7 +176,7 @@ def _gather(runs: Sequence[Run]) -> list[_Gathered]:
         setup, scored = run.setup, columns.scored(run.read_samples())
         splits = [name for name in scored.column_names if name.startswith(columns.SPLIT_PREFIX)]
         samples = scored.select(["id", "target", *splits]).append_column(
-            "group", scored["video" if setup.resampled == "clips" else "group"]
+            "group", scored[columns.resampled_column(setup.resampled)]
         )
         key = digest(
             setup.task.kind,

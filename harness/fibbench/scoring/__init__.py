@@ -1,6 +1,6 @@
 """Scores, intervals and tests, as pure functions of arrays. docs/statistics.md gives the methods."""
 
-from fibbench.scoring.by_split import differences, drop_differences, drops, main_split, scores
+from fibbench.scoring.by_split import differences, drop_differences, drops, scores
 from fibbench.scoring.intervals import Estimate, Layout, difference, drop, share
 from fibbench.scoring.leaderboard_ranks import places
 from fibbench.scoring.metrics import METRICS, Metric, RankedSamples, hits, metrics_of
@@ -17,7 +17,6 @@ __all__ = [
     "drop_differences",
     "drops",
     "hits",
-    "main_split",
     "metrics_of",
     "places",
     "scores",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +13,6 @@ from fibbench.scoring.metrics import Metric, RankedSamples, metrics_of
 
 Estimates = dict[str, dict[str, Estimate]]
 """By split, then by metric. An empty split has no metric."""
-
-
-def main_split(splits: Iterable[str]) -> str | None:
-    """Choose the split that headlines show beside `full`: `debiased`, or else the first."""
-    names = [name for name in splits if name != "full"]
-    return "debiased" if "debiased" in names else next(iter(names), None)
 
 
 def scores(samples: RankedSamples) -> dict[str, dict[str, Any]]:
