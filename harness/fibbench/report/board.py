@@ -65,6 +65,8 @@ class SampleSet:
 
 @dataclass(frozen=True)
 class Ranking:
+    """The rows that are ranked together: one protocol on one set of samples."""
+
     samples: SampleSet
     protocol: str
     rows: list[BoardRow]
@@ -86,6 +88,8 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Board:
+    """Everything that the leaderboard shows."""
+
     rankings: list[Ranking]
     biases: list[Bias]
     published: list[Published]
@@ -101,7 +105,7 @@ class Board:
 
 
 def bias_caveats(bias: Bias) -> list[str]:
-    """The labels, and whose splits the share kept is of."""
+    """List a bias record's labels, and whose splits its share kept is of."""
     splits = split_labels(bias.setup.task.splits) if bias.record.share_kept is not None else []
     return bias.caveats + splits
 
@@ -117,6 +121,7 @@ class _Gathered:
 
 
 def build_board(results: Path, models: Sequence[str] = (), tasks: Sequence[str] = ()) -> Board:
+    """Rank the stored runs of these models and tasks; by default, all."""
     stored = read_stored(results, models, tasks)
     by_task: dict[str, list[Run]] = {}
     for run in sorted(stored.runs, key=lambda run: (run.task, run.model, run.id)):

@@ -15,6 +15,8 @@ _ANSWERS = {"yes": True, "true": True, "no": False, "false": False}
 
 @dataclass(frozen=True)
 class Published:
+    """One model's published figures on one split of a dataset."""
+
     dataset: str
     model: str
     setting: str
@@ -26,6 +28,7 @@ class Published:
 
 
 def read_published(results: Path) -> list[Published]:
+    """Read `published.csv` in the results folder, if there is one."""
     file = results / PUBLISHED_FILE
     if not file.is_file():
         return []

@@ -19,6 +19,8 @@ _FRAMES = "sampling.count"
 
 @dataclass
 class BoardRow:
+    """The runs of one model and setting, which differ only in their seed."""
+
     runs: list[Run]
     """In the order of their seeds."""
     variant: str = ""

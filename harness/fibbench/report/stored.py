@@ -16,11 +16,14 @@ from fibbench.terminal import did_you_mean, first_few
 
 @dataclass(frozen=True)
 class Stored:
+    """The records in a results folder."""
+
     runs: list[Run]
     biases: list[Bias]
 
 
 def record_folders(results: Path) -> list[Path]:
+    """Find the folder of every record."""
     if not results.is_dir():
         raise InputError(f"{results} is not a folder. Give the folder of run records with --results.")
     # Samples without their JSON file are a damaged record, which must not vanish from the page unnoticed.
@@ -32,7 +35,7 @@ def load_record(folder: Path) -> Run | Bias:
 
 
 def read_stored(results: Path, models: Sequence[str] = (), tasks: Sequence[str] = ()) -> Stored:
-    """The records of these models and tasks; by default, all. A task's dataset selects it too."""
+    """Load the records of these models and tasks; by default, all. A task's dataset selects it too."""
     records = [load_record(folder) for folder in record_folders(results)]
     _check_known("task", tasks, {name for record in records for name in _task_names(record)}, results)
     records = [record for record in records if not tasks or _task_names(record) & set(tasks)]

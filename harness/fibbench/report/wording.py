@@ -36,55 +36,66 @@ NOTHING = "-"
 
 
 def whose_splits(splits: SplitsSetup) -> str:
+    """Say who made the splits, and name their file."""
     return f"{_ORIGINS[splits.origin]} ({splits.source})"
 
 
 def split_labels(splits: SplitsSetup | None) -> list[str]:
-    """Published splits need no label."""
+    """Label the splits by who made them. Published splits need no label."""
     return {"fibbench": ["UTD-style splits"], "user": ["own splits"]}.get(splits.origin, []) if splits else []
 
 
 def number(value: float) -> str:
+    """Write a percentage with one decimal."""
     # Rounding twice keeps a value such as 81.25 from following the last bit of a sum.
     return f"{round(round(value, 6), 1) + 0.0:.1f}"
 
 
 def with_interval(estimate: Mapping[str, Any] | None) -> str:
+    """Write an estimate as `value [low, high]`."""
     if not estimate:
         return NOTHING
     return f"{number(estimate['value'])} [{number(estimate['low'])}, {number(estimate['high'])}]"
 
 
 def coverage_text(coverage: Mapping[str, int]) -> str:
+    """Say how many samples were scored, and why the others were not."""
     lost = [f"{coverage[key]:,} {key}" for key in ("missing", "unreadable") if coverage.get(key)]
     return f"{coverage['scored']:,} of {coverage['expected']:,}" + (f" ({', '.join(lost)})" if lost else "")
 
 
 def p_value(p: float) -> str:
+    """Write a p-value with three decimals."""
     return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def one_line(text: str) -> str:
+    """Replace line breaks and control characters."""
     return "".join(c if c.isprintable() else " " if c.isspace() else "\ufffd" for c in text)
 
 
 def split_title(name: str) -> str:
+    """Write a split's name as a heading."""
     return {"full": "Full", "debiased": "Debiased", "debiased-balanced": "Balanced"}.get(name, name)
 
 
 def frames_text(count: int | None) -> str:
+    """Write a number of frames, or a dash for a model that sees none."""
     return NOTHING if count is None else str(count)
 
 
 def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, in the plural unless it is one."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def labelled(name: str, labels: Sequence[str]) -> str:
+    """Add labels to a name, in brackets."""
     return f"{name} ({', '.join(labels)})" if labels else name
 
 
 def rank_after(before: int, after: int | None) -> str:
+    """Write the rank after debiasing, with its change."""
     if after is None:
         return NOTHING
     return f"{after} ({'=' if after == before else f'{before - after:+}'})"

@@ -16,6 +16,8 @@ _MISTAKES_A_CLASS = 3
 
 
 class Confusion(NamedTuple):
+    """A wrong answer, and how often a class was given it."""
+
     target: str
     prediction: str
     times: int
@@ -25,6 +27,8 @@ class Confusion(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ClassLine:
+    """One class's size, score and drop."""
+
     code: int
     name: str
     count: int
@@ -36,6 +40,8 @@ class ClassLine:
 
 
 class Classes:
+    """Counts a run's right and wrong answers by class."""
+
     def __init__(self, scored: pa.Table, ranked: RankedSamples, split: str | None) -> None:
         self._scored, self._ranked = scored, ranked
         self._names = columns.codes(scored["target"])[1].to_pylist()

@@ -56,11 +56,13 @@ def _hash(text: str) -> str:
 
 
 def is_ours(path: Path) -> bool:
+    """Say whether fibbench wrote this page."""
     with path.open("rb") as file:
         return _SIGNATURE in file.read(_HEAD_BYTES)
 
 
 def check_replaceable(path: Path) -> None:
+    """Refuse a path that holds anything but a page that fibbench wrote."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'report.html'}.")
     if path.exists() and path.stat().st_size and not is_ours(path):
@@ -68,6 +70,7 @@ def check_replaceable(path: Path) -> None:
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
+    """Fill a template with the values, and write it."""
     page = _environment().get_template(template).render(values)
     with replacing(path) as partial:
         partial.write_bytes(page.encode(errors="replace"))

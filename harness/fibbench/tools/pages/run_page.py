@@ -39,6 +39,8 @@ def write_report(run: Run, path: Path, strip_groups: Sequence[StripGroup] = ()) 
 
 
 class RunPage:
+    """The figures, tables and charts that `templates/run.html` shows."""
+
     def __init__(self, run: Run, ablations: Sequence[Run]) -> None:
         self.run, self.setup, self.summary = run, run.setup, run.summary
         self.kind = KINDS[run.setup.task.kind]

@@ -31,6 +31,8 @@ _PLACEHOLDER = "<local>"
 
 @dataclass(frozen=True)
 class Strip:
+    """A few frames of one sample, side by side."""
+
     sample: Sample
     row: Mapping[str, Any]
     image: str | None
@@ -40,13 +42,15 @@ class Strip:
 
 @dataclass(frozen=True)
 class StripGroup:
+    """The strips of a few of the `total` samples that the title describes."""
+
     title: str
     total: int
     strips: list[Strip]
 
 
 def task_of(run: Run, task: str | None, options: Mapping[str, str], data: Path | None) -> TaskSettings:
-    """The run's own task and options, less the local paths that its record does not hold."""
+    """Rebuild the run's task and options, less the local paths that its record does not hold."""
     recorded = run.setup.task.options
     if task is None and str(recorded.get("file", "")).lower().endswith(".toml"):
         raise InputError(f"The run's task is a file, {recorded['file']}. Give its path with --task.")
@@ -55,6 +59,7 @@ def task_of(run: Run, task: str | None, options: Mapping[str, str], data: Path |
 
 
 def film_strips(run: Run, task: TaskSettings, count: int, settings: EngineSettings) -> list[StripGroup]:
+    """Decode `count` samples that debiasing removed, and as many that the model got wrong."""
     dataset = open_dataset(task, settings.cache)
     rows = {row["id"]: row for row in scored(run.samples).to_pylist()}
     present = [
