@@ -2,9 +2,12 @@
 
 import pytest
 import torch
+import transformers
 from safetensors.torch import save_file
 
 from fibbench import InputError
+from fibbench_adapters.shared.checkpoints import Checkpoint
+from fibbench_adapters.shared.loading import load_pretrained
 from support import checkpoints
 from support.adapters import edit_weights, opened
 from support.chat_models import tiny_embedder
@@ -83,3 +86,10 @@ def test_parts_outside_the_model_are_named(tmp_path, capsys):
 
     opened("videomae", checkpoint=checkpoints.videomae(tmp_path / "tuned", ["a", "b"])).load()
     assert "Not used" not in capsys.readouterr().err
+
+
+def test_the_second_head_of_berts_pre_training_is_named_and_not_refused(tmp_path, capsys):
+    folder = tiny_embedder(tmp_path / "model")
+    transformers.BertForPreTraining(transformers.AutoConfig.from_pretrained(folder)).save_pretrained(folder)
+    load_pretrained(transformers.AutoModelForMaskedLM, Checkpoint(folder), "cpu", "float32")
+    assert "cls.seq_relationship.*" in capsys.readouterr().err

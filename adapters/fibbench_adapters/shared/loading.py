@@ -66,18 +66,17 @@ def load_pretrained(
     refuse_lora(report["unexpected_keys"], checkpoint)
     missing = [key for key in report["missing_keys"] if not key.startswith(unused)]
     _refuse_unfit(checkpoint, missing, report["mismatched_keys"])
-    account_for_unused(report["unexpected_keys"], _top_level_parts(model), checkpoint)
+    account_for_unused(report["unexpected_keys"], _backbone_parts(model), checkpoint)
     model.to(device).eval().requires_grad_(False)
     if checkpoint.local:
         copy_out_of_files(model)
     return model
 
 
-def _top_level_parts(model: Any) -> list[str]:
-    """The names of a model's and its backbone's modules, with and without the backbone's prefix."""
-    own = [name for name, module in model.named_children() if module is not model.base_model]
-    backbone = [name for name, _ in model.base_model.named_children()]
-    return [*own, *backbone, *(f"{model.base_model_prefix}.{name}" for name in backbone)]
+def _backbone_parts(model: Any) -> list[str]:
+    """List the names of the backbone's modules, with and without its prefix."""
+    names = [name for name, _ in model.base_model.named_children()]
+    return [*names, *(f"{model.base_model_prefix}.{name}" for name in names)]
 
 
 def copy_out_of_files(model: torch.nn.Module) -> None:

@@ -14,8 +14,11 @@ from fibbench import InputError
 from fibbench.sources import inform
 
 _LORA = re.compile(r"(^|[._])lora([._]|$)", re.IGNORECASE)
-# Tables that older versions of a model saved, and that newer ones compute.
-_COMPUTED = re.compile(r"(position_ids|inv_freq|num_batches_tracked|masked_bias|causal_mask)$")
+# Tables that older versions of a model saved and newer ones compute, and what only pre-training reads.
+_NO_EFFECT = re.compile(
+    r"(position_ids|relative_position_index|inv_freq|num_batches_tracked|masked_bias|causal_mask"
+    r"|embeddings\.mask_token)$"
+)
 
 
 def refuse_lora(names: Iterable[str], source: object) -> None:
@@ -36,7 +39,7 @@ def refuse_lora_in_file(path: Path, source: object) -> None:
 def account_for_unused(names: Collection[str], parts: Collection[str], source: object) -> None:
     """Refuse unused weights inside the model's top-level `parts`, and name the others, such as heads."""
     refuse_lora(names, source)
-    names = [name for name in names if not _COMPUTED.search(name)]
+    names = [name for name in names if not _NO_EFFECT.search(name)]
     inside = tuple(f"{part}." for part in parts)
     if spare := [name for name in names if name.startswith(inside)]:
         raise InputError(
