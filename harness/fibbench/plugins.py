@@ -59,6 +59,11 @@ class Registry:
             by_name[entry.name].append(entry)
         return dict(sorted(by_name.items()))
 
+    @property
+    def names(self) -> list[str]:
+        """The registered names, for which nothing is imported."""
+        return list(self._entries)
+
     def listings(self) -> Iterator[Listing]:
         for name in self._entries:
             try:

@@ -42,7 +42,7 @@ def test_the_example_installs_and_runs(tmp_path):
     assert listed["brightness"]["options"] == ["cells"]
     assert {finding["status"] for finding in fibbench("check-adapter", "brightness")} == {"passed"}
     data = write_fades(tmp_path / "fades")
-    (run,) = fibbench(
-        "run", "--model", "brightness", "--task", "labelled-clips", "--data", data, "--workers", "0"
-    )
+    names = ["--model", "brightness", "--task", "labelled-clips", "--protocol", "nearest-neighbour"]
+    (run,) = fibbench("run", *names, "--data", data, "--workers", "0")
+    assert run["protocol"] == "nearest-neighbour"
     assert (run["scores"]["full"]["n"], run["scores"]["full"]["top1"]["value"]) == (8, 100)

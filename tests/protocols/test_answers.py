@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import fibbench
 from fibbench import Failure, Reply
 from fibbench.answer_texts import read_word
-from fibbench.engine import executor
+from fibbench.video import decoding
 from support import plain_frames, write_video
 from support.toys import COLOURS, Listed, colour_task, write_list
 
@@ -95,8 +95,8 @@ def outcomes(run):
 
 
 def test_rank_decodes_a_clip_once_for_all_its_questions(ask, monkeypatch):
-    decoded, read = [], executor.read_clip
-    monkeypatch.setattr(executor, "read_clip", lambda clip, *rest: decoded.append(clip) or read(clip, *rest))
+    decoded, read = [], decoding.read_clip
+    monkeypatch.setattr(decoding, "read_clip", lambda clip, *rest: decoded.append(clip) or read(clip, *rest))
     run = ask(model := Looker())
     assert len(decoded) == 3 and [len(query.questions) for query in model.queries] == [2, 2, 2]
     found = outcomes(run)

@@ -144,13 +144,13 @@ def test_class_names_become_words():
 
 LARGE_GALLERY = """
 import numpy as np, fibbench
-from fibbench.engine import executor
+from fibbench.video import decoding
 from pathlib import Path
 from support import plain_frames, write_video
 
 vector = lambda n: np.random.default_rng(n).normal(size=512)
 video = write_video(Path("a.mp4"), plain_frames((1, 2, 3)))
-executor.read_clip = lambda clip, *_: np.array([clip.segment[0]], ">u4").view(np.uint8).reshape(1, 1, 4, 1)
+decoding.read_clip = lambda clip, *_: np.array([clip.segment[0]], ">u4").view(np.uint8).reshape(1, 1, 4, 1)
 
 class Model:
     frames = 1

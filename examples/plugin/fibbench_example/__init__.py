@@ -1,1 +1,1 @@
-"""One model and one task for fibbench."""
+"""One model, one task and one protocol for fibbench."""

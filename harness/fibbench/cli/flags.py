@@ -18,7 +18,12 @@ ProtocolOptions = Annotated[
 ]
 TaskName = Annotated[str, Option("--task", metavar="NAME", help="A task's name, or a TOML file.")]
 ProtocolName = Annotated[
-    str | None, Option("--protocol", metavar="NAME", help="How outputs become ranks. Default: the model's.")
+    str | None,
+    Option(
+        "--protocol",
+        metavar="NAME",
+        help="How outputs become ranks: a name, or module:Class. Default: the model's.",
+    ),
 ]
 Data = Annotated[
     Path | None,

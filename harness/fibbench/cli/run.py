@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fibbench.ablations import ablation_choices
 from fibbench.cli import flags
 from fibbench.errors import DataNotFoundError, InputError
 from fibbench.plugins import load_tool, parse_pairs
@@ -37,7 +38,7 @@ def run(
     frames: flags.Frames = None,
     ablate: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Also run with blind, single-frame, shuffle, reverse or all."),
+        typer.Option(metavar="NAME", help=f"Also run with {ablation_choices()}."),
     ] = None,
     limit: flags.Limit = None,
     train_per_class: flags.TrainPerClass = None,

@@ -2,6 +2,6 @@
 
 from fibbench.engine.driver import Engine, Outputs
 from fibbench.engine.models import Model, open_model
-from fibbench.engine.requests import Ablation, Request, View
+from fibbench.engine.requests import Request, View
 
-__all__ = ["Ablation", "Engine", "Model", "Outputs", "Request", "View", "open_model"]
+__all__ = ["Engine", "Model", "Outputs", "Request", "View", "open_model"]

@@ -33,23 +33,25 @@ class BatchItem:
 
 
 def call(model: Model, items: Sequence[BatchItem]) -> list[Any]:
+    """Call the items' ability, and return one checked output a request."""
     return begin(model, items).outputs()
 
 
-def begin(model: Model, items: Sequence[BatchItem]) -> Returned:
-    """On CUDA, this returns while the device is still at work."""
+def begin(model: Model, items: Sequence[BatchItem], on_device: bool = False) -> Returned:
+    """Call the items' ability. On CUDA, this returns while the device is still at work."""
     model.load()
     requests = [request for item in items for request in item.requests]
     ability = requests[0].ability
     frames = [len(item.clip) // _window(item) for item in items] if ability == "encode_frames" else ()
 
     def attempt() -> Returned:
-        return Returned(model, requests, getattr(model.adapter, ability)(*_arguments(model, items)), frames)
+        raw = getattr(model.adapter, ability)(*_arguments(model, items))
+        return Returned(model, requests, raw, frames, on_device)
 
-    return guarded(model, ability, len(items), attempt)
+    return _guarded(model, ability, len(items), attempt)
 
 
-def guarded(model: Model, ability: str, batch_size: int, attempt: Callable[[], T]) -> T:
+def _guarded(model: Model, ability: str, batch_size: int, attempt: Callable[[], T]) -> T:
     """Run an adapter's code in eval mode and without gradients, and name it in any error."""
     with (
         blaming(model.name, ability),
@@ -111,12 +113,15 @@ _HALF_INFINITY, _HALF_MINUS_INFINITY = 0x7C00, 0xFC00
 
 
 class Returned:
-    """One batch's outputs. Shapes are checked at once, and values when they have arrived from the device."""
+    """One batch's outputs. Shapes are checked at once, and values when they have arrived from the device.
+
+    With `on_device`, they stay there as float32 tensors, for training on.
+    """
 
     def __init__(
-        self, model: Model, requests: Sequence[Request], raw: Any, frames: Sequence[int] = ()
+        self, model: Model, requests: Sequence[Request], raw: Any, frames: Sequence[int], on_device: bool
     ) -> None:
-        self._model, self._requests = model, requests
+        self._model, self._requests, self._on_device = model, requests, on_device
         self._name = f"{model.name}.{requests[0].ability}"
         self._waits: list[Callable[[], None]] = []
         self._outputs = self._split(raw, frames)
@@ -132,6 +137,8 @@ class Returned:
         if self._requests[0].ability == "cuts_short":
             return [bool(flag) for flag in self._outputs[0]]
         for output, request in zip(self._outputs, self._requests, strict=True):
+            if self._on_device and not output.isfinite().all():
+                self._check_infinite(request, output.cpu().numpy())
             if isinstance(output, np.ndarray) and not _is_finite(output):
                 self._check_infinite(request, output)
         return self._outputs
@@ -158,7 +165,12 @@ class Returned:
 
     def _array(self, raw: Any, *shape: int | str, stored: str = "float32") -> NDArray[Any]:
         expected = f"an array of shape ({', '.join(map(str, shape))})"
-        if hasattr(raw, "detach"):
+        array: Any
+        if self._on_device:
+            from fibbench.engine.tensors import copy_on
+
+            array = copy_on(self._model.device, raw)
+        elif hasattr(raw, "detach"):
             from fibbench.engine.tensors import to_host
 
             array, wait = to_host(raw, stored)
@@ -175,7 +187,7 @@ class Returned:
         if array.ndim != len(shape) or not all(
             n == want or (isinstance(want, str) and n) for n, want in sizes
         ):
-            raise RunError(f"{self._name} returned shape {array.shape}, not {expected}.")
+            raise RunError(f"{self._name} returned shape {tuple(array.shape)}, not {expected}.")
         return array
 
     def _one_each(self, raw: Any) -> Any:

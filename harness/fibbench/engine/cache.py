@@ -10,7 +10,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -35,6 +35,7 @@ class Namespace:
         self.folder = folder
 
     def holds(self, key: str) -> bool:
+        """Whether the entry is there and undamaged."""
         return self._read(key) is not None
 
     def size(self, key: str) -> int:
@@ -56,12 +57,23 @@ class Namespace:
         )
 
     def put(self, key: str, value: NDArray[Any] | Any) -> None:
+        """Store an array or a JSON value."""
         if isinstance(value, np.ndarray):
             kind, body = b"A", save({"value": np.ascontiguousarray(value)})
         else:
             kind, body = b"J", json.dumps(value).encode()
         with replacing(self._path(key)) as partial, partial.open("wb") as file:
             file.writelines((_checksum(key, kind, body), kind, body))
+
+    def memo(self, key: str, function: Callable[[], Any]) -> Any:
+        """Return the entry, after computing and storing it if there is none."""
+        if (value := self.get(key)) is not None:
+            return value
+        value = function()
+        with suppress(OSError):  # a read-only cache may hold all else that this run needs
+            self.put(key, value)
+        # As a later run will read it: a tuple as a list, for one.
+        return value if isinstance(value, np.ndarray) else json.loads(json.dumps(value))
 
     def adopt(self, other: Namespace) -> int:
         """Copy the other namespace's sound entries that this one lacks. Returns how many."""
@@ -73,6 +85,7 @@ class Namespace:
         return len(wanted)
 
     def discard(self, key: str) -> None:
+        """Delete the entry, if there is one."""
         self._path(key).unlink(missing_ok=True)
 
     @contextmanager
@@ -114,6 +127,8 @@ def _checksum(key: str, *parts: bytes | memoryview) -> bytes:
 
 
 class Cache:
+    """The cache's root folder, which holds one namespace for each model."""
+
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().absolute()
         self._namespaces: dict[str, Namespace] = {}
@@ -127,7 +142,7 @@ class Cache:
         self._cleanup.close()
 
     def namespace(self, identity: str, owner: str, *, lasting: bool = True) -> Namespace:
-        """A namespace that is not `lasting` is deleted when the cache is closed."""
+        """Open a namespace. One that is not `lasting` is deleted when the cache is closed."""
         if identity not in self._namespaces:
             folder = (self.root / NAMESPACES if lasting else self._scratch_folder()) / identity
             # Its time says when the namespace was last used. A full disk must not stop a run that only reads.
@@ -137,6 +152,7 @@ class Cache:
         return self._namespaces[identity]
 
     def free_bytes(self) -> int:
+        """The free space on the cache's disk."""
         self.root.mkdir(parents=True, exist_ok=True)
         return shutil.disk_usage(self.root).free
 
@@ -150,4 +166,5 @@ class Cache:
 
 
 def in_use_lock(scratch: Path) -> FileLock:
+    """The lock that a run holds on its scratch folder."""
     return FileLock(scratch / "in-use.lock")

@@ -22,6 +22,8 @@ _LONGEST_WRITE = 3_600
 
 @dataclass(frozen=True)
 class Usage:
+    """How much disk one namespace takes, and whose it is."""
+
     folder: Path
     owner: str
     entries: int
@@ -30,6 +32,7 @@ class Usage:
 
 
 def usages(root: Path) -> list[Usage]:
+    """Measure each namespace of the cache."""
     return sorted(map(_usage, _folders(root / NAMESPACES)), key=lambda usage: (usage.owner, usage.last_used))
 
 

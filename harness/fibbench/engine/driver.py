@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fibbench.engine.adapter_call import BatchItem
 from fibbench.engine.cache import Cache, Namespace
 from fibbench.engine.executor import Executor, Finished, Work, shown_order, timing
 from fibbench.engine.file_hashes import FileHashes
@@ -23,7 +24,9 @@ from fibbench.files import digest
 from fibbench.model import Failure, Reply
 from fibbench.plugins import load_tool
 from fibbench.settings import EngineSettings
+from fibbench.task import Clip
 from fibbench.terminal import progress_bar
+from fibbench.video.decoding import check_readable
 from fibbench.video.pool import DecoderPool
 
 _WRITERS, _LARGE_BYTES = 4, 1 << 18
@@ -56,17 +59,18 @@ class Outputs:
 
     @cached_property
     def done(self) -> list[int]:
+        """The indices of the requests that have an output."""
         return [index for index in range(len(self)) if index not in self.failures]
 
     @property
     def digest(self) -> str:
-        """Stands for the outputs that there are."""
+        """Hash of the keys of the successful outputs."""
         views = (self.requests[index].view for index in self.done)
         orders = [view.order for view in views if view and view.ablation]
         return digest(self.model.identity, [self.keys[index] for index in self.done], orders)
 
     def stack(self, reduce: Callable[[Any], Any] = np.asarray) -> Any:
-        """One row for each output that there is, after `reduce`."""
+        """Make an array with one row for each successful output, after `reduce`."""
         rows = np.empty((0, 0), np.float32)
         for row, index in enumerate(self.done):
             value = reduce(self[index])
@@ -78,6 +82,7 @@ class Outputs:
 
 
 def check_same_shape(model: Model, ability: str, first: tuple[int, ...], other: tuple[int, ...]) -> None:
+    """Refuse two outputs of one ability that differ in shape."""
     if first != other:
         raise RunError(
             f"{model.name}.{ability} returned shape {first} for one input and {other} for another. "
@@ -125,15 +130,18 @@ class InputOutputs(Mapping[str, Any]):
 
 
 class Engine:
+    """Computes models' outputs and keeps them in the cache. It owns the decoders and any cluster."""
+
     def __init__(self, settings: EngineSettings) -> None:
         self.seconds: defaultdict[str, float] = defaultdict(float)
         """Where the time went, by stage."""
-        self.batch_size = settings.batch_size
+        self.failed_clips: set[Clip] = set()
+        """The clips of the requests that have failed since `start_run`."""
         self._cleanup = ExitStack()
         self.cache = self._cleanup.enter_context(Cache(settings.cache))
-        self.pool = self._cleanup.enter_context(DecoderPool(settings.workers, settings.decode_timeout))
-        self.file_hashes = FileHashes(self.cache, self.pool)
-        self._executor = Executor(self.pool, settings.batch_size, self.seconds)
+        self._pool = self._cleanup.enter_context(DecoderPool(settings.workers, settings.decode_timeout))
+        self.file_hashes = FileHashes(self.cache, self._pool)
+        self._executor = Executor(self._pool, settings.batch_size, self.seconds)
         self._writers = self._cleanup.enter_context(ThreadPoolExecutor(_WRITERS, "writer"))
         self._namespaces: dict[str, Namespace] = {}
         self._cluster = None
@@ -147,7 +155,13 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
+    def start_run(self) -> None:
+        """Forget the last run's timings and failures."""
+        self.seconds.clear()
+        self.failed_clips.clear()
+
     def timing(self, stage: str) -> AbstractContextManager[None]:
+        """Count the block's time towards this stage."""
         return timing(self.seconds, stage)
 
     def device_of(self, model: Model) -> str:
@@ -156,6 +170,7 @@ class Engine:
         return "+".join(sorted({device.partition(":")[0] for device in devices}))
 
     def namespace(self, model: Model) -> Namespace:
+        """The model's folder in the cache."""
         if model.namespace_name not in self._namespaces:
             name = namespace_for(self.cache, model) if model.is_cacheable else model.namespace_name
             self._namespaces[model.namespace_name] = self.cache.namespace(
@@ -165,6 +180,11 @@ class Engine:
 
     def compute(self, model: Model, requests: Sequence[Request], label: str = "") -> Outputs:
         """Make sure that the cache holds each request's output. All the requests are for one ability."""
+        outputs = self._compute(model, requests, label)
+        self.failed_clips.update(view.clip for index in outputs.failures if (view := requests[index].view))
+        return outputs
+
+    def _compute(self, model: Model, requests: Sequence[Request], label: str) -> Outputs:
         outputs = self.locate(model, requests)
         if model.inputs:
             views = [request.view for request in requests]
@@ -208,8 +228,42 @@ class Engine:
             digests.append(outputs.digest)
         return ComputedInputs(failures, digest(digests))
 
+    def compute_unstored(self, model: Model, requests: Sequence[Request], clips: Any) -> list[Any]:
+        """Run the model on pixels that never come again, such as augmented ones, and store nothing.
+
+        `clips` is a tensor on the model's device, with one clip a request. The outputs stay there too.
+        """
+        items = [BatchItem(clip, [request]) for clip, request in zip(clips, requests, strict=True)]
+        return self._executor.run_on_device(model, items)
+
+    def decode(
+        self, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]], ahead: int
+    ) -> Iterator[Any]:
+        """Yield each `function(clip, ...)` from the decoder processes, or a `VideoError` in its place."""
+        return self._executor.decode(function, calls, ahead)
+
+    def find_unreadable(self, model: Model, clips: Sequence[Clip], description: str) -> dict[int, str]:
+        """Open each clip once, and say by index why some cannot be read. Readable ones are remembered."""
+        namespace, reasons = self.namespace(model), {}
+        self.file_hashes.compute(clip.path for clip in clips)
+        keys = [digest("readable", self.file_hashes[clip.path], clip.segment) for clip in clips]
+        unknown = [index for index, key in enumerate(keys) if not namespace.holds(key)]
+        results = self._pool.map(check_readable, ((clips[index],) for index in unknown))
+        with progress_bar(transient=True) as progress:
+            for done, (index, result) in enumerate(zip(unknown, results, strict=True), 1):
+                if isinstance(result, VideoError):
+                    reasons[index] = result.reason
+                else:
+                    namespace.put(keys[index], True)
+                progress(description, done, len(unknown))
+        return reasons
+
+    def memo(self, model: Model, key: str, function: Callable[[], Any]) -> Any:
+        """Return the value under `key` in the model's cache, after computing it if there is none."""
+        return self.namespace(model).memo(key, function)
+
     def locate(self, model: Model, requests: Sequence[Request]) -> Outputs:
-        """Where the requests' outputs are or will be. Only files that cannot even be hashed have failed."""
+        """Compute the requests' cache keys, and no output. Only files that cannot be hashed have failed."""
         self.file_hashes.compute(request.view.clip.path for request in requests if request.view)
         # Requests share long tuples of texts, which are too slow to hash each time.
         digests = {at: digest(texts) for at, texts in {id(r.texts): r.texts for r in requests}.items()}
@@ -238,6 +292,8 @@ class Engine:
         elif view:
             seen = [self.file_hashes[view.clip.path], view.clip.segment, shown_order(request, model)]
             seen.append(_settings_digest(view.sampling, view.preprocess))
+            if view.ablation and view.ablation.change_pixels:
+                seen.append({"pixels": (view.ablation.name, view.ablation.seed)})
         return digest(request.ability, seen, request.text, texts, model.fitted and model.fitted.name)
 
     def _execute(self, model: Model, work: Sequence[Work]) -> Iterator[Finished]:
@@ -269,6 +325,8 @@ class Engine:
 
 @dataclass(frozen=True)
 class ComputedInputs:
+    """What came of running the models that feed another."""
+
     failures: dict[int, str]
     """By the index of the view."""
     digest: str
@@ -284,7 +342,7 @@ def _is_reindexed(request: Request) -> bool:
         request.ability == "encode_frames"
         and view
         and view.ablation
-        and not view.is_blind
+        and not (view.is_blind or view.ablation.change_pixels)
         and view.sampling.window == 1
     )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -48,6 +48,7 @@ class _Begun(NamedTuple):
 
 @contextmanager
 def timing(seconds: defaultdict[str, float], stage: str) -> Iterator[None]:
+    """Add the block's time to `seconds[stage]`."""
     started = time.perf_counter()
     yield
     seconds[stage] += time.perf_counter() - started
@@ -91,6 +92,8 @@ class _BatchSize:
 
 @dataclass
 class Executor:
+    """Turns requests into outputs, in this process. It knows no cache."""
+
     pool: DecoderPool
     batch_size: int | None
     seconds: defaultdict[str, float]
@@ -102,26 +105,49 @@ class Executor:
         """Yield each batch's keys with their outputs. All the requests are for one ability."""
         if not work:
             return
-        size = self._sizes.setdefault((model.identity, work[0][1].ability), self._first_size(model, work))
-        on_device: list[_Begun] = []
+        size = self._size(model, work[0][1])
+        pending: list[_Begun] = []
         for batch in self._batches(model, self._items(model, work, read_inputs, size.most), size):
             if isinstance(failed := batch[0][1], VideoError):
                 yield [(key, Failure(failed.reason)) for key in batch[0][0]]
                 continue
             # The latest batch is left with a GPU while the one before is stored and the next is gathered.
             for begun in self._begin(model, batch, size):
-                on_device.append(begun)
-                while len(on_device) > begun.returned.is_pending:
-                    yield self._collect(on_device.pop(0), size)
-        yield from (self._collect(begun, size) for begun in on_device)
+                pending.append(begun)
+                while len(pending) > begun.returned.is_pending:
+                    yield self._collect(pending.pop(0), size)
+        yield from (self._collect(begun, size) for begun in pending)
 
-    def _first_size(self, model: Model, work: Sequence[Work]) -> _BatchSize:
-        most = getattr(model.adapter, "max_batch_size", _MOST_CLIPS if work[0][1].view else _MOST_TEXTS)
+    def run_on_device(self, model: Model, items: Sequence[BatchItem]) -> list[Any]:
+        """Return the outputs, as float32 tensors on the model's device, of clips that are there already."""
+        size = self._size(model, items[0].requests[0])
+        batches = self._begin(model, [([""], item) for item in items], size, on_device=True)
+        return [output for begun in batches for _, output in self._collect(begun, size)]
+
+    def decode(
+        self, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]], ahead: int
+    ) -> Iterator[Any]:
+        """Start the decoders at once, and count the time spent waiting for each result."""
+        results = self.pool.map(function, calls, ahead)
+
+        def timed() -> Iterator[Any]:
+            while True:
+                with timing(self.seconds, "wait"):
+                    result = next(results, None)
+                if result is None:
+                    return
+                yield result
+
+        return timed()
+
+    def _size(self, model: Model, request: Request) -> _BatchSize:
+        most = getattr(model.adapter, "max_batch_size", _MOST_CLIPS if request.view else _MOST_TEXTS)
         least = getattr(model.adapter, "min_batch_size", 1)
-        return _BatchSize(least, self.batch_size or most, fixed=self.batch_size is not None)
+        first = _BatchSize(least, self.batch_size or most, fixed=self.batch_size is not None)
+        return self._sizes.setdefault((model.identity, request.ability), first)
 
     def _batches(self, model: Model, items: Iterator[_Keyed], size: _BatchSize) -> Iterator[list[_Keyed]]:
-        """A video that cannot be read comes alone."""
+        """Gather the items into batches. A video that cannot be read comes alone."""
         batch: list[_Keyed] = []
         started, held = time.perf_counter(), 0
         for keys, item in items:
@@ -134,17 +160,18 @@ class Executor:
             held += getattr(item.clip, "nbytes", 0)
             overdue = time.perf_counter() - started > 2 * _BATCH_SECONDS or held > _BATCH_BYTES
             if len(batch) >= size.current or (overdue and not size.fixed and len(batch) >= size.least):
-                yield batch
+                yield from _by_candidates(batch)
                 batch, started, held = [], time.perf_counter(), 0
-        if batch:
-            yield batch
+        yield from _by_candidates(batch)
 
-    def _begin(self, model: Model, batch: list[_Keyed], size: _BatchSize) -> Iterator[_Begun]:
+    def _begin(
+        self, model: Model, batch: list[_Keyed], size: _BatchSize, on_device: bool = False
+    ) -> Iterator[_Begun]:
         while batch:
             part, started = batch[: size.current], time.perf_counter()
             stopwatch = _stopwatch(model)
             try:
-                returned = begin(model, [item for _, item in part])
+                returned = begin(model, [item for _, item in part], on_device)
             except BatchTooLargeError:
                 if len(part) == 1:
                     raise
@@ -182,14 +209,13 @@ class Executor:
             else:
                 by_source[request.view.source].append((key, request))
         calls = ((v.clip, v.sampling, v.preprocess) for v in by_source)
-        decoded = self.pool.map(decode, calls, ahead=2 * min(batch, _MOST_CLIPS))
+        decoded = self.decode(decode, calls, ahead=2 * min(batch, _MOST_CLIPS))
         for keys, requests in _together(undecoded):
             view = requests[0].view
             clip = read_inputs(view) if view and read_inputs and model.inputs else _blank(requests[0])
             yield keys, BatchItem(clip, requests)
         for members in by_source.values():
-            with timing(self.seconds, "wait"):
-                result = next(decoded)
+            result = next(decoded)
             if isinstance(result, VideoError):
                 yield [key for key, _ in members], result
                 continue
@@ -198,7 +224,10 @@ class Executor:
             for keys, requests in _together(members):
                 order = list(shown_order(requests[0], model) or ())
                 as_decoded = len(keys) == len(members) and order == list(range(len(frames)))
-                yield keys, BatchItem(frames if as_decoded else frames[order], requests)
+                yield (
+                    keys,
+                    BatchItem(_ablated(frames if as_decoded else frames[order], requests[0]), requests),
+                )
 
 
 def _stopwatch(model: Model) -> Stopwatch | None:
@@ -210,13 +239,27 @@ def _stopwatch(model: Model) -> Stopwatch | None:
 
 
 def _together(work: Sequence[Work]) -> Iterator[tuple[list[str], list[Request]]]:
-    """The questions about one view go together; every other request goes alone."""
+    """Group the questions that share a view and a candidate list. Every other request goes alone."""
     groups: dict[object, list[Work]] = defaultdict(list)
     for key, request in work:
         shares = request.ability in QUESTION_ABILITIES and request.view and not request.view.is_blind
-        groups[request.view if shares else key].append((key, request))
+        groups[(request.view, request.texts) if shares else key].append((key, request))
     for members in groups.values():
         yield [key for key, _ in members], [request for _, request in members]
+
+
+def _by_candidates(batch: Sequence[_Keyed]) -> Iterable[list[_Keyed]]:
+    """Divide a batch of questions by their candidate lists, since an adapter takes one list a call."""
+    groups: dict[tuple[str, ...], list[_Keyed]] = defaultdict(list)
+    for keys, item in batch:
+        request = item.requests[0]
+        groups[request.texts if request.ability in QUESTION_ABILITIES else ()].append((keys, item))
+    return groups.values()
+
+
+def _ablated(frames: Pixels, request: Request) -> Pixels:
+    ablation = request.view and request.view.ablation
+    return ablation.change_pixels(frames, ablation.seed) if ablation and ablation.change_pixels else frames
 
 
 def _blank(request: Request) -> Pixels | None:

@@ -20,6 +20,8 @@ _SETTLING_SECONDS = 2
 
 
 class FileHashes:
+    """The hash of each video file's content, or the reason why it has none."""
+
     def __init__(self, cache: Cache, pool: DecoderPool) -> None:
         self._remembered = cache.namespace("file-digests", "(file digests)")
         self._pool = pool
@@ -35,6 +37,7 @@ class FileHashes:
         return content if isinstance(content, str) else None
 
     def compute(self, paths: Iterable[Path]) -> None:
+        """Hash the files, unless the cache remembers them as they are now."""
         new, unknown = dict.fromkeys(path for path in paths if path not in self._known), []
         if not new:
             return
@@ -58,6 +61,7 @@ class FileHashes:
                 progress("Hashing videos", done, len(unknown))
 
     def has_changed(self, path: Path) -> bool:
+        """Whether the file has been written since it was hashed."""
         return file_state(path) != self._states[path]
 
 

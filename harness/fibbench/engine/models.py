@@ -11,10 +11,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
 
+from fibbench.ablations import Ablation
 from fibbench.engine.dependencies import Dependencies, find_dependencies
 from fibbench.engine.hardware import resolve_device, resolve_dtype
 from fibbench.engine.introspection import torch_modules_in
-from fibbench.engine.requests import Ability, Ablation, View
+from fibbench.engine.requests import Ability, View
 from fibbench.errors import FibbenchError, InputError, RunError
 from fibbench.files import digest
 from fibbench.model import Input, ModelFacts, Preprocess, Question, Sampling
@@ -50,6 +51,8 @@ class _Session:
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """An adapter with its device, its frames and the models that feed it."""
+
     built: Built
     device: str
     dtype: str
@@ -128,6 +131,7 @@ class Model:
         return any(callable(getattr(self.adapter, ability, None)) for ability in abilities)
 
     def view(self, clip: Clip | None, ablation: Ablation | None = None) -> View | None:
+        """The clip as this model sees it; `None` for a model that sees no video."""
         if self.sampling is None:
             return None
         assert clip is not None, "samples without a video are set aside before any request is made"
@@ -181,19 +185,19 @@ def fingerprint_of(built: Built) -> str | None:
 
 
 @contextmanager
-def blaming(model: str, action: str) -> Iterator[None]:
-    """Turn whatever an adapter raises into a message that names it."""
+def blaming(name: str, action: str, noun: str = "model") -> Iterator[None]:
+    """Turn whatever a plugin raises into a message that names it."""
     try:
         yield
     except (FibbenchError, OSError):
         raise
     except SystemExit as error:
         raise RunError(
-            f"The model {model} called sys.exit({error.code!r}) in `{action}`. Finished work is kept."
+            f"The {noun} {name} called sys.exit({error.code!r}) in `{action}`. Finished work is kept."
         ) from error
     except Exception as error:
         raise RunError(
-            f"The model {model} failed in `{action}`: {type(error).__name__}: {error}\n"
+            f"The {noun} {name} failed in `{action}`: {type(error).__name__}: {error}\n"
             "Finished work is kept. With --debug, fibbench shows where it failed."
         ) from error
 

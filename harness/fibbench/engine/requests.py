@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-
+from fibbench.ablations import Ablation
 from fibbench.model import Preprocess, Question, Sampling
 from fibbench.task import Clip
 
@@ -24,27 +23,6 @@ Ability = Literal[
 ]
 QUESTION_ABILITIES = ("rank_answers", "choose_answers", "generate")
 TEXT_ABILITIES = ("encode_texts", "cuts_short")
-ABLATIONS = ("blind", "single-frame", "shuffle", "reverse")
-
-
-@dataclass(frozen=True, slots=True)
-class Ablation:
-    name: str
-    seed: int = 0
-
-    def order(self, count: int) -> tuple[int, ...] | None:
-        """Which intact frame stands at each position; `None` when none is shown."""
-        intact = tuple(range(count))
-        if self.name == "blind":
-            return None
-        if self.name == "single-frame":
-            return ((count - 1) // 2,) * count
-        if self.name == "reverse":
-            return intact[::-1]
-        generator, order = np.random.default_rng(self.seed), intact
-        while order == intact and count > 1:
-            order = tuple(generator.permutation(count).tolist())
-        return order
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,13 +38,14 @@ class View:
 
     @property
     def order(self) -> tuple[int, ...] | None:
+        """The indices of the decoded frames that are shown; `None` when none is."""
         count = self.sampling.count * self.sampling.window
         order = self.ablation.order(count) if self.ablation else tuple(range(count))
         return order if order is None or self.only is None else (order[self.only],)
 
     @property
     def is_blind(self) -> bool:
-        return self.ablation is not None and self.ablation.name == "blind"
+        return self.ablation is not None and self.ablation.hides_video
 
     @property
     def source(self) -> View:
@@ -76,6 +55,8 @@ class View:
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """One output that is wanted of a model: an ability, and what it is given."""
+
     ability: Ability
     view: View | None = None
     text: str | Question | None = None

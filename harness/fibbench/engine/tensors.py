@@ -14,9 +14,14 @@ from torch import Tensor
 from fibbench.model import Preprocess
 
 
-def to_device(clips: Sequence[NDArray[np.uint8]], device: str) -> Tensor:
-    """Join the frames of clips of one size on the device, as uint8 `(frames, height, width, 3)`."""
-    return torch.cat([_send(torch.from_numpy(clip), device) for clip in clips])
+def to_device(clips: Sequence[NDArray[np.uint8] | Tensor], device: str) -> Tensor:
+    """Join the frames of clips of one size on the device, as `(frames, height, width, 3)`."""
+    return torch.cat([c if isinstance(c, Tensor) else _send(torch.from_numpy(c), device) for c in clips])
+
+
+def copy_on(device: str, output: Any) -> Tensor:
+    """Copy an adapter's output into a float32 tensor on the device."""
+    return torch.as_tensor(output).detach().to(device, torch.float32, copy=True)
 
 
 def normalise(pixels: Tensor, preprocess: Preprocess, dtype: str) -> Tensor:
@@ -27,7 +32,7 @@ def normalise(pixels: Tensor, preprocess: Preprocess, dtype: str) -> Tensor:
 
 
 def to_host(output: Tensor, dtype: str) -> tuple[NDArray[Any], Callable[[], None] | None]:
-    """A copy as an array, and from CUDA a function that waits until the array is filled."""
+    """Copy the output into an array. From CUDA, also return a function that waits until it is filled."""
     output = output.detach().to(getattr(torch, dtype))
     copy = torch.empty(output.shape, dtype=output.dtype, pin_memory=output.is_cuda)
     copy.copy_(output, non_blocking=output.is_cuda)

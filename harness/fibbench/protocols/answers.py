@@ -7,16 +7,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-from fibbench.engine import Model, Outputs, Request
+from fibbench.engine import Model, Request
 from fibbench.engine.requests import Ability
 from fibbench.errors import InputError
-from fibbench.protocols.job import Job, Protocol, ProtocolResult, Ranked
-from fibbench.protocols.ranking import rank_samples
+from fibbench.protocols.job import Job, SampleOutputs
+from fibbench.protocols.protocol import Protocol, ProtocolResult
+from fibbench.protocols.ranking import Ranked, rank_samples
 from fibbench.protocols.self_training import fitted
 from fibbench.task import Sample
 
 
 class _Asking(Protocol):
+    """Asks one question a sample, after fitting a model that learns."""
+
     kinds = ("fill-in", "classification")
     ability: ClassVar[Ability]
 
@@ -24,7 +27,7 @@ class _Asking(Protocol):
     def lacks(cls, model: Model) -> str | None:
         return None if model.can(cls.ability) else f"`{cls.ability}`"
 
-    def trains(self, model: Model) -> bool:
+    def reads_training(self, model: Model) -> bool:
         return model.can("fit")
 
     def check(self, job: Job) -> None:
@@ -38,22 +41,20 @@ class _Asking(Protocol):
         candidates = _candidates(job)
         listed = () if self.ability == "generate" else candidates
         shown = () if listed else candidates
-        requests = [
-            Request(self.ability, job.test_view(s), job.kind.question(s, shown), listed) for s in job.test
-        ]
-        return [requests]
+        return [job.requests(job.test, self.ability, lambda s: (job.kind.question(s, shown), listed))]
 
     def run(self, job: Job) -> ProtocolResult:
-        candidates = _candidates(job)
-        if job.model.can("fit"):
-            job = replace(job, model=fitted(job, candidates))
-        outputs = job.compute_test(self.work(job)[0])
-        return self.judge(job, [job.test[index] for index in outputs.done], outputs, candidates)
+        untrained: dict[Sample, str] = {}
+        if job.can("fit"):
+            model, untrained = fitted(job, _candidates(job))
+            job = replace(job, model=model)
+        outputs = job.compute(job.test, self.work(job)[0])
+        failures = job.check_failures(outputs.failures, untrained)
+        return replace(self.judge(job, outputs), failures=failures)
 
     @abstractmethod
-    def judge(
-        self, job: Job, samples: Sequence[Sample], outputs: Outputs, candidates: Sequence[str]
-    ) -> ProtocolResult: ...
+    def judge(self, job: Job, outputs: SampleOutputs) -> ProtocolResult:
+        """Rank the targets, given the model's outputs."""
 
 
 def _candidates(job: Job) -> tuple[str, ...]:
@@ -66,22 +67,22 @@ def _list_details(job: Job, samples: Sequence[Sample]) -> dict[str, int]:
 
 
 class Rank(_Asking):
+    """The model scores every candidate."""
+
     ability = "rank_answers"
 
-    def judge(
-        self, job: Job, samples: Sequence[Sample], outputs: Outputs, candidates: Sequence[str]
-    ) -> ProtocolResult:
-        rows = (outputs[index] for index in outputs.done)
-        return ProtocolResult(rank_samples(samples, rows, job.classes), _list_details(job, samples))
+    def judge(self, job: Job, outputs: SampleOutputs) -> ProtocolResult:
+        ranked = rank_samples(outputs.samples, outputs, job.classes)
+        return ProtocolResult(ranked, details=_list_details(job, outputs.samples))
 
 
 class Generate(_Asking):
+    """The model replies freely, and the reply is read as one answer."""
+
     ability: ClassVar[Ability] = "generate"
 
-    def judge(
-        self, job: Job, samples: Sequence[Sample], outputs: Outputs, candidates: Sequence[str]
-    ) -> ProtocolResult:
-        replies = [outputs[index] for index in outputs.done]
+    def judge(self, job: Job, outputs: SampleOutputs) -> ProtocolResult:
+        samples, replies = outputs.samples, list(outputs)
         read = job.kind.reply_reader(job.classes, job.class_texts)
         answers = [read(sample, reply.text) for sample, reply in zip(samples, replies, strict=True)]
         listed = set(job.classes)
@@ -107,10 +108,11 @@ class Generate(_Asking):
             sample.id: Ranked(answer, 1.0 if answer == sample.target else None)
             for sample, answer in zip(samples, answers, strict=True)
         }
-        return ProtocolResult(
-            ranked, (_list_details(job, samples) if listed else {}) | shares, notes, depth=1
-        )
+        details = (_list_details(job, samples) if listed else {}) | shares
+        return ProtocolResult(ranked, details=details, notes=notes, depth=1)
 
 
 class Choose(Generate):
+    """The model's reply is held to the candidates."""
+
     ability = "choose_answers"

@@ -7,21 +7,26 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fibbench.answer_texts import name_key
-from fibbench.engine import Model, Request
+from fibbench.engine import Model
 from fibbench.engine.models import blaming
 from fibbench.errors import InputError
-from fibbench.protocols.job import Job, Protocol, ProtocolResult, lacks_all
+from fibbench.protocols.job import Job
+from fibbench.protocols.protocol import Protocol, ProtocolResult, lacks_all
 from fibbench.protocols.ranking import rank_samples
 from fibbench.terminal import first_few
 
 
 @dataclass(frozen=True)
 class Head(Protocol):
+    """Ranks the classes by the checkpoint's own scores."""
+
+    needs = ("score_classes",)
+
     extra_classes: Literal["refuse", "compete", "ignore"] = "refuse"
     """What to do with the checkpoint's classes that the task does not have."""
 
-    @staticmethod
-    def lacks(model: Model) -> str | None:
+    @classmethod
+    def lacks(cls, model: Model) -> str | None:
         return lacks_all(model, "score_classes") or lacks_all(model, "class_names")
 
     @property
@@ -31,17 +36,14 @@ class Head(Protocol):
     def check(self, job: Job) -> None:
         self._columns(job)
 
-    def work(self, job: Job) -> list[list[Request]]:
-        return [job.test_requests("score_classes")]
-
     def run(self, job: Job) -> ProtocolResult:
         columns = self._columns(job)
-        test = job.compute_test(self.work(job)[0])
-        rows = (test[index][list(columns)] for index in test.done)
-        ranked = rank_samples([job.test[index] for index in test.done], rows, list(columns.values()))
+        test = job.outputs(job.test, "score_classes")
+        failures = job.check_failures(test.failures)
+        ranked = rank_samples(test.samples, (row[list(columns)] for row in test), list(columns.values()))
         absent = len(set(job.classes) - set(columns.values()))
         note = f"The checkpoint lacks {absent:,} of the task's classes, none of which is evaluated here."
-        return ProtocolResult(ranked, {"classes": len(columns)}, [note] if absent else [])
+        return ProtocolResult(ranked, failures, {"classes": len(columns)}, [note] if absent else [])
 
     def _columns(self, job: Job) -> dict[int, str]:
         """The columns that compete, with the task's name for each."""

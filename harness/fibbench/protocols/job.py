@@ -1,42 +1,63 @@
-"""What a protocol is given, and what it gives back."""
+"""What a protocol is given: the samples, and the model's outputs for them."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
 
+from fibbench.ablations import Ablation
 from fibbench.datasets.missing import refusal
-from fibbench.engine import Ablation, Engine, Model, Outputs, Request, View
+from fibbench.engine import Engine, Model, Outputs, Request, View
 from fibbench.engine.requests import Ability
-from fibbench.errors import InputError
+from fibbench.errors import InputError, RunError
 from fibbench.files import digest
 from fibbench.kinds import KINDS, TaskKind
-from fibbench.task import Kind, Sample, TaskFacts
+from fibbench.model import Question
+from fibbench.task import Sample, TaskFacts
+
+T = TypeVar("T")
+Ask = Callable[[Sample], tuple[Question | None, tuple[str, ...]]]
+"""Gives a sample's question, if any, and its candidates or the texts to pair its clip with."""
+
+_PLAIN_ABILITIES = ("encode_videos", "encode_frames", "encode_tokens", "score_classes", "encode_texts")
 
 
-class Ranked(NamedTuple):
-    prediction: str | None
-    rank: float | None
-    video_to_text_rank: float | None = None
-    tied_with: int = 0
-    """The number of other answers that have the target's score."""
+class SampleOutputs(Sequence[Any]):
+    """A model's output for each of `samples`, read from the cache at each access.
+
+    `samples`, `failures` and `digest` are public. `cached` serves the built-in protocols.
+    """
+
+    def __init__(self, asked: Sequence[Sample], cached: Outputs) -> None:
+        self.cached = cached
+        self.samples = [asked[index] for index in cached.done]
+        """The samples that have an output, in the order in which they were asked for."""
+        self.failures = {asked[index]: reason for index, reason in cached.failures.items()}
+        """Why each of the other samples has none."""
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[each] for each in range(len(self))[index]]
+        return self.cached[self.cached.done[index]]
+
+    @property
+    def digest(self) -> str:
+        """A hash that changes whenever these outputs would, for the key of a `Job.memo`."""
+        return self.cached.digest
 
 
 @dataclass(frozen=True)
-class ProtocolResult:
-    ranked: Mapping[str, Ranked]
-    """By sample id."""
-    details: Mapping[str, Any] = field(default_factory=dict)
-    notes: Sequence[str] = ()
-    depth: int | None = None
-    """The number of answers given, where they are not all ranked."""
-
-
-@dataclass
 class Job:
-    """One model on one task's samples, all of which have their video if the model needs it."""
+    """One model on one task's samples, all of which have their video if the model needs it.
+
+    `test`, `train`, `classes`, `seed`, `can`, `outputs` and `memo` are public. The other members serve the
+    built-in protocols, and may change between releases.
+    """
 
     engine: Engine
     model: Model
@@ -50,58 +71,88 @@ class Job:
     class_texts: Mapping[str, str]
     seed: int
     allow_missing: bool
-    ablation: str | None = None
-    failed: dict[str, str] = field(default_factory=dict)
-    """Why a test sample has no output, by its id."""
-    failed_in_training: dict[Sample, str] = field(default_factory=dict)
+    ablation: Ablation | None = None
+
+    def __post_init__(self) -> None:
+        # A sample's identity says whether it is ablated, and a task may list one object in two parts.
+        for part in ("train", "validation"):
+            distinct = [replace(s) if id(s) in self._test_objects else s for s in getattr(self, part)]
+            object.__setattr__(self, part, distinct)
+
+    def can(self, ability: str) -> bool:
+        """Whether the model has this ability."""
+        return self.model.can(ability)
+
+    def outputs(self, samples: Sequence[Sample], ability: Ability) -> SampleOutputs:
+        """Run the model on some of `test` or some of `train`, or read the cache. Test clips are ablated.
+
+        `encode_texts` is given each sample's text, and the other abilities its clip.
+        """
+        if ability not in _PLAIN_ABILITIES:
+            raise RunError(f"Job.outputs takes one of {', '.join(_PLAIN_ABILITIES)}, not {ability!r}.")
+        if not self.can(ability):
+            raise InputError(f"The protocol needs `{ability}`, which {self.model.name} does not have.")
+        return self.compute(samples, self.requests(samples, ability))
+
+    def memo(self, key: tuple[Any, ...], function: Callable[[], T]) -> T:
+        """Return `function()`, an array or a JSON value, and keep it in the model's cache for later runs.
+
+        `key` holds all that the value depends on, as JSON values or dataclasses: a name and a version for
+        the computation, its options, and the `digest` of the outputs that it reads.
+        """
+        return self.engine.memo(self.model, digest(*key), function)
 
     @property
     def kind(self) -> TaskKind:
         return KINDS[self.facts.kind]
 
-    def test_view(self, sample: Sample) -> View | None:
-        if self.ablation is None:
-            return self.model.view(sample.clip)
-        seed = int(digest(self.seed, sample.video_id), 16) if self.ablation == "shuffle" else 0
-        return self.model.view(sample.clip, Ablation(self.ablation, seed))
+    def views(self, samples: Sequence[Sample]) -> list[View | None]:
+        """Each sample's clip as the model sees it: ablated if it is a test sample."""
+        ablation = self.ablation if self._are_tested(samples) else None
+        return [
+            self.model.view(s.clip, ablation and ablation.for_video(self.seed, s.video_id)) for s in samples
+        ]
 
-    def test_requests(self, ability: Ability, texts: tuple[str, ...] = ()) -> list[Request]:
-        return [Request(ability, self.test_view(sample), texts=texts) for sample in self.test]
+    def requests(self, samples: Sequence[Sample], ability: Ability, ask: Ask | None = None) -> list[Request]:
+        """Make the requests for the samples' outputs, which `compute` takes."""
+        if ability == "encode_texts":
+            return [Request(ability, text=sample.text) for sample in samples]
+        asked = (ask(sample) if ask else (None, ()) for sample in samples)
+        return [Request(ability, view, *each) for view, each in zip(self.views(samples), asked, strict=True)]
 
-    def train_requests(self, ability: Ability) -> list[Request]:
-        return [Request(ability, self.model.view(sample.clip)) for sample in self.train]
-
-    def compute_test(self, requests: Sequence[Request], samples: Sequence[Sample] | None = None) -> Outputs:
-        """Run one request for each test sample, or each of `samples`. Stops at any failure so far."""
-        label = "test" if self.ablation is None else f"test, {self.ablation}"
-        outputs = self.engine.compute(self.model, requests, label)
-        self.failed |= {(samples or self.test)[index].id: why for index, why in outputs.failures.items()}
-        self.stop_at_failures()
-        if not outputs.done:
-            raise InputError(f"No test sample of {self.task} could be run.\n{_listing(self.failed)}")
+    def compute(self, samples: Sequence[Sample], requests: Sequence[Request]) -> SampleOutputs:
+        """Run the samples' requests. Failures come back with the outputs, unless nothing else is left."""
+        tested = self._are_tested(samples)
+        part = "test" if tested else "train"
+        label = f"{part}, {self.ablation.name}" if tested and self.ablation else part
+        outputs = SampleOutputs(samples, self.engine.compute(self.model, requests, label))
+        if outputs.failures and not outputs.samples:
+            self.check_failures(outputs.failures)
+            raise InputError(f"No {part} sample of {self.task} could be run.\n{_listing(outputs.failures)}")
         return outputs
 
-    def compute_train(self, ability: Ability) -> Outputs:
-        """Its failures stop the run only once the test clips are done too, so that one message names all."""
-        outputs = self.engine.compute(self.model, self.train_requests(ability), "train")
-        self.failed_in_training |= {self.train[index]: why for index, why in outputs.failures.items()}
-        return outputs
+    def check_failures(self, *found: Mapping[Sample, str]) -> dict[Sample, str]:
+        """Join the failures, and stop at any unless `--allow-missing` leaves them out.
 
-    def stop_at_failures(self) -> None:
-        if self.allow_missing or not (self.failed or self.failed_in_training):
-            return
-        training = {sample.id: why for sample, why in self.failed_in_training.items()}
-        counts = [f"{len(self.failed):,} of {len(self.test):,} test"] if self.failed else []
-        counts += (
-            [f"{len(training):,} of {len(self.train) + len(self.validation):,} training"] if training else []
-        )
+        A protocol calls this before it trains, and once it has tried all the clips, so that one message
+        names all that is wrong.
+        """
+        failures = {sample: reason for each in found for sample, reason in each.items()}
+        if self.allow_missing or not failures:
+            return failures
+        training = [*self.train, *self.validation]
+        counts = [
+            f"{count:,} of {len(samples):,} {part}"
+            for part, samples in (("test", self.test), ("training", training))
+            if (count := sum(sample in failures for sample in samples))
+        ]
         raise refusal(
-            f"{' and '.join(counts)} samples of {self.task} are unreadable or failed:\n"
-            f"{_listing(self.failed | training)}",
+            f"{' and '.join(counts)} samples of {self.task} are unreadable or failed:\n{_listing(failures)}",
             "All finished work is kept. Mend them and run the command again",
         )
 
     def labels(self, samples: Sequence[Sample]) -> list[int]:
+        """The index of each sample's target in `classes`."""
         index = {name: position for position, name in enumerate(self.classes)}
         return [index[sample.target] for sample in samples]
 
@@ -117,53 +168,23 @@ class Job:
             return []
         return [f"{len(untrained):,} test classes, such as {untrained[0]}, have no training clip."]
 
+    @cached_property
+    def _test_objects(self) -> set[int]:
+        return set(map(id, self.test))
 
-def _listing(reasons: Mapping[str, str], most: int = 5) -> str:
-    lines = [f"  {key}: {why}" for key, why in list(reasons.items())[:most]]
+    def _are_tested(self, samples: Sequence[Sample]) -> bool:
+        given = set(map(id, samples))
+        if given <= self._test_objects:
+            return True
+        if given <= set(map(id, (*self.train, *self.validation))):
+            return False
+        raise RunError(
+            "Job.outputs takes samples of job.test or samples of job.train: not a mix, and not copies."
+        )
+
+
+def _listing(reasons: Mapping[Sample, str], most: int = 5) -> str:
+    lines = [f"  {sample.id}: {why}" for sample, why in list(reasons.items())[:most]]
     if len(reasons) > most:
         lines.append(f"  and {len(reasons) - most:,} more")
     return "\n".join(lines)
-
-
-class Protocol(ABC):
-    kinds: ClassVar[tuple[Kind, ...]] = ("classification",)
-
-    @staticmethod
-    @abstractmethod
-    def lacks(model: Model) -> str | None:
-        """What the protocol needs and the model does not have."""
-
-    @property
-    def variant(self) -> str:
-        """The end of the protocol's name, for options that change what a score means."""
-        return ""
-
-    def trains(self, model: Model) -> bool:
-        return False
-
-    def adapt(self, model: Model, facts: TaskFacts) -> Model:
-        """The model with the sampling and preprocessing that the protocol calls for."""
-        return model
-
-    def check(self, job: Job) -> None:  # noqa: B027
-        """Refuse, before any work, what cannot end well."""
-
-    @abstractmethod
-    def work(self, job: Job) -> list[list[Request]]:
-        """The requests that `run` will make whatever their outputs, by ability. Shards divide them."""
-
-    @abstractmethod
-    def run(self, job: Job) -> ProtocolResult: ...
-
-
-def lacks_all(model: Model, *abilities: str) -> str | None:
-    """For a protocol that needs one of these abilities, on video."""
-    if not model.can(*abilities):
-        return " or ".join(f"`{ability}`" for ability in abilities)
-    return "a model that takes frames" if model.sampling is None else None
-
-
-def check_positive(**options: float | None) -> None:
-    for name, value in options.items():
-        if value is not None and not 0 < value <= 1e9:
-            raise InputError(f"-P {name} must be above 0 and at most a billion, not {value}.")

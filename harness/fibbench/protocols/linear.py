@@ -3,51 +3,44 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from fibbench.engine import Model, Outputs, Request
 from fibbench.engine.driver import check_same_shape
 from fibbench.files import digest
-from fibbench.protocols.features import CLIP_ABILITIES, clip_ability, pooled
-from fibbench.protocols.job import Job, Protocol, ProtocolResult, check_positive, lacks_all
+from fibbench.protocols.features import clip_ability, pooled
+from fibbench.protocols.job import Job, SampleOutputs
 from fibbench.protocols.logistic import DEFAULT_C, Classifier, Problem, choose_c
+from fibbench.protocols.protocol import Protocol, ProtocolResult, check_positive
 from fibbench.protocols.ranking import rank_samples
-from fibbench.task import Sample
 
 _RECIPE_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Linear(Protocol):
+    """Trains a linear probe on the training clips' features."""
+
+    trains = True
+
     c: float | None = None
     """The inverse strength of the penalty. By default it is chosen on the training set."""
 
     def __post_init__(self) -> None:
         check_positive(c=self.c)
 
-    @staticmethod
-    def lacks(model: Model) -> str | None:
-        return lacks_all(model, *CLIP_ABILITIES)
-
-    def trains(self, model: Model) -> bool:
-        return True
-
     def check(self, job: Job) -> None:
         job.check_trainable(job.train)
 
-    def work(self, job: Job) -> list[list[Request]]:
-        return [job.train_requests(clip_ability(job.model)), job.test_requests(clip_ability(job.model))]
-
     def run(self, job: Job) -> ProtocolResult:
         ability = clip_ability(job.model)
-        train = job.compute_train(ability)
-        test = job.compute_test(job.test_requests(ability))
-        samples = [job.train[index] for index in train.done]
-        notes = job.check_trainable(samples)
+        train, test = job.outputs(job.train, ability), job.outputs(job.test, ability)
+        failures = job.check_failures(test.failures, train.failures)
+        notes = job.check_trainable(train.samples)
         with job.engine.timing("probe"):
-            classifier, details = self._classifier(job, train, samples)
+            classifier, details = self._classifier(job, train)
             features = pooled(test)
             check_same_shape(job.model, ability, classifier.weights.shape[:1], features.shape[1:])
             scores = classifier.scores(features, len(job.classes))
@@ -55,23 +48,20 @@ class Linear(Protocol):
             notes.append(f"The training set has too few groups to choose C on, so C is {DEFAULT_C:g}.")
         if not classifier.converged:
             notes.append("The linear probe stopped before it had converged.")
-        return ProtocolResult(
-            rank_samples([job.test[index] for index in test.done], scores, job.classes), details, notes
-        )
+        return ProtocolResult(rank_samples(test.samples, scores, job.classes), failures, details, notes)
 
-    def _classifier(
-        self, job: Job, train: Outputs, samples: list[Sample]
-    ) -> tuple[Classifier, dict[str, Any]]:
-        labels, groups = np.array(job.labels(samples)), [sample.group for sample in samples]
-        key = digest("linear", _RECIPE_VERSION, self, train.digest, labels.tolist(), groups, job.seed)
-        parameters, details = train.namespace.get(key), train.namespace.get(digest(key))
-        if parameters is None or details is None:
+    def _classifier(self, job: Job, train: SampleOutputs) -> tuple[Classifier, dict[str, Any]]:
+        labels, groups = np.array(job.labels(train.samples)), [sample.group for sample in train.samples]
+
+        @cache
+        def fit() -> tuple[Any, dict[str, Any]]:
             features, device = pooled(train), job.model.device
             chosen = self.c or choose_c(features, labels, groups, job.seed, device)
             fitted = Problem(features, labels, device).solve(chosen or DEFAULT_C)
-            parameters = np.vstack([fitted.weights, fitted.biases])
             source = "option" if self.c else "cross-validation" if chosen else "default"
             details = {"c": chosen or DEFAULT_C, "c_from": source, "converged": bool(fitted.converged)}
-            train.namespace.put(key, parameters)
-            train.namespace.put(digest(key), details)
+            return np.vstack([fitted.weights, fitted.biases]), details
+
+        key = "linear", _RECIPE_VERSION, self, train.digest, labels.tolist(), groups, job.seed
+        parameters, details = job.memo(key, lambda: fit()[0]), job.memo((digest(*key),), lambda: fit()[1])
         return Classifier(parameters[:-1], parameters[-1], np.unique(labels), details["converged"]), details

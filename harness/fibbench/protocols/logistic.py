@@ -26,6 +26,8 @@ _LARGE = 5e9
 
 @dataclass(frozen=True)
 class Classifier:
+    """A fitted logistic regression."""
+
     weights: NDArray[np.float64]
     biases: NDArray[np.float64]
     classes: NDArray[np.int64]
@@ -60,7 +62,7 @@ class Problem:
         self._solution = np.zeros((len(self._spreads), len(self._classes)))
 
     def solve(self, c: float, *, roughly: bool = False) -> Classifier:
-        """Starts from the last solution, so go from a low C to a high one."""
+        """Fit with this C. It starts from the last solution, so go from a low C to a high one."""
         from scipy.optimize import minimize
 
         count, classes = len(self._labels), len(self._classes)

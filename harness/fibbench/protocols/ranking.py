@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fibbench.errors import RunError
 from fibbench.kinds import TaskKind
-from fibbench.protocols.job import Ranked
 from fibbench.task import Sample
 
 _NOTICEABLE_SHARE = 0.02
+
+
+class Ranked(NamedTuple):
+    """One sample's best answer, and the rank from 1 of its target; `None` where there is none."""
+
+    prediction: str | None
+    rank: float | None
+    video_to_text_rank: float | None = None
+    tied_with: int = 0
+    """The number of other answers that have the target's score."""
 
 
 def rank_of(scores: NDArray[Any], score: float) -> float:
@@ -39,10 +49,12 @@ def rank_samples(
 ) -> dict[str, Ranked]:
     """Rank each sample's target in its row of scores, which has one column for each name."""
     index = {name: position for position, name in enumerate(names)}
-    return {
-        sample.id: rank_target(row, index.get(sample.target), names)
-        for sample, row in zip(samples, rows, strict=True)
-    }
+    ranked = {}
+    for sample, row in zip(samples, map(np.asarray, rows), strict=True):
+        if row.shape != (len(names),) or np.isnan(row).any():
+            raise RunError(f"The scores of {sample.id} are not {len(names):,} numbers, one for each answer.")
+        ranked[sample.id] = rank_target(row, index.get(sample.target), names)
+    return ranked
 
 
 def notes_on_ties(ranked: Collection[Ranked], kind: TaskKind) -> list[str]:

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from fibbench.engine import Model, Request
 from fibbench.errors import InputError, RunError
 from fibbench.files import digest
-from fibbench.protocols.features import clip_ability, count_cut_short, pooled, text_requests, text_vectors
-from fibbench.protocols.job import Job, Protocol, ProtocolResult
+from fibbench.protocols.features import count_cut_short, pooled, text_requests, text_vectors
+from fibbench.protocols.job import Job, SampleOutputs
+from fibbench.protocols.protocol import Protocol, ProtocolResult
 from fibbench.protocols.ranking import rank_of, rank_target
 from fibbench.protocols.similarity import Cosines, ScoreMatrix, Similarity, with_dual_softmax
-from fibbench.protocols.zero_shot import embeds_both, lacks_texts
+from fibbench.protocols.zero_shot import embeds_both, lacks_texts, text_matching_requests
 from fibbench.task import Sample
 
 _DUAL_SOFTMAX_SCALE = 100.0
@@ -26,14 +27,16 @@ _MOST_RERANKED = 10_000
 
 @dataclass(frozen=True)
 class Retrieval(Protocol):
+    """Ranks the test videos for each caption, and the captions for each video."""
+
     kinds = ("retrieval",)
 
     rerank: int = 0
     """Order this many of the best by the model's pair scores."""
     dual_softmax: bool = False
 
-    @staticmethod
-    def lacks(model: Model) -> str | None:
+    @classmethod
+    def lacks(cls, model: Model) -> str | None:
         return lacks_texts(model)
 
     @property
@@ -53,7 +56,11 @@ class Retrieval(Protocol):
         return [_gallery(job)[1], *text_requests(job.model, [sample.text for sample in job.test])]
 
     def run(self, job: Job) -> ProtocolResult:
-        queries, videos, similarity = _first_stage(job)
+        gallery = job.compute(*_gallery(job))
+        unreadable = {video.video_id: why for video, why in job.check_failures(gallery.failures).items()}
+        failures = {s: unreadable[s.video_id] for s in job.test if s.video_id in unreadable}
+        queries, videos = [s for s in job.test if s.video_id not in unreadable], gallery.samples
+        similarity = _similarity(job, queries, gallery)
         names = [video.video_id for video in videos]
         column = {name: index for index, name in enumerate(names)}
         captions = [query.text for query in queries]
@@ -82,7 +89,7 @@ class Retrieval(Protocol):
         notes = (
             [f"The text encoder cut {cut_short:,} of {len(captions):,} captions short."] if cut_short else []
         )
-        return ProtocolResult(ranked, details, notes)
+        return ProtocolResult(ranked, failures, details, notes)
 
     def _rows(self, job: Job, similarity: Similarity) -> Iterator[NDArray[np.float64]]:
         if not self.dual_softmax:
@@ -114,51 +121,42 @@ class Retrieval(Protocol):
             yield row
 
 
+def _captions(job: Job) -> tuple[str, ...]:
+    return tuple(sorted({sample.text for sample in job.test}))
+
+
 def _gallery(job: Job) -> tuple[list[Sample], list[Request]]:
     """One sample for each video, with its request."""
     videos = list({sample.video_id: sample for sample in job.test}.values())
-    if embeds_both(job.model):
-        requests = [Request(clip_ability(job.model), job.test_view(video)) for video in videos]
-    else:
-        texts = tuple(sorted({sample.text for sample in job.test}))
-        requests = [Request("score_pairs", job.test_view(video), texts=texts) for video in videos]
-    return videos, requests
+    return videos, text_matching_requests(job, videos, _captions(job))
 
 
-def _first_stage(job: Job) -> tuple[list[Sample], list[Sample], Similarity]:
-    """The queries whose video is readable, one sample for each such video, and their scores."""
-    videos, requests = _gallery(job)
-    outputs = job.compute_test(requests, videos)
-    unreadable = {videos[index].video_id: why for index, why in outputs.failures.items()}
-    job.failed |= {
-        sample.id: unreadable[sample.video_id] for sample in job.test if sample.video_id in unreadable
-    }
-    queries = [sample for sample in job.test if sample.id not in job.failed]
-    videos = [videos[index] for index in outputs.done]
+def _similarity(job: Job, queries: Sequence[Sample], gallery: SampleOutputs) -> Similarity:
+    """Score each query against each video, before any re-ranking."""
     if embeds_both(job.model):
-        gallery = pooled(outputs, unit_frames=True)
-        captions = text_vectors(job.engine, job.model, [query.text for query in queries], gallery.shape[1])
-        return queries, videos, Cosines(captions, gallery)
-    position = {text: index for index, text in enumerate(requests[0].texts)}
+        videos = pooled(gallery, unit_frames=True)
+        return Cosines(
+            text_vectors(job.engine, job.model, [q.text for q in queries], videos.shape[1]), videos
+        )
+    position = {text: index for index, text in enumerate(_captions(job))}
     wanted = np.array([position[query.text] for query in queries])
-    return queries, videos, ScoreMatrix(outputs.stack(lambda scores: scores[wanted]).T)
+    return ScoreMatrix(gallery.cached.stack(lambda scores: scores[wanted]).T)
 
 
 def _pair_scores(
     job: Job, videos: Sequence[Sample], captions: Sequence[str], paired: Sequence[set[int]]
 ) -> list[Mapping[str, float]]:
-    requests = [
-        Request(
-            "score_pairs", job.test_view(video), texts=tuple(sorted({captions[query] for query in queries}))
-        )
+    texts = {
+        video: tuple(sorted({captions[query] for query in queries}))
         for video, queries in zip(videos, paired, strict=True)
-    ]
-    outputs = job.engine.compute(job.model, requests)
-    for index, why in outputs.failures.items():
-        raise RunError(f"{videos[index].video_id} was read once, but not for re-ranking: {why}.")
+    }
+    requests = job.requests(videos, "score_pairs", lambda video: (None, texts[video]))
+    outputs = SampleOutputs(videos, job.engine.compute(job.model, requests))
+    for video, why in outputs.failures.items():
+        raise RunError(f"{video.video_id} was read once, but not for re-ranking: {why}.")
     return [
-        dict(zip(request.texts, outputs[index].tolist(), strict=True))
-        for index, request in enumerate(requests)
+        dict(zip(texts[video], scores.tolist(), strict=True))
+        for video, scores in zip(videos, outputs, strict=True)
     ]
 
 

@@ -16,18 +16,16 @@ from fibbench.task import Sample
 _HELD_OUT_SHARE = 0.1
 
 
-def fitted(job: Job, candidates: Sequence[str]) -> Model:
+def fitted(job: Job, candidates: Sequence[str]) -> tuple[Model, dict[Sample, str]]:
+    """Fit the job's model. Returns it with the training samples that had to be left out."""
     model, engine = job.model, job.engine
     everything = [*job.train, *job.validation]
-    inputs = engine.compute_inputs(model, [model.view(s.clip) for s in everything], "train")
-    job.failed_in_training |= {everything[index]: why for index, why in inputs.failures.items()}
+    inputs = engine.compute_inputs(model, job.views(everything), "train")
+    left_out = {everything[index]: why for index, why in inputs.failures.items()}
     # Hours of training should not end in the news that a test video is unreadable.
-    tested = engine.compute_inputs(model, [job.test_view(sample) for sample in job.test], "test")
-    job.failed |= {job.test[index].id: why for index, why in tested.failures.items()}
-    job.stop_at_failures()
-    train, validation = (
-        [s for s in part if s not in job.failed_in_training] for part in (job.train, job.validation)
-    )
+    tested = engine.compute_inputs(model, job.views(job.test), "test")
+    job.check_failures({job.test[index]: why for index, why in tested.failures.items()}, left_out)
+    train, validation = ([s for s in part if s not in left_out] for part in (job.train, job.validation))
     if not train:
         raise InputError(f"{job.task} has no training sample that {model.name} can be fitted on.")
     if not validation:
@@ -44,7 +42,9 @@ def fitted(job: Job, candidates: Sequence[str]) -> Model:
         ]
 
     assignment = digest(inputs.digest, [sample.id for sample in validation])
-    return fit(engine, model, examples(train), examples(validation), candidates, job.seed, assignment)
+    return fit(
+        engine, model, examples(train), examples(validation), candidates, job.seed, assignment
+    ), left_out
 
 
 def _hold_out(samples: Sequence[Sample], seed: int) -> tuple[list[Sample], list[Sample]]:

@@ -13,6 +13,8 @@ _BLOCK_CELLS = 8_000_000
 
 
 class Similarity(Protocol):
+    """Scores with one row a query and one column a gallery item."""
+
     def rows(self) -> Iterator[NDArray[np.float64]]: ...
 
     def transposed(self) -> Similarity: ...
@@ -20,7 +22,7 @@ class Similarity(Protocol):
 
 @dataclass(frozen=True)
 class Cosines:
-    """Of unit vectors. The table is never held whole."""
+    """The cosines between two sets of unit vectors. The table is never held whole."""
 
     queries: NDArray[Any]
     gallery: NDArray[Any]
@@ -42,6 +44,8 @@ class Cosines:
 
 @dataclass(frozen=True)
 class ScoreMatrix:
+    """Scores that are held as one array."""
+
     scores: NDArray[Any]
 
     def rows(self) -> Iterator[NDArray[np.float64]]:

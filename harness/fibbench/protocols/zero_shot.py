@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,25 +19,38 @@ from fibbench.protocols.features import (
     text_vectors,
     unit,
 )
-from fibbench.protocols.job import Job, Protocol, ProtocolResult, lacks_all
+from fibbench.protocols.job import Job
+from fibbench.protocols.protocol import Protocol, ProtocolResult, lacks_all
 from fibbench.protocols.ranking import rank_samples
 from fibbench.protocols.similarity import Cosines
+from fibbench.task import Sample
 
 _TEMPLATES = ("a video of {}.", "a video of a person {}.", "a short clip that shows {}.", "footage of {}.")
 
 
 def embeds_both(model: Model) -> bool:
+    """Whether the model embeds both texts and clips."""
     return model.can("encode_texts") and model.can(*CLIP_ABILITIES)
 
 
 def lacks_texts(model: Model) -> str | None:
+    """Name what a model lacks for comparing clips with texts."""
     if embeds_both(model) or model.can("score_pairs"):
         return lacks_all(model, "score_pairs", *CLIP_ABILITIES)
     return "`encode_texts` with `encode_videos` or `encode_frames`, or else `score_pairs`"
 
 
+def text_matching_requests(job: Job, samples: Sequence[Sample], texts: tuple[str, ...]) -> list[Request]:
+    """Ask for the clips' embeddings or, of a model without any, for their scores against the texts."""
+    if embeds_both(job.model):
+        return job.requests(samples, clip_ability(job.model))
+    return job.requests(samples, "score_pairs", lambda _: (None, texts))
+
+
 @dataclass(frozen=True)
 class ZeroShot(Protocol):
+    """Ranks the classes by how well their prompts fit the clip."""
+
     templates: str | tuple[str, ...] = _TEMPLATES
     """One template or a JSON list of them; `{}` stands for the class."""
 
@@ -51,8 +65,8 @@ class ZeroShot(Protocol):
     def _templates(self) -> tuple[str, ...]:
         return (self.templates,) if isinstance(self.templates, str) else self.templates
 
-    @staticmethod
-    def lacks(model: Model) -> str | None:
+    @classmethod
+    def lacks(cls, model: Model) -> str | None:
         return lacks_texts(model)
 
     def check(self, job: Job) -> None:
@@ -60,9 +74,7 @@ class ZeroShot(Protocol):
 
     def work(self, job: Job) -> list[list[Request]]:
         prompts = self._prompts(job)
-        if embeds_both(job.model):
-            return [job.test_requests(clip_ability(job.model)), *text_requests(job.model, prompts)]
-        return [job.test_requests("score_pairs", prompts), *text_requests(job.model, prompts)]
+        return [text_matching_requests(job, job.test, prompts), *text_requests(job.model, prompts)]
 
     def _prompts(self, job: Job) -> tuple[str, ...]:
         texts = class_texts(job.classes, job.class_texts)
@@ -70,19 +82,18 @@ class ZeroShot(Protocol):
 
     def run(self, job: Job) -> ProtocolResult:
         texts, prompts = class_texts(job.classes, job.class_texts), self._prompts(job)
-        test = job.compute_test(self.work(job)[0])
+        test = job.compute(job.test, self.work(job)[0])
+        failures = job.check_failures(test.failures)
         if embeds_both(job.model):
             clips = pooled(test, unit_frames=True)
             vectors = text_vectors(job.engine, job.model, prompts, clips.shape[1])
             classes = unit(vectors.reshape(len(texts), len(self._templates), -1).mean(1, np.float64))
             rows = Cosines(clips, classes).rows()
         else:
-            rows = (test[index].reshape(len(texts), -1).mean(1, np.float64) for index in test.done)
+            rows = (scores.reshape(len(texts), -1).mean(1, np.float64) for scores in test)
         details = {
             "templates": self._templates,
             "class_texts": texts,
             "texts_cut_short": count_cut_short(job.engine, job.model, prompts),
         }
-        return ProtocolResult(
-            rank_samples([job.test[index] for index in test.done], rows, job.classes), details
-        )
+        return ProtocolResult(rank_samples(test.samples, rows, job.classes), failures, details)

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fibbench.ablations import Ablation, choose_ablations
 from fibbench.datasets import subsets
 from fibbench.datasets.dataset import Dataset
 from fibbench.datasets.missing import check_missing
 from fibbench.engine import Engine, Model
-from fibbench.engine.requests import ABLATIONS
 from fibbench.errors import DataNotFoundError, InputError
 from fibbench.plugins import Built
-from fibbench.protocols import Job, choose_protocol
+from fibbench.protocols import Job
+from fibbench.protocols.choosing import choose_protocol
 from fibbench.settings import RunSettings
 from fibbench.task import Sample
-from fibbench.terminal import did_you_mean, first_few
+from fibbench.terminal import first_few
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Plan:
     model: Model
     dataset: Dataset
     protocol: Built
-    ablations: Sequence[str]
+    ablations: Sequence[Ablation]
     test: Sequence[Sample]
     train: Sequence[Sample]
     validation: Sequence[Sample]
@@ -34,7 +35,7 @@ class Plan:
     def is_present(self, sample: Sample) -> bool:
         return bool(sample.target) and (sample.clip is not None or self.model.sampling is None)
 
-    def job(self, engine: Engine, ablation: str | None = None) -> Job:
+    def job(self, engine: Engine, ablation: Ablation | None = None) -> Job:
         test, train, validation = (
             list(filter(self.is_present, part)) for part in (self.test, self.train, self.validation)
         )
@@ -58,8 +59,8 @@ def plan_run(settings: RunSettings, model: Model, dataset: Dataset) -> Plan:
     protocol = choose_protocol(
         settings.protocol, settings.protocol_options, model, dataset.name, dataset.kind.name
     )
-    ablations = _ablations(settings.ablation)
-    trains = protocol.instance.trains(model)
+    ablations = choose_ablations(settings.ablation)
+    trains = protocol.instance.reads_training(model)
     if not trains and (settings.train_per_class or settings.train_share):
         raise InputError(
             f"{model.name} trains nothing under {protocol.name}, so it takes no training subset."
@@ -79,13 +80,6 @@ def plan_run(settings: RunSettings, model: Model, dataset: Dataset) -> Plan:
     )
     _check_videos(plan)
     return plan
-
-
-def _ablations(wanted: str | None) -> Sequence[str]:
-    if wanted not in (None, "all", *ABLATIONS):
-        hint = did_you_mean(wanted or "", ABLATIONS)
-        raise InputError(f"--ablate takes {', '.join(ABLATIONS)} or all, not {wanted!r}.{hint}")
-    return () if wanted is None else ABLATIONS if wanted == "all" else (wanted,)
 
 
 def _training_samples(settings: RunSettings, dataset: Dataset) -> Sequence[Sample]:

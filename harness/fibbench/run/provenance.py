@@ -25,8 +25,9 @@ _LIBRARIES = (
 
 def describe_run(plan: Plan, job: Job, result: ProtocolResult, notes: Sequence[str]) -> Setup:
     settings, model = plan.settings, plan.model
+    ablation = job.ablation.name if job.ablation else None
     scored = [sample for sample in job.test if sample.id in result.ranked]
-    trained = [s for s in (*job.train, *job.validation) if s not in job.failed_in_training]
+    trained = [s for s in (*job.train, *job.validation) if s not in result.failures]
     learns_from = _samples_digest(job, trained), sorted(plan.dataset.answer_counts.items())
     return Setup(
         model=_describe_model(model, settings.name),
@@ -47,14 +48,14 @@ def describe_run(plan: Plan, job: Job, result: ProtocolResult, notes: Sequence[s
         train_per_class=settings.train_per_class,
         train_share=settings.train_share,
         allow_missing=settings.allow_missing,
-        ablation=job.ablation,
+        ablation=ablation,
         inputs_digest=digest(_samples_digest(job, scored), job.classes, dict(job.class_texts)),
         training_digest=digest(learns_from) if plan.train or plan.dataset.answer_counts else None,
         results_digest=None if model.is_cacheable else digest(sorted(result.ranked.items()))[:16],
         resampled=plan.dataset.kind.resampled(scored),
         train_coverage=_train_coverage(plan, job, len(trained)),
         timings={stage: round(seconds, 3) for stage, seconds in job.engine.seconds.items()},
-        command=_command(plan, job.ablation),
+        command=_command(plan, ablation),
         versions=library_versions(),
     )
 
@@ -133,7 +134,7 @@ def _samples_digest(job: Job, samples: Sequence[Sample]) -> str:
 
 
 def _train_coverage(plan: Plan, job: Job, used: int) -> Coverage | None:
-    expected, unreadable = len(plan.train) + len(plan.validation), len(job.failed_in_training)
+    expected, unreadable = len(plan.train) + len(plan.validation), len(job.train) + len(job.validation) - used
     if not expected:
         return None
     return Coverage(

@@ -13,6 +13,7 @@ from fibbench.engine import Engine, Model, open_model
 from fibbench.errors import DataNotFoundError, InputError
 from fibbench.files import digest
 from fibbench.protocols import Job, ProtocolResult
+from fibbench.protocols.protocol import run_protocol
 from fibbench.protocols.ranking import notes_on_ties
 from fibbench.records import Run, record_run
 from fibbench.run.plan import Plan, plan_run
@@ -117,17 +118,17 @@ def _copied_videos(plan: Plan, job: Job) -> list[str]:
 def _carry_out(plan: Plan, engine: Engine) -> Iterator[Run]:
     intact = None
     for ablation in (None, *plan.ablations):
-        engine.seconds.clear()
+        engine.start_run()
         job, started = plan.job(engine, ablation), time.perf_counter()
         with working(f"{job.model.name} on {job.task}: {plan.protocol.name}"):
-            result = plan.protocol.instance.run(job)
+            result = run_protocol(plan.protocol, job)
         engine.seconds["total"] = time.perf_counter() - started
         ties = notes_on_ties(result.ranked.values(), plan.dataset.kind)
         result = replace(result, notes=[*result.notes, *ties, *_copied_videos(plan, job)])
         _warn_of_result(job, result)
         setup = describe_run(plan, job, result, [*_data_notes(plan), *result.notes])
-        ranked = {s.id: result.ranked[s.id] for s in job.test if s.id not in job.failed}
-        rows = sample_rows(plan.dataset, plan.test, ranked, engine.cache, job.failed)
+        unreadable = {sample.id for sample in job.test if sample.id not in result.ranked}
+        rows = sample_rows(plan.dataset, plan.test, result.ranked, engine.cache, unreadable)
         run = record_run(plan.settings.results, setup, rows, plan.dataset.split_members(), intact)
         intact = intact or run
         yield run
@@ -136,9 +137,9 @@ def _carry_out(plan: Plan, engine: Engine) -> Iterator[Run]:
 def _warn_of_result(job: Job, result: ProtocolResult) -> None:
     for note in result.notes:
         warn(note)
-    if left_out := job.failed | {sample.id: why for sample, why in job.failed_in_training.items()}:
-        key, why = next(iter(left_out.items()))
-        warn(f"{len(left_out):,} unreadable or failed samples are left out, such as {key}: {why}.")
+    if left_out := result.failures:
+        sample, why = next(iter(left_out.items()))
+        warn(f"{len(left_out):,} unreadable or failed samples are left out, such as {sample.id}: {why}.")
     seconds = job.engine.seconds
     waited, worked = seconds.get("wait", 0), seconds.get("model", 0)
     if waited > max(_STARVED_SECONDS, _STARVED_SHARE * (waited + worked)):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -51,12 +50,11 @@ def sample_rows(
 
 def _parts_of_speech(samples: Sequence[Sample], cache: Cache) -> list[Any]:
     questions, answers = [sample.text for sample in samples], [sample.target for sample in samples]
-    stored, key = cache.namespace("word-tags", "(word tags)"), digest(version("hanta"), questions, answers)
-    if (tags := stored.get(key)) is None:
+
+    def tag() -> list[Any]:
         from fibbench.datasets.tagging import gap_parts_of_speech
 
         with working("Tagging the answers' parts of speech"):
-            tags = gap_parts_of_speech(questions, answers)
-        with suppress(OSError):  # a read-only cache may hold all else that this run needs
-            stored.put(key, tags)
-    return tags
+            return gap_parts_of_speech(questions, answers)
+
+    return cache.namespace("word-tags", "(word tags)").memo(digest(version("hanta"), questions, answers), tag)

@@ -21,6 +21,11 @@ def decode(clip: Clip, sampling: Sampling, preprocess: Preprocess | None) -> tup
     return read_clip(clip, partial(sampled_positions, sampling), transform), time.perf_counter() - started
 
 
+def check_readable(clip: Clip) -> None:
+    """Raise `VideoError` unless the clip's middle frame decodes."""
+    read_clip(clip, partial(sampled_positions, Sampling(1)))
+
+
 def digest_clip(clip: Clip) -> str:
     """Hash the clip's whole file."""
     check_is_file(clip.path)

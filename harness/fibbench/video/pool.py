@@ -31,6 +31,7 @@ _CRASHES = {getattr(signal, name, None) for name in ("SIGSEGV", "SIGBUS", "SIGAB
 
 
 def default_workers() -> int:
+    """One decoder a core, up to a limit."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, _MOST_DEFAULT_WORKERS)
 
@@ -157,6 +158,8 @@ class _Worker:
 
 
 class DecoderPool:
+    """Runs functions of a clip in decoder processes or, with no workers, in this one."""
+
     def __init__(self, workers: int | None, timeout: float) -> None:
         self._timeout = timeout
         self._workers = [_Worker() for _ in range(default_workers() if workers is None else workers)]

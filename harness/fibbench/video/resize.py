@@ -21,6 +21,7 @@ def crop_start(preprocess: Preprocess, margin: int) -> int:
 
 
 def resize_and_crop(preprocess: Preprocess, frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Resize one frame with Pillow, and crop its centre."""
     height, width = resized_size(preprocess, *frame.shape[:2])
     resample = Image.Resampling[preprocess.interpolation.upper()]
     image = Image.fromarray(frame).resize((width, height), resample)

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from rich.filesize import decimal
 
 from fibbench.datasets.subsets import places_in_class
-from fibbench.engine import Outputs, Request
+from fibbench.engine import Outputs
 from fibbench.errors import InputError
-from fibbench.protocols.job import Job
+from fibbench.protocols import Job
+from fibbench.task import Sample
 from fibbench.terminal import inform
 
 _BLOCK_BYTES = 4096
@@ -18,11 +19,13 @@ _BLOCK_BYTES = 4096
 _USABLE_SHARE = 0.95
 
 
-def check_token_space(job: Job, test: Sequence[Request], train: Sequence[Request] = ()) -> None:
-    outputs = job.engine.locate(job.model, [*test, *train])
+def check_token_space(job: Job, train: Sequence[Sample] = ()) -> None:
+    """Refuse a run if the tokens of its test samples and of `train` would not fit into the cache."""
+    test = job.requests(job.test, "encode_tokens")
+    outputs = job.engine.locate(job.model, [*test, *job.requests(train, "encode_tokens")])
     each = _entry_bytes(job, outputs)
     # A test clip is needed whatever the subset, and a training clip from its place in its class onwards.
-    places = [0] * len(test) + (places_in_class(job.train, job.seed) if train else [])
+    places = [0] * len(test) + (places_in_class(train, job.seed) if train else [])
     absent: dict[str, int] = {}
     for index in outputs.done:
         if not outputs.namespace.size(key := outputs.keys[index]):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -23,9 +23,6 @@ from fibbench.files import digest_file, replacing
 from fibbench.terminal import inform, progress_bar, warn
 from fibbench.tools.heads.pooling_head import PoolingHead
 
-if TYPE_CHECKING:
-    from fibbench.tools.heads.attentive import HeadRecipe
-
 _WEIGHT_DECAY, _LABEL_SMOOTHING, _FINAL_RATE = 0.05, 0.1, 1e-6
 _WARM_UP_SHARE = 0.1
 _REFERENCE_BATCH = 256
@@ -35,45 +32,56 @@ Batches = Callable[[int, list[NDArray[np.int64]]], Iterator[tuple[Tensor, Tensor
 """From an epoch and each of its steps' sample indices, to each step's tokens and labels or label shares."""
 
 
-def learning_rate(recipe: HeadRecipe, step: int, steps: int) -> float:
-    scale, warm_up = recipe.batch_size / _REFERENCE_BATCH, int(_WARM_UP_SHARE * steps)
+@dataclass(frozen=True)
+class Schedule:
+    """How long and how fast the head is trained."""
+
+    epochs: int
+    batch_size: int
+    learning_rate: float
+
+
+def learning_rate(schedule: Schedule, step: int, steps: int) -> float:
+    """The rate at one step: a linear warm-up, then a cosine."""
+    scale, warm_up = schedule.batch_size / _REFERENCE_BATCH, int(_WARM_UP_SHARE * steps)
     if step < warm_up:
-        return scale * recipe.learning_rate * (step + 1) / warm_up
+        return scale * schedule.learning_rate * (step + 1) / warm_up
     cosine = (1 + math.cos(math.pi * (step - warm_up) / (steps - warm_up))) / 2
-    return scale * (_FINAL_RATE + (recipe.learning_rate - _FINAL_RATE) * cosine)
+    return scale * (_FINAL_RATE + (schedule.learning_rate - _FINAL_RATE) * cosine)
 
 
 def new_head(
     width: int, heads: int, classes: int, seed: int, device: str, xavier_attention: bool = False
 ) -> PoolingHead:
+    """Make a head whose initial weights follow from the seed alone."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         return PoolingHead(width, heads, classes, xavier_attention).to(device)
 
 
 def train(
-    head: PoolingHead, recipe: HeadRecipe, count: int, batches: Batches, seed: int, folder: Path
+    head: PoolingHead, schedule: Schedule, count: int, batches: Batches, seed: int, folder: Path
 ) -> None:
-    """Go on from the last epoch that `folder` holds. Each epoch's randomness comes from its number."""
+    """Train on from the last epoch that `folder` holds. Each epoch's randomness comes from its number."""
     groups: list[dict[str, Any]] = [
         {"params": [p for p in head.parameters() if p.ndim > 1], "weight_decay": _WEIGHT_DECAY},
         {"params": [p for p in head.parameters() if p.ndim == 1], "weight_decay": 0.0},
     ]
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.999))
     first = _resume(folder, head, optimiser)
-    if first == recipe.epochs:
+    if first == schedule.epochs:
         return
-    size = min(recipe.batch_size, count)
+    size = min(schedule.batch_size, count)
     each = count // size
-    steps, clock = each * recipe.epochs, _Clock()
+    steps, clock = each * schedule.epochs, _Clock()
     in_parts = _InParts(size)
     with progress_bar() as progress:
         progress("Training the head", first * each, steps)
-        for epoch in range(first, recipe.epochs):
+        for epoch in range(first, schedule.epochs):
             order = np.random.default_rng([seed, epoch]).permutation(count)[: each * size]
             for step, (tokens, labels) in enumerate(batches(epoch, np.split(order, each)), epoch * each):
                 for group in optimiser.param_groups:
-                    group["lr"] = learning_rate(recipe, step, steps)
+                    group["lr"] = learning_rate(schedule, step, steps)
                 in_parts.run(partial(_set_gradients, head, tokens, labels), len(tokens))
                 optimiser.step()
                 clock.tick(steps - step - 1)

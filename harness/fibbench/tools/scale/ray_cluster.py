@@ -55,6 +55,8 @@ def _import_ray() -> Any:
 
 
 class _ActorProcess:
+    """What runs inside an actor: one model, with an executor and decoders."""
+
     def __init__(self, settings: EngineSettings) -> None:
         self._settings = settings
         pool = DecoderPool(settings.workers, settings.decode_timeout)
@@ -116,6 +118,8 @@ class _Actor:
 
 @dataclass
 class Cluster:
+    """Hands chunks of work to Ray's actors, and replaces those that die."""
+
     settings: EngineSettings
     file_hashes: FileHashes
     seconds: defaultdict[str, float]

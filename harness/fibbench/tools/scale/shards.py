@@ -17,25 +17,32 @@ from fibbench.settings import RunSettings
 
 @dataclass(frozen=True)
 class Shard:
+    """One of `count` parts of a run's work."""
+
     index: int
     count: int
 
     @classmethod
     def parse(cls, text: str) -> Shard:
-        """Arrays count from 0 or from 1, so shard N is shard 0."""
+        """Read `I/N`. Job arrays count from 0 or from 1, so shard N is shard 0."""
         match = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", text)
         if not match or not int(match[1]) <= int(match[2]) > 0:
             raise InputError(f"--shard takes I/N, with I from 0 to N - 1 or from 1 to N, not {text!r}.")
         return cls(int(match[1]) % int(match[2]), int(match[2]))
 
     def holds(self, view: View | None, text: object = None) -> bool:
-        """By name, so that a shard reads no other shard's videos, and a clip's questions stay together."""
+        """Whether a request is this shard's, by a hash of its file's name.
+
+        So a shard reads no other shard's videos, and a clip's questions stay together.
+        """
         owner = (view.clip.path.name, view.clip.segment) if view else text
         return int(digest(owner), 16) % self.count == self.index
 
 
 @dataclass(frozen=True)
 class Filled:
+    """How many of one run's requests a shard held, and how many of them failed."""
+
     model: str
     task: str
     requests: int
@@ -76,7 +83,7 @@ def _fill(plan: Plan, job: Job, shard: Shard) -> Iterator[tuple[int, int]]:
     model, engine = job.model, job.engine
     if model.can("fit"):
         training = () if job.ablation else (*job.train, *job.validation)
-        views = [*(model.view(sample.clip) for sample in training), *map(job.test_view, job.test)]
+        views = [*job.views(training), *job.views(job.test)]
         own = [view for view in dict.fromkeys(views) if shard.holds(view)]
         yield len(own), len(engine.compute_inputs(model, own).failures)
         return
