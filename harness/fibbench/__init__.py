@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from fibbench.api import evaluate
     from fibbench.records import Run, load_run
     from fibbench.report.comparison import compare
+    from fibbench.report.stored import load_results
     from fibbench.video.frames import read_frames
 
 # Imported at first use, so that plugins and decoder processes start quickly.
@@ -40,6 +41,7 @@ _LAZY = {
     "compare": "fibbench.report.comparison",
     "evaluate": "fibbench.api",
     "Run": "fibbench.records",
+    "load_results": "fibbench.report.stored",
     "load_run": "fibbench.records",
     "read_frames": "fibbench.video.frames",
 }
@@ -81,6 +83,7 @@ __all__ = [
     "VideoError",
     "compare",
     "evaluate",
+    "load_results",
     "load_run",
     "read_frames",
 ]

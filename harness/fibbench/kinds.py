@@ -52,9 +52,9 @@ class TaskKind:
         """Word the candidates as a model reads them."""
         return list(candidates)
 
-    def chance(self, candidates: int) -> float:
-        """The main metric of a uniform guess among this many candidates, in percent."""
-        return 100 / candidates
+    def chance(self, sample: Sample, candidates: int) -> float | None:
+        """Give the percentage of uniform guesses that are right, where all samples share these candidates."""
+        return 100 / candidates if candidates else None
 
     def question(self, sample: Sample, shown: Sequence[str]) -> Question:
         """Make the question that a model is asked. `shown` are candidates for the prompt to list."""

@@ -33,6 +33,8 @@ class Sample:
     """The caption, or the question with `_____` for its gap. It never enters a record."""
     video: str = ""
     """The video's id, where it differs from the sample's."""
+    category: str = ""
+    """Any grouping, such as the type of question. A run is also scored for each category."""
 
     @property
     def video_id(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +11,17 @@ import pyarrow as pa
 
 from fibbench.kinds import KINDS
 from fibbench.records import samples as columns
+from fibbench.records.exclusions import find_exclusions
 from fibbench.records.schema import REQUIRED_WORD_COLUMNS
 from fibbench.records.setup import BiasSetup, Setup
 from fibbench.scoring import Estimate, RankedSamples, drops, per_class, scores
-from fibbench.scoring.by_split import ablation_drops, measure_scores, one_query_a_video
+from fibbench.scoring.by_split import (
+    ablation_drops,
+    mean_chance,
+    measure_scores,
+    one_query_a_video,
+    scores_within,
+)
 
 
 def ranked_samples(setup: Setup, scored: pa.Table, rank: str = "rank") -> RankedSamples:
@@ -32,6 +40,8 @@ def score_run(setup: Setup, table: pa.Table) -> dict[str, Any]:
     """Compute all the results in `run.json`."""
     scored = columns.scored(table)
     samples = ranked_samples(setup, scored)
+    categories = columns.value_masks(scored["category"]) if "category" in table.column_names else {}
+    chances = _chances(setup, table)
     found: dict[str, Any] = {
         "coverage": _coverage(table),
         "split_coverage": {
@@ -39,6 +49,10 @@ def score_run(setup: Setup, table: pa.Table) -> dict[str, Any]:
         },
         "scores": scores(samples),
         "drop": drops(samples),
+        "chance": mean_chance(chances),
+        "split_chance": {name: mean_chance(chances[inside]) for name, inside in samples.splits.items()},
+        "categories": {name: scores_within(samples, inside) for name, inside in categories.items()},
+        "category_chance": {name: mean_chance(chances[inside]) for name, inside in categories.items()},
     }
     if "video_to_text_rank" in table.column_names:
         videos = one_query_a_video(ranked_samples(setup, scored, "video_to_text_rank"))
@@ -54,7 +68,44 @@ def score_run(setup: Setup, table: pa.Table) -> dict[str, Any]:
         both = columns.scored(scored, "intact_status")
         intact = ranked_samples(setup, both, "intact_rank")
         found["ablation_drop"] = ablation_drops(intact, columns.numbers(both["rank"]))
-    return found
+    found["exclusions"] = find_exclusions(setup, scored)
+    return found | {"warnings": _warnings(setup, found)}
+
+
+def _chances(setup: Setup, table: pa.Table) -> np.ndarray:
+    """Each scored sample's chance, in percent, or NaN."""
+    scored = columns.scored(table)
+    if "chance" in table.column_names:
+        return columns.numbers(scored["chance"], np.nan)
+    # A gallery's size is among the protocol's details. So, often, are the candidates of older records.
+    details = setup.protocol.details
+    counts = [details.get(key) for key in ("gallery_size", "candidates", "classes")]
+    if KINDS[setup.task.kind].has_classes:
+        counts.append(len(details.get("class_texts", ())))
+        if setup.task.standard_size and setup.limit is None:  # a whole test list has every class
+            counts.append(len(columns.codes(table["target"])[1]))
+    return np.full(len(scored), next((100 / n for n in counts if isinstance(n, int) and n > 0), np.nan))
+
+
+def exclusion_warnings(found: Mapping[str, Any]) -> list[str]:
+    """Say, for each exclusion among a run's results, where the run takes no rank and why."""
+    sentences = []
+    for name, exclusion in found.get("exclusions", {}).items():
+        where = "" if "full" in exclusion["splits"] else f" on {', '.join(exclusion['splits'])}"
+        sentences.append(f"This run is {name}, and takes no rank{where}: {exclusion['reason']}.")
+    return sentences
+
+
+def _warnings(setup: Setup, found: Mapping[str, Any]) -> list[str]:
+    sentences = [*exclusion_warnings(found), *setup.task.notes]
+    trained = setup.train_coverage and setup.train_coverage.model_dump()
+    for part, coverage in (("test", found["coverage"]), ("training", trained)):
+        if coverage and (lost := coverage["expected"] - coverage["scored"]):
+            sentences.append(
+                f"{lost:,} of {coverage['expected']:,} {part} samples are missing or unreadable, "
+                "and are left out."
+            )
+    return sentences
 
 
 def score_grid(setup: BiasSetup, table: pa.Table) -> dict[str, Any]:
@@ -100,9 +151,7 @@ def class_rows(setup: Setup, table: pa.Table) -> list[ClassRow]:
     """Score each class or answer word on the full set, the commonest first."""
     scored = columns.scored(table)
     samples = ranked_samples(setup, scored)
-    # The targets come first, so they keep the codes that they have in `samples.classes`.
-    codes, dictionary = columns.codes(pa.chunked_array(scored["target"].chunks + scored["prediction"].chunks))
-    names = dictionary.to_pylist()
+    _, predictions, names = columns.answer_codes(scored)
     counts = scored["train_count"].to_pylist() if "train_count" in scored.column_names else []
     trained = dict(zip(samples.classes.tolist(), counts, strict=False))
     rows = [
@@ -115,7 +164,7 @@ def class_rows(setup: Setup, table: pa.Table) -> list[ClassRow]:
             found.precision,
             [(names[code], count) for code, count in found.wrong_answers],
         )
-        for found in per_class.class_scores(samples, codes[len(scored) :])
+        for found in per_class.class_scores(samples, predictions)
     ]
     return sorted(rows, key=lambda row: (-row.count, row.name))
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +18,11 @@ from fibbench.records import samples as columns
 from fibbench.records.csv_text import to_csv
 from fibbench.records.folders import damaged
 from fibbench.records.record import Record
-from fibbench.records.results import score_run, word_table
+from fibbench.records.results import exclusion_warnings, score_run, word_table
 from fibbench.records.samples import SampleRow
 from fibbench.records.schema import RunDocument
 from fibbench.records.setup import Setup, run_id
+from fibbench.terminal import warn
 
 RUN_FILE = "run.json"
 WORDS_FILE = "words.csv"
@@ -42,13 +46,39 @@ class Run(Record):
     def __repr__(self) -> str:
         return f"Run(model={self.model!r}, task={self.task!r}, protocol={self.protocol!r}, id={self.id!r})"
 
+    def _repr_html_(self) -> str:
+        from fibbench.records.data_frames import notebook_html
+
+        return notebook_html(self.setup, self.summary, self.caveats + self.exclusion_labels)
+
     @property
     def summary(self) -> dict[str, Any]:
         """What `--json` prints."""
-        summary, splits = super().summary, self.setup.task.splits
+        summary, splits = _filled(super().summary, self._later_results), self.setup.task.splits
         whose = {"splits": {"source": splits.source, "origin": splits.origin}} if splits else {}
         run_dir = summary.pop("run_dir")
         return {**summary, **whose, "run_dir": run_dir}
+
+    @cached_property
+    def _later_results(self) -> dict[str, Any]:
+        """Score an older record again, for the keys that it lacks."""
+        if "exclusions" not in self.document:
+            with suppress(InputError):  # `run.json` can be read without its samples
+                return score_run(self.setup, self.read_samples())
+        return {}
+
+    @property
+    def exclusions(self) -> dict[str, dict[str, Any]]:
+        """What takes the run out of a ranking, by name: its `splits` and its `reason`."""
+        return self.document.get("exclusions") or self._later_results.get("exclusions", {})
+
+    @property
+    def exclusion_labels(self) -> list[str]:
+        """A short label for each exclusion, such as `degenerate`."""
+        return [
+            name if "full" in found["splits"] else f"{name} on {' and '.join(found['splits'])}"
+            for name, found in self.exclusions.items()
+        ]
 
     @property
     def scores(self) -> dict[str, dict[str, Any]]:
@@ -83,6 +113,14 @@ class Run(Record):
     score = staticmethod(score_run)
 
 
+def _filled(stored: Any, computed: Any) -> Any:
+    """Add the computed keys that are not stored, at any depth."""
+    if not (isinstance(stored, dict) and isinstance(computed, dict)):
+        return stored
+    kept = {key: _filled(value, computed.get(key)) for key, value in stored.items()}
+    return kept | {key: copy.deepcopy(value) for key, value in computed.items() if key not in stored}
+
+
 def load_run(path: str | os.PathLike[str]) -> Run:
     """Open a run's folder, or its `run.json`."""
     return Run.load(path)
@@ -112,7 +150,10 @@ def record_run(
     table = columns.table_of(cells, types, splits or {})
     has_words = KINDS[setup.task.kind].has_word_tables
     files = {WORDS_FILE: to_csv(word_table(setup, table)).encode()} if has_words else {}
-    return Run.write(results, setup, table, files)
+    run = Run.write(results, setup, table, files)
+    for sentence in exclusion_warnings(run.document):
+        warn(f"{run.model} on {run.task}: {sentence}")
+    return run
 
 
 def _add_intact(cells: list[dict[str, Any]], intact: Run) -> None:

@@ -34,6 +34,8 @@ OPTIONAL = {
     "video_to_text_rank": pa.float64(),
     "train_count": pa.int64(),
     "part_of_speech": pa.string(),
+    "category": pa.string(),
+    "chance": pa.float64(),
     "intact_rank": pa.float64(),
     "intact_status": pa.string(),
 }
@@ -58,6 +60,9 @@ class SampleRow:
     train_count: int | None = None
     """How often the target is the answer in training."""
     part_of_speech: str | None = None
+    category: str = ""
+    chance: float | None = None
+    """The percentage of uniform guesses that are right for this sample."""
 
 
 def cells_of(rows: Sequence[SampleRow]) -> list[dict[str, Any]]:
@@ -85,6 +90,8 @@ def _cells(row: SampleRow) -> dict[str, Any]:
         "video_to_text_rank": checked_rank(row, row.video_to_text_rank) if scored else None,
         "train_count": None if row.train_count is None else int(row.train_count),
         "part_of_speech": row.part_of_speech,
+        "category": row.category or None,
+        "chance": row.chance,
     }
 
 
@@ -151,6 +158,15 @@ def codes(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     """Convert a column of text to codes in order of first use, with -1 for null, and each code's text."""
     encoded = column.combine_chunks().dictionary_encode()
     return encoded.indices.fill_null(-1).to_numpy().astype(np.int64), encoded.dictionary
+
+
+def answer_codes(table: pa.Table) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Convert the targets and the predictions to shared codes, and give each code's text.
+
+    The targets keep the codes that `codes` gives them alone.
+    """
+    coded, names = codes(pa.chunked_array(table["target"].chunks + table["prediction"].chunks, pa.string()))
+    return coded[: len(table)], coded[len(table) :], names.to_pylist()
 
 
 def scored(table: pa.Table, status: str = "status") -> pa.Table:

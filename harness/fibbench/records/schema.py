@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any, Literal
 
 from pydantic import Field, StrictInt
@@ -45,6 +46,15 @@ class Words(Frozen):
     frequency_correlation: Correlation | None = None
 
 
+class Exclusion(Frozen):
+    """Why a run takes no rank."""
+
+    splits: list[str]
+    """Where it takes none: every split, `full` included, or some of the others."""
+    reason: str
+    """A clause, with no capital and no full stop."""
+
+
 class Document(Frozen):
     """What the JSON file of any record has."""
 
@@ -70,6 +80,12 @@ class RunDocument(Document):
     video_to_text_drop: BySplit | None = None
     words: Words | None = None
     ablation_drop: BySplit | None = None
+    chance: float | None = None
+    split_chance: dict[str, float | None] = Field(default_factory=dict)
+    categories: dict[str, BySplit] = Field(default_factory=dict)
+    category_chance: dict[str, float | None] = Field(default_factory=dict)
+    exclusions: dict[str, Exclusion] = Field(default_factory=dict)
+    warnings: list[str] = Field(default_factory=list)
     setup: Setup
 
 
@@ -95,17 +111,24 @@ _FIRST_METRICS: dict[Kind, tuple[str, ...]] = {
 }
 
 
-def required_keys(kind: Kind, main_metric: str) -> dict[str, Any]:
+def required_keys(kind: Kind, main_metric: str, stored: Collection[str]) -> dict[str, Any]:
     """Return the tree of keys that schema 1 began with, which a record must have wherever they apply.
 
-    Keys that came later are optional, so a new key or metric never enters this tree.
+    Keys and metrics that came later are optional. But one that is `stored` must be whole.
     """
     interval = _leaves("value", "low", "high")
     coverage = _leaves("expected", "scored", "missing", "unreadable")
     figures = {"n": {}, **dict.fromkeys(_FIRST_METRICS.get(kind, (main_metric,)), interval)}
     by_split = ("scores", "drop", "video_to_text", "video_to_text_drop", "ablation_drop")
     by_word = {ANY_NAME: {"n": {}, "accuracy": interval}}
+    later: dict[str, Any] = {
+        "categories": {ANY_NAME: {ANY_NAME: figures}},
+        "split_chance": {ANY_NAME: {}},
+        "category_chance": {ANY_NAME: {}},
+        "exclusions": _leaves("degenerate"),
+    }
     return {
+        **{key: tree for key, tree in later.items() if key in stored},
         **_leaves("ablation", "share_kept"),
         "coverage": coverage,
         "train_coverage": coverage,

@@ -81,6 +81,8 @@ class TaskSetup(Frozen):
     generated: bool = False
     texts_digest: str | None = None
     """Hash of the captions or questions, which a record never holds."""
+    categories_digest: str | None = None
+    """Hash of the samples' categories, where they have any."""
     splits: SplitsSetup | None = None
     notes: list[Text] = []
     same_videos_as: list[str] = []

@@ -17,7 +17,7 @@ from fibbench.records.bias import Bias
 from fibbench.report.published import Published, read_published
 from fibbench.report.rows import BoardRow, name_rows, rows_of
 from fibbench.report.stored import read_stored
-from fibbench.report.wording import LABEL_MEANINGS, MARK_MEANINGS, split_labels
+from fibbench.report.wording import EXCLUSION_MEANINGS, LABEL_MEANINGS, MARK_MEANINGS, split_labels
 from fibbench.scoring import hits, places
 
 
@@ -70,7 +70,7 @@ class Ranking:
     samples: SampleSet
     protocol: str
     rows: list[BoardRow]
-    """The best on the full set first."""
+    """The best on the full set first, and those that take no rank last."""
     ablations: list[BoardRow]
 
     @property
@@ -101,7 +101,9 @@ class Board:
         used = {label for ranking in self.rankings for label in ranking.samples.caveats}
         used |= {label for bias in self.biases for label in bias_caveats(bias)}
         used |= {sign for row in rows for sign in row.marks}
-        return {key: text for key, text in (LABEL_MEANINGS | MARK_MEANINGS).items() if key in used}
+        used |= {name for row in rows for run in row.runs for name in run.exclusions}
+        meanings = LABEL_MEANINGS | EXCLUSION_MEANINGS | MARK_MEANINGS
+        return {key: text for key, text in meanings.items() if key in used}
 
 
 def bias_caveats(bias: Bias) -> list[str]:
@@ -129,7 +131,7 @@ def build_board(results: Path, models: Sequence[str] = (), tasks: Sequence[str] 
     rankings = [ranking for runs in by_task.values() for ranking in _rankings(runs)]
     name_rows([[*ranking.rows, *ranking.ablations] for ranking in rankings])
     for ranking in rankings:
-        ranking.rows.sort(key=lambda row: (-row.score, row.name))
+        ranking.rows.sort(key=lambda row: ("full" not in row.ranks, -row.score, row.name))
         ranking.ablations.sort(key=lambda row: (row.name, row.setup.ablation))
     biases = list({bias.record.id: bias for bias in stored.biases}.values())
     biases.sort(key=lambda bias: (bias.record.task, bias.record.embedder, bias.record.id))
@@ -162,9 +164,9 @@ def _rankings(runs: Sequence[Run]) -> list[Ranking]:
             intact = [row for row in rows if not row.setup.ablation]
             right = [np.stack([gathered.right[run.run_dir] for run in row.runs]) for row in intact]
             for split, inside in masks.items():
-                if inside.any():
-                    for row, place in zip(intact, places(right, inside, groups), strict=True):
-                        row.ranks[split] = place
+                ranked = [n for n, row in enumerate(intact) if inside.any() and row.is_ranked_on(split)]
+                for n, place in zip(ranked, places([right[n] for n in ranked], inside, groups), strict=True):
+                    intact[n].ranks[split] = place
             for row, seeds in zip(intact, right, strict=True):
                 row.score = float(seeds.mean())
             rankings.append(Ranking(samples, protocol, intact, [row for row in rows if row.setup.ablation]))

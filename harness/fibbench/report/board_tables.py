@@ -55,7 +55,8 @@ def _overview_cells(row: BoardRow | None, samples: SampleSet) -> list[Cell]:
     if row is None:
         return [Cell()] * count
     full, *others = (Cell.of(_without_interval(figure)) for figure in headline(row, samples).values())
-    return [replace(full, marks=row.marks, link=row.runs[0].run_dir / RUN_FILE), *others][:count]
+    link = row.runs[0].run_dir / RUN_FILE
+    return [replace(full, marks=row.marks, labels=row.exclusion_labels, link=link), *others][:count]
 
 
 def _without_interval(figure: Figure | None) -> Figure | None:
@@ -83,12 +84,18 @@ def ranking_table(ranking: Ranking) -> Table:
     )
     for cells in rows:
         table.add(*cells.values())
+    for row in ranking.rows:
+        reasons = {name: found["reason"] for run in row.runs for name, found in run.exclusions.items()}
+        table.notes += [f"{row.name} is {name}: {reason}." for name, reason in reasons.items()]
     return table
 
 
 def _ranked_cells(row: BoardRow, samples: SampleSet) -> dict[str, str | Cell]:
     main, has_words = samples.main_split, KINDS[samples.task.kind].has_word_tables
-    cells: dict[str, str | Cell] = {"Rank": str(row.ranks["full"]), "Model": _model_cell(row)}
+    cells: dict[str, str | Cell] = {
+        "Rank": wording.rank_text(row.ranks.get("full")),
+        "Model": _model_cell(row),
+    }
     cells["Frames"] = wording.frames_text(row.frames)
     for split in samples.sizes:
         title = "Accuracy" if has_words and split == "full" else split_title(split)
@@ -99,7 +106,7 @@ def _ranked_cells(row: BoardRow, samples: SampleSet) -> dict[str, str | Cell]:
             cells["Mean TPR" if split == "full" else f"{title} mean TPR"] = tpr
     if main:
         cells["Drop"] = Cell.of(row.estimate("drop", main, samples.metric))
-        cells["Rank after"] = wording.rank_after(row.ranks["full"], row.ranks.get(main))
+        cells["Rank after"] = wording.rank_after(row.ranks.get("full"), row.ranks.get(main))
     return cells | {"Coverage": row.coverage}
 
 
@@ -109,7 +116,7 @@ def _model_cell(row: BoardRow) -> Cell:
         row.name,
         link=seeds[0].link,
         marks=row.marks.replace("§", ""),
-        labels=["imported"] if row.setup.imported else [],
+        labels=(["imported"] if row.setup.imported else []) + row.exclusion_labels,
         seeds=seeds if len(seeds) > 1 else (),
     )
 

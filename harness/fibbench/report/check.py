@@ -23,6 +23,8 @@ TOLERANCE = 1e-3
 """In points: above what another CPU or library release changes, and far below what a page shows."""
 _ABSENT = "nothing"
 _NOT_RESULTS = ("schema", "id", "samples_digest", "setup")
+_SENTENCES = ("warnings", "reason")
+"""Their wording may change between releases, so it is not compared."""
 
 
 def check_records(results: Path) -> tuple[int, list[str]]:
@@ -50,7 +52,8 @@ def _problems(record: Record) -> Iterator[str]:
     kind = KINDS[setup.task.kind]
     stored = {key: value for key, value in record.document.items() if key not in _NOT_RESULTS}
     expected = record.heading(setup) | record.score(setup, table)
-    if found := list(_differences(stored, expected, required_keys(kind.name, kind.main_metric), "")):
+    required = required_keys(kind.name, kind.main_metric, stored)
+    if found := list(_differences(stored, expected, required, "")):
         yield f"{file} does not follow from its samples and settings: {first_few(found, 3)}."
     if isinstance(record, Run) and kind.has_word_tables:
         words = record.run_dir / WORDS_FILE
@@ -63,7 +66,7 @@ def _differences(stored: Any, expected: Any, required: Mapping[str, Any], place:
     if isinstance(stored, dict) and isinstance(expected, dict):
         for key in {**expected, **stored}:
             below = required.get(key, required.get(ANY_NAME))
-            if key in stored or below is not None:
+            if (key in stored or below is not None) and not _is_sentence(key, expected.get(key)):
                 inner = f"{place}.{key}".removeprefix(".")
                 yield from _differences(
                     stored.get(key, _ABSENT), expected.get(key, _ABSENT), below or {}, inner
@@ -71,6 +74,10 @@ def _differences(stored: Any, expected: Any, required: Mapping[str, Any], place:
     elif not _agree(stored, expected):
         shown = ["a table" if isinstance(value, dict) else value for value in (stored, expected)]
         yield f"{place} is {shown[0]} and should be {shown[1]}"
+
+
+def _is_sentence(key: str, expected: Any) -> bool:
+    return key in _SENTENCES and isinstance(expected, str | list)
 
 
 def _words_agree(file: Path, expected_text: str) -> bool:

@@ -14,7 +14,7 @@ from fibbench.errors import InputError
 from fibbench.kinds import KINDS
 from fibbench.records import Run, load_run
 from fibbench.records import samples as columns
-from fibbench.records.results import ranked_samples
+from fibbench.records.results import exclusion_warnings, ranked_samples
 from fibbench.scoring import Estimate, RankedSamples, differences, drop_differences, drops, hits, scores
 from fibbench.terminal import first_few
 
@@ -38,6 +38,7 @@ def compare(first: RunOrPath, second: RunOrPath, *, shared: bool = False) -> dic
         notes.append(f"Left out, since the runs do not have them alike: the splits {first_few(unlike)}.")
     if a.protocol != b.protocol:
         notes.append(f"The protocols differ ({a.protocol}, {b.protocol}), so not only the models do.")
+    notes += [f"{run.model}: {sentence}" for run in (a, b) for sentence in exclusion_warnings(run.summary)]
     ours = replace(ranked_samples(setup, table_a), splits=splits, depth=depth)
     theirs = replace(ours, ranks=columns.numbers(table_b["rank"]))
     return {

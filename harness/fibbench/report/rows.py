@@ -28,7 +28,7 @@ class BoardRow:
     score: float = 0.0
     """The share right on the full set, which orders the rows."""
     ranks: dict[str, int] = field(default_factory=dict)
-    """By split."""
+    """By split. A row has no rank on a split that it is excluded from."""
 
     @property
     def setup(self) -> Setup:
@@ -53,6 +53,14 @@ class BoardRow:
         short = self.short_training
         trained = f"; trained on {short.scored:,} of {short.expected:,}" if short else ""
         return coverage_text(self.runs[0].coverage) + trained
+
+    @property
+    def exclusion_labels(self) -> list[str]:
+        return list(dict.fromkeys(label for run in self.runs for label in run.exclusion_labels))
+
+    def is_ranked_on(self, split: str) -> bool:
+        """Say whether the row takes a rank on a split, which needs all its seeds to."""
+        return not any(split in found["splits"] for run in self.runs for found in run.exclusions.values())
 
     @property
     def overlaps(self) -> list[str]:

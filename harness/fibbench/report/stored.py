@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fibbench.errors import InputError
 from fibbench.records import Run, load_run
 from fibbench.records.bias import BIAS_FILE, Bias
 from fibbench.records.folders import SAMPLES_FILE, find_folders
 from fibbench.records.run import RUN_FILE
+from fibbench.settings import DEFAULT_RESULTS
 from fibbench.terminal import did_you_mean, first_few
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,17 @@ def read_stored(results: Path, models: Sequence[str] = (), tasks: Sequence[str] 
         runs=[run for run in runs if not models or _model_names(run) & set(models)],
         biases=[record for record in records if isinstance(record, Bias)],
     )
+
+
+def load_results(folder: str | os.PathLike[str] = DEFAULT_RESULTS) -> DataFrame:
+    """Read the runs under a folder into a pandas DataFrame, with one row for each run, split and metric."""
+    from fibbench.records.data_frames import score_frame
+
+    path = Path(folder).expanduser()
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder. Name the folder that holds the run records.")
+    runs = {run.id: run for run in read_stored(path).runs}  # a copied folder is the same run
+    return score_frame((run.setup, run.summary, run.caveats + run.exclusion_labels) for run in runs.values())
 
 
 def _task_names(record: Run | Bias) -> set[str]:

@@ -9,11 +9,13 @@ from pathlib import Path
 from fibbench.kinds import KINDS
 from fibbench.records import Run
 from fibbench.records.results import class_rows
-from fibbench.report.table import Column, Emphasis, Table
+from fibbench.report.board import main_split
+from fibbench.report.table import Cell, Column, Emphasis, Table, numeric
 from fibbench.report.terminal_table import print_lines, print_table
 from fibbench.report.wording import (
     LABEL_MEANINGS,
     METRIC_NAMES,
+    chance_text,
     coverage_text,
     labelled,
     one_line,
@@ -46,7 +48,8 @@ def print_runs(runs: Sequence[Run], as_json: bool) -> None:
         for run in together:
             if run in whole or run.coverage != whole[0].coverage:
                 print_lines([_conditions(run)])
-        tables = [_scores(whole), *_ablations([run for run in together if run.setup.ablation])]
+        tables = [_scores(whole), *map(category_table, whole)]
+        tables += _ablations([run for run in together if run.setup.ablation])
         if KINDS[together[0].setup.task.kind].has_word_tables:
             tables += [_words(run) for run in whole]
         for table in tables:
@@ -58,7 +61,7 @@ def print_runs(runs: Sequence[Run], as_json: bool) -> None:
 
 
 def _title(run: Run) -> str:
-    return one_line(labelled(run.model, [run.setup.ablation] if run.setup.ablation else []))
+    return one_line(labelled(run.model, [*filter(None, [run.setup.ablation]), *run.exclusion_labels]))
 
 
 def _conditions(run: Run) -> str:
@@ -89,6 +92,8 @@ def _scores(runs: Sequence[Run]) -> Table:
         for metric in metrics if first or len(runs) == 1 else metrics[:1]:
             cells = [_figures(run, "scores", "drop", split, metric, first) for run in runs]
             _add_metric(table, METRIC_NAMES[metric], runs, cells, "bold" if metric == metrics[0] else "")
+            if metric == metrics[0]:
+                _add_chance(table, runs, names[:2])
         cells = [_figures(run, "video_to_text", "video_to_text_drop", split, "r1", first) for run in runs]
         _add_metric(table, "R@1 video to text", runs, cells, "")
     return table
@@ -97,6 +102,30 @@ def _scores(runs: Sequence[Run]) -> Table:
 def _size(runs: Sequence[Run], split: str) -> str:
     sizes = dict.fromkeys(f"{run.scores[split]['n']:,}" for run in runs if split in run.scores)
     return f"n = {' or '.join(sizes)}" if sizes else ""
+
+
+def _add_chance(table: Table, runs: Sequence[Run], splits: Sequence[str]) -> None:
+    known = [{"full": s.get("chance"), **s.get("split_chance", {})} for s in (run.summary for run in runs)]
+    cells = [
+        " or ".join(dict.fromkeys(chance_text(each[split]) for each in known if each.get(split) is not None))
+        for split in splits
+    ]
+    if any(cells):
+        table.add("  chance", *cells, emphasis="dim")
+
+
+def category_table(run: Run) -> Table:
+    """Tabulate the main metric for each category, on the full set and the main split."""
+    summary, metric = run.summary, KINDS[run.setup.task.kind].main_metric
+    splits = ["full", *filter(None, [main_split(run.scores)])]
+    table = Table(
+        [Column("category"), *numeric("n", "chance", *splits)],
+        title=f"{_title(run)}: {METRIC_NAMES[metric]} by category",
+    )
+    for name, scores in summary.get("categories", {}).items():
+        figures = (Cell.of(scores[split].get(metric)) for split in splits)
+        table.add(name, f"{scores['full']['n']:,}", chance_text(summary["category_chance"][name]), *figures)
+    return table
 
 
 def _figures(run: Run, scores: str, drops: str, split: str, metric: str, with_full: bool) -> list[str]:
@@ -131,7 +160,7 @@ def _ablations(runs: Sequence[Run]) -> list[Table]:
         table.add(f"{METRIC_NAMES[metric]} lost to", *shown, emphasis="bold")
         for run in runs:
             lost = run.summary.get("ablation_drop", {})
-            name = run.setup.ablation if one_model else _title(run)
+            name = labelled(run.setup.ablation or "", run.exclusion_labels) if one_model else _title(run)
             table.add(f"  {name}", *(with_interval(lost.get(split, {}).get(metric)) for split in shown))
     return tables
 
@@ -175,6 +204,7 @@ def _footnotes(runs: Sequence[Run]) -> list[str]:
         lines.append(f"Scored on {whose_splits(first.setup.task.splits)}.")
     for run in runs:
         lines += [f"{label}: {LABEL_MEANINGS[label]}." for label in run.setup.labels]
+        lines += [one_line(f"{_title(run)}: {found['reason']}.") for found in run.exclusions.values()]
         if size := run.setup.protocol.details.get("gallery_size"):
             lines.append(f"The gallery has {size} videos on every split.")
     records = [f"  {_short(run.run_dir)}" for run in runs]

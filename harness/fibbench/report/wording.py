@@ -20,6 +20,9 @@ LABEL_MEANINGS = {
     "own splits": "splits from a user's file, not known to be the UTD authors'",
     "UTD-style splits": "splits made by fibbench, not by the UTD authors",
 }
+EXCLUSION_MEANINGS = {
+    "degenerate": "one answer wins most samples, or many replies are unreadable, so the run takes no rank",
+}
 MARK_MEANINGS = {
     "†": "the model's declared training sets overlap this dataset",
     "‡": "the model declares no training sets, so it may have seen this dataset",
@@ -49,6 +52,11 @@ def number(value: float) -> str:
     """Write a percentage with one decimal."""
     # Rounding twice keeps a value such as 81.25 from following the last bit of a sum.
     return f"{round(round(value, 6), 1) + 0.0:.1f}"
+
+
+def chance_text(chance: float | None) -> str:
+    """Write a chance. A small one gets two digits, so that it does not read as zero."""
+    return NOTHING if chance is None else number(chance) if chance >= 0.95 else f"{chance:.2g}"
 
 
 def with_interval(estimate: Mapping[str, Any] | None) -> str:
@@ -94,8 +102,13 @@ def labelled(name: str, labels: Sequence[str]) -> str:
     return f"{name} ({', '.join(labels)})" if labels else name
 
 
-def rank_after(before: int, after: int | None) -> str:
+def rank_text(rank: int | None) -> str:
+    """Write a rank, or a dash for a row that takes none."""
+    return NOTHING if rank is None else str(rank)
+
+
+def rank_after(before: int | None, after: int | None) -> str:
     """Write the rank after debiasing, with its change."""
-    if after is None:
-        return NOTHING
+    if before is None or after is None:
+        return rank_text(after)
     return f"{after} ({'=' if after == before else f'{before - after:+}'})"

@@ -69,6 +69,7 @@ def describe_task(dataset: Dataset, notes: Sequence[str] = ()) -> TaskSetup:
             source=dataset.splits.source, origin=dataset.splits.origin, digest=digest(members)
         )
     texts = sorted((sample.id, sample.text) for sample in samples if sample.text)
+    categories = sorted((sample.id, sample.category) for sample in samples if sample.category)
     # The authors' `full` may lack some videos of the standard list, and is still the benchmark.
     sizes = {len(samples), *([len(dataset.listed.samples)] if splits and splits.origin == "authors" else [])}
     return TaskSetup(
@@ -79,6 +80,7 @@ def describe_task(dataset: Dataset, notes: Sequence[str] = ()) -> TaskSetup:
         standard_size=not sizes.isdisjoint(dataset.listed.standard_sizes),
         generated=dataset.facts.generated,
         texts_digest=digest(texts) if texts else None,
+        categories_digest=digest(categories) if categories else None,
         splits=splits,
         notes=[*dataset.test.notes, *notes],
         same_videos_as=list(dataset.facts.same_videos_as),

@@ -128,7 +128,7 @@ def _carry_out(plan: Plan, engine: Engine) -> Iterator[Run]:
         _warn_of_result(job, result)
         setup = describe_run(plan, job, result, [*_data_notes(plan), *result.notes])
         unreadable = {sample.id for sample in job.test if sample.id not in result.ranked}
-        rows = sample_rows(plan.dataset, plan.test, result.ranked, engine.cache, unreadable)
+        rows = sample_rows(plan.dataset, plan.test, result.ranked, engine.cache, unreadable, len(job.classes))
         run = record_run(plan.settings.results, setup, rows, plan.dataset.split_members(), intact)
         intact = intact or run
         yield run

@@ -8,6 +8,7 @@ from typing import Any
 
 from fibbench.datasets.dataset import Dataset
 from fibbench.engine.cache import Cache
+from fibbench.errors import DataNotFoundError
 from fibbench.files import digest
 from fibbench.protocols import Ranked
 from fibbench.records import SampleRow
@@ -21,8 +22,14 @@ def sample_rows(
     ranked: Mapping[str, Ranked],
     cache: Cache,
     unreadable: Collection[str] = (),
+    candidates: int | None = None,
 ) -> list[SampleRow]:
-    """Make one row for each sample. One whose id is neither `ranked` nor `unreadable` is missing."""
+    """Make one row for each sample. One whose id is neither `ranked` nor `unreadable` is missing.
+
+    `candidates` is the number of answers that all samples chose among; by default, all that the task has.
+    """
+    if candidates is None:
+        candidates = _count_candidates(dataset)
     tags = _parts_of_speech(samples, cache) if dataset.kind.has_word_tables else [None] * len(samples)
     rows = []
     for sample, tag in zip(samples, tags, strict=True):
@@ -40,12 +47,22 @@ def sample_rows(
                 video=sample.video,
                 train_count=dataset.answer_counts[sample.target] if dataset.answer_counts else None,
                 part_of_speech=tag,
+                category=sample.category,
+                chance=dataset.kind.chance(sample, candidates),
                 prediction=found.prediction,
                 rank=found.rank,
                 video_to_text_rank=found.video_to_text_rank,
             )
         )
     return rows
+
+
+def _count_candidates(dataset: Dataset) -> int:
+    train: Sequence[Sample] = ()
+    if dataset.kind.has_classes and not dataset.listed.classes:
+        with suppress(DataNotFoundError):  # Without a class file, only the training list names some classes.
+            train = dataset.train.samples
+    return len(dataset.kind.candidates(dataset.listed, train, dataset.answer_counts))
 
 
 def _parts_of_speech(samples: Sequence[Sample], cache: Cache) -> list[Any]:

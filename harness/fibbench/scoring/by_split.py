@@ -21,6 +21,22 @@ def scores(samples: RankedSamples) -> dict[str, dict[str, Any]]:
     return _with_sizes(samples, found)
 
 
+def scores_within(samples: RankedSamples, chosen: np.ndarray) -> dict[str, dict[str, Any]]:
+    """Compute `scores` for the chosen samples alone, such as those of one category."""
+    groups, classes = (
+        np.unique(c[chosen], return_inverse=True)[1] for c in (samples.groups, samples.classes)
+    )
+    splits = {name: inside[chosen] for name, inside in samples.splits.items()}
+    return scores(
+        replace(samples, ranks=samples.ranks[chosen], groups=groups, classes=classes, splits=splits)
+    )
+
+
+def mean_chance(chances: np.ndarray) -> float | None:
+    """Average the samples' chances. There is no mean without samples, or if a chance is unknown (NaN)."""
+    return round(float(chances.mean()), 10) if len(chances) and not np.isnan(chances).any() else None
+
+
 def drops(samples: RankedSamples) -> dict[str, dict[str, Any]]:
     """Compute full less split for each split, as a record stores it."""
     return _stored(_estimates(samples, samples.splits, lambda metric, inside: metric.drop(samples, inside)))

@@ -28,6 +28,12 @@ def models_latex(board: Board) -> str:
     for table in overview_tables(board):
         signs = {sign for row in table.rows for cell in row.cells for sign in cell.marks}
         notes = [f"{sign} {meaning}." for sign, meaning in wording.MARK_MEANINGS.items() if sign in signs]
+        labels = {label.split()[0] for row in table.rows for cell in row.cells for label in cell.labels}
+        notes += [
+            f"{name.capitalize()}: {text}."
+            for name, text in wording.EXCLUSION_MEANINGS.items()
+            if name in labels
+        ]
         title = f"{table.title.replace(', ', ': ')} (%) before and after debiasing."
         tables.append(latex_table(replace(table, title=title, notes=notes)))
     return "\n".join(tables)
@@ -47,6 +53,8 @@ def models_csv(board: Board) -> str:
         samples = ranking.samples
         for row in ranking.rows:
             flags = {"imported": row.setup.imported, "incomplete-training": row.short_training}
+            labels = samples.labels + [flag for flag, applies in flags.items() if applies]
+            labels += [label.replace(" ", "-") for label in row.exclusion_labels]
             line = {
                 "model": row.name,
                 "protocol": ranking.protocol,
@@ -56,7 +64,7 @@ def models_csv(board: Board) -> str:
                 "n": samples.sizes["full"],
                 "split": samples.main_split,
                 "splits": samples.task.splits and samples.task.splits.origin,
-                "labels": " ".join(samples.labels + [flag for flag, applies in flags.items() if applies]),
+                "labels": " ".join(labels),
                 "seeds": len(row.runs),
                 "trained_on_overlap": " ".join(row.overlaps) or ("undeclared" if row.undeclared else ""),
             }

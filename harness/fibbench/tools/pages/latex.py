@@ -70,6 +70,7 @@ def _group_headings(table: Table) -> list[str]:
 def _cell(cell: Cell) -> str:
     if cell.figure:
         text = cell.value.replace("-", "$-$").replace("±", r"$\pm$")
+        text = wording.labelled(text, [_escape(label) for label in cell.labels])
     else:
         text = "--" if cell.text == wording.NOTHING else _escape(wording.labelled(cell.text, cell.labels))
     return text + (rf"\textsuperscript{{{_escape(cell.marks)}}}" if cell.marks else "")

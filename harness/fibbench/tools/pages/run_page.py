@@ -17,6 +17,7 @@ from fibbench.records.results import ClassRow, class_rows, ranked_samples
 from fibbench.report import wording
 from fibbench.report.board import main_split
 from fibbench.report.overlap import overlapping_sets, undeclared
+from fibbench.report.summary import category_table
 from fibbench.tools.pages import charts
 from fibbench.tools.pages.charts import Bar
 from fibbench.tools.pages.classes import Classes, ClassLine
@@ -53,6 +54,7 @@ class RunPage:
         ranked = ranked_samples(run.setup, self._scored)
         self.groups = int(ranked.groups.max(initial=-1)) + 1
         self.classes = Classes(self._scored, ranked, self.split)
+        self.categories = category_table(run)
         details = run.setup.protocol.details
         self.vote = details.get("vote") and people.describe_vote(details["vote"])
         ratings = details.get("ratings")
@@ -61,7 +63,9 @@ class RunPage:
     @property
     def caveats(self) -> list[tuple[str, str]]:
         setup = self.setup
-        found = [(label, wording.LABEL_MEANINGS[label]) for label in self.run.caveats]
+        reasons = (f"{each['reason']}, so the run takes no rank" for each in self.run.exclusions.values())
+        found = list(zip(self.run.exclusion_labels, reasons, strict=True))
+        found += [(label, wording.LABEL_MEANINGS[label]) for label in self.run.caveats]
         if setup.task.splits and setup.task.splits.origin in ("fibbench", "user"):
             found.append(("splits", wording.whose_splits(setup.task.splits)))
         if overlaps := overlapping_sets(setup):

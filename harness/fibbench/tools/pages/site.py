@@ -12,6 +12,7 @@ from fibbench.records.folders import safe_name
 from fibbench.records.run import RUN_FILE
 from fibbench.report import board_tables
 from fibbench.report.board import Board, Ranking
+from fibbench.report.wording import labelled
 from fibbench.terminal import progress_bar
 from fibbench.tools.pages import charts
 from fibbench.tools.pages.rendering import check_replaceable, is_ours, write_page
@@ -70,5 +71,8 @@ def _slope(ranking: Ranking) -> charts.Slope | None:
     if not (ranking.rows and samples.main_split and samples.sizes[samples.main_split]):
         return None
     sizes = {split: samples.sizes[split] for split in ("full", samples.main_split)}
-    series = [(row.name, [row.estimate("scores", s, samples.metric) for s in sizes]) for row in ranking.rows]
+    series = [
+        (labelled(row.name, row.exclusion_labels), [row.estimate("scores", s, samples.metric) for s in sizes])
+        for row in ranking.rows
+    ]
     return charts.slope(sizes, series)

@@ -15,6 +15,7 @@ from fibbench.files import digest, replacing
 from fibbench.kinds import KINDS
 from fibbench.records import Run
 from fibbench.records.folders import safe_name
+from fibbench.records.results import exclusion_warnings
 from fibbench.report.table import Cell, Table, numeric
 from fibbench.report.wording import (
     LABEL_MEANINGS,
@@ -112,6 +113,7 @@ def curve_table(base: RunSettings, setting: Setting, points: Sequence[Point]) ->
     table.notes = [
         f"Percentages, with 95 % intervals that resample {first.setup.resampled}.",
         *(f"{label}: {LABEL_MEANINGS[label]}." for label in first.setup.labels),
+        *(f"At {p.value:g}: {sentence}" for p in points for sentence in exclusion_warnings(p.run.summary)),
         f"The runs are in {first.run_dir.parent}.",
     ]
     return table

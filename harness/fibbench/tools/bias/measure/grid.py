@@ -169,7 +169,9 @@ def _store(results: Path, setup: BiasSetup, corpus: Corpus, ranks: Ranks, cache:
     missing = [sample for sample in corpus.test.expected if sample.id not in described]
     # The ranks go into a column for each cell, not into the rows.
     scored = dict.fromkeys(described, Ranked(None, None))
-    rows = sample_rows(corpus.dataset, [*corpus.test.samples, *missing], scored, cache)
+    rows = sample_rows(
+        corpus.dataset, [*corpus.test.samples, *missing], scored, cache, candidates=corpus.candidates
+    )
     padded = {cell: [*values, *[None] * len(missing)] for cell, values in ranks.items()}
     kept = corpus.dataset.split_members().get("debiased")
     # The heat map shows the record's own figures, so the record is made first.

@@ -1,0 +1,62 @@
+"""What takes a run out of a ranking, on every split or on some.
+
+A new cause is a rule in `_RULES`, and its line for the legend in `report/wording.py`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fibbench.kinds import KINDS
+from fibbench.records import samples as columns
+from fibbench.records.schema import Exclusion
+from fibbench.records.setup import Setup
+from fibbench.scoring.degenerate import dominant_answer
+
+_UNREADABLE_PERCENT, _FEWEST_UNREADABLE = 20, 3
+
+Rule = Callable[[Setup, pa.Table, Sequence[str]], Exclusion | None]
+"""Takes a run's setup, its scored samples and the names of its splits, `full` first."""
+
+
+def find_exclusions(setup: Setup, scored: pa.Table) -> dict[str, Any]:
+    """Apply every rule, and return the exclusions by name, as a record stores them."""
+    splits = ["full", *columns.split_masks(scored)]
+    return {
+        name: found.model_dump() for name, rule in _RULES.items() if (found := rule(setup, scored, splits))
+    }
+
+
+def _degenerate(setup: Setup, scored: pa.Table, splits: Sequence[str]) -> Exclusion | None:
+    causes = [cause for cause in (_one_answer(setup, scored), _unreadable(setup, scored)) if cause]
+    return Exclusion(splits=list(splits), reason=", and ".join(causes)) if causes else None
+
+
+def _one_answer(setup: Setup, scored: pa.Table) -> str | None:
+    if setup.ablation:  # a blind model should give every clip the same answer
+        return None
+    targets, predictions, names = columns.answer_codes(scored)
+    if (answer := dominant_answer(predictions, targets)) is None:
+        return None
+    noun, asked = ("video", "queries") if KINDS[setup.task.kind].has_gallery else ("answer", "samples")
+    wins, due = (np.count_nonzero(codes == answer) for codes in (predictions, targets))
+    right = f"only {due:,}" if due else "none"
+    often = f"{wins:,} of {len(scored):,} {asked}"
+    return f"the {noun} {names[answer]!r} comes first for {often}, but is right for {right}"
+
+
+def _unreadable(setup: Setup, scored: pa.Table) -> str | None:
+    # An imported rank may come without an answer, so only a model that gives one answer can be unreadable.
+    if setup.protocol.depth != 1:
+        return None
+    count = scored.filter(scored["rank"].is_null())["prediction"].null_count
+    if count < max(_FEWEST_UNREADABLE, _UNREADABLE_PERCENT * len(scored) / 100):
+        return None
+    return f"{count:,} of {len(scored):,} replies could not be read as an answer"
+
+
+_RULES: dict[str, Rule] = {"degenerate": _degenerate}
