@@ -16,13 +16,21 @@ def compare(
     first: Annotated[Path, Argument(metavar="RUN", help="A run's folder.")],
     second: Annotated[Path, Argument(metavar="RUN", help="The run to subtract from it.")],
     shared: Annotated[bool, Option("--shared", help="Use the samples that both runs scored.")] = False,
+    write_classes: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Write both runs' TPR for every class or answer word.")
+    ] = None,
+    write_samples: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Write the samples on which the runs differ.")
+    ] = None,
     as_json: flags.Json = False,
 ) -> None:
     """Test whether two runs really differ, and show where."""
     from fibbench.report import comparison
     from fibbench.report.comparison_tables import print_comparison
 
-    found = comparison.compare(first, second, shared=shared)
+    found = comparison.compare(
+        first, second, shared=shared, write_classes=write_classes, write_samples=write_samples
+    )
     for note in found["notes"]:
         warn(note)
     if as_json:

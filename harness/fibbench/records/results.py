@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -171,12 +172,40 @@ def class_rows(setup: Setup, table: pa.Table) -> list[ClassRow]:
 
 def word_table(setup: Setup, table: pa.Table) -> list[list[Any]]:
     """Make the header and the rows of `words.csv`."""
-    rows = [
-        [
-            *(row.name, row.count, row.train_count, *row.tpr.as_dict().values()),
-            *(row.predicted, row.precision),
+    scored = columns.scored(table)
+    samples, names = ranked_samples(setup, scored), columns.codes(scored["target"])[1].to_pylist()
+    by_split = {
+        split: {names[code]: found for code, found in per_class.class_tprs(samples, inside).items()}
+        for split, inside in samples.splits.items()
+    }
+    header = [*REQUIRED_WORD_COLUMNS, "part_of_speech", "frequency_band"]
+    header += [f"{name}_in_{split}" for split in by_split for name in ("count", "tpr", "tpr_low", "tpr_high")]
+    parts, rows = _commonest_parts_of_speech(scored), []
+    for row in class_rows(setup, scored):
+        cells = [
+            *(
+                row.name,
+                row.count,
+                row.train_count,
+                *row.tpr.as_dict().values(),
+                row.predicted,
+                row.precision,
+            ),
             "; ".join(f"{word} ({count})" for word, count in row.wrong_answers),
+            parts.get(row.name),
+            None if row.train_count is None else per_class.frequency_band(row.train_count),
         ]
-        for row in class_rows(setup, table)
-    ]
-    return [list(REQUIRED_WORD_COLUMNS), *rows]
+        for words in by_split.values():
+            count, tpr = words.get(row.name, (0, None))
+            cells += [count, *(tpr.as_dict().values() if tpr else (None, None, None))]
+        rows.append(cells)
+    return [header, *rows]
+
+
+def _commonest_parts_of_speech(scored: pa.Table) -> dict[str, str]:
+    """A word such as "walk" is tagged in each sentence. Of equally common tags, the first by name wins."""
+    if "part_of_speech" not in scored.column_names:
+        return {}
+    pairs = zip(scored["target"].to_pylist(), scored["part_of_speech"].to_pylist(), strict=True)
+    counts = Counter(sorted(pair for pair in pairs if pair[1]))
+    return dict(pair for pair, _ in reversed(counts.most_common()))

@@ -3,32 +3,48 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from fibbench.errors import InputError
+from fibbench.files import replacing
 from fibbench.kinds import KINDS
 from fibbench.records import Run, load_run
 from fibbench.records import samples as columns
+from fibbench.records.csv_text import to_csv
 from fibbench.records.results import exclusion_warnings, ranked_samples
+from fibbench.records.run import RUN_FILE, WORDS_FILE
 from fibbench.scoring import Estimate, RankedSamples, differences, drop_differences, drops, hits, scores
+from fibbench.scoring.per_class import class_differences, class_tprs
 from fibbench.terminal import first_few
 
 _CLASSES_SHOWN = 10
 RunOrPath = Run | str | os.PathLike[str]
 
 
-def compare(first: RunOrPath, second: RunOrPath, *, shared: bool = False) -> dict[str, Any]:
+def compare(
+    first: RunOrPath,
+    second: RunOrPath,
+    *,
+    shared: bool = False,
+    write_classes: str | os.PathLike[str] | None = None,
+    write_samples: str | os.PathLike[str] | None = None,
+) -> dict[str, Any]:
     """The first run less the second, as `fibbench compare --json` prints it.
 
     Runs on different samples are refused, unless `shared` asks for the samples that both scored.
+    `write_classes` and `write_samples` name CSV files for every class or answer word, and for the samples
+    on which the runs differ.
     """
     a, b = (run if isinstance(run, Run) else load_run(run) for run in (first, second))
     _check_comparable(a, b, shared)
+    classes_file, samples_file = (Path(f).expanduser() if f else None for f in (write_classes, write_samples))
+    _check_files(a, classes_file, samples_file)
     table_a, table_b, notes = _lined_up(a, b, shared)
     setup = b.setup if b.setup.resampled == "clips" else a.setup
     depth = min(filter(None, (a.setup.protocol.depth, b.setup.protocol.depth)), default=None)
@@ -41,6 +57,10 @@ def compare(first: RunOrPath, second: RunOrPath, *, shared: bool = False) -> dic
     notes += [f"{run.model}: {sentence}" for run in (a, b) for sentence in exclusion_warnings(run.summary)]
     ours = replace(ranked_samples(setup, table_a), splits=splits, depth=depth)
     theirs = replace(ours, ranks=columns.numbers(table_b["rank"]))
+    if classes_file:
+        _write(classes_file, _class_lines(ours, theirs, table_a))
+    if samples_file:
+        _write(samples_file, _sample_lines(table_a, table_b, list(splits)))
     return {
         "schema": 1,
         "first": _named(a),
@@ -73,6 +93,19 @@ def _check_comparable(a: Run, b: Run, shared: bool) -> None:
             f"{both} were given different captions or questions. "
             "Add --shared to compare the samples that have the same id and answer."
         )
+
+
+def _check_files(run: Run, classes_file: Path | None, samples_file: Path | None) -> None:
+    if classes_file and not KINDS[run.setup.task.kind].target_nouns:
+        raise InputError(f"A {run.setup.task.kind} task has no classes to write. Try --write-samples.")
+    files = [file for file in (classes_file, samples_file) if file]
+    for file in files:
+        if file.suffix.lower() != ".csv" or file.is_dir():
+            raise InputError(f"{file} is not the name of a CSV file. Give one that ends in .csv.")
+        if file.name == WORDS_FILE and file.with_name(RUN_FILE).exists():
+            raise InputError(f"{file} belongs to a record, so it is kept. Choose another name.")
+    if len({file.resolve() for file in files}) < len(files):
+        raise InputError(f"The classes and the samples would both go to {classes_file}. Name two files.")
 
 
 def _lined_up(a: Run, b: Run, shared: bool) -> tuple[pa.Table, pa.Table, list[str]]:
@@ -129,3 +162,34 @@ def _most_different(ours: RankedSamples, theirs: RankedSamples, table: pa.Table)
         }
         for code in differing[:_CLASSES_SHOWN]
     ]
+
+
+def _class_lines(ours: RankedSamples, theirs: RankedSamples, table: pa.Table) -> list[list[Any]]:
+    """Every class, the commonest first, with its TPR in each run and their paired difference."""
+    names, everything = columns.codes(table["target"])[1].to_pylist(), ours.masks["full"]
+    first, second = (class_tprs(each, everything) for each in (ours, theirs))
+    lines = [
+        [names[code], first[code][0], first[code][1].value, second[code][1].value, *gap.as_dict().values()]
+        for code, gap in class_differences(ours, theirs.ranks).items()
+    ]
+    header = ["name", "n", "first", "second", "difference", "difference_low", "difference_high"]
+    return [header, *sorted(lines, key=lambda line: (-line[1], line[0]))]
+
+
+def _sample_lines(first: pa.Table, second: pa.Table, splits: Sequence[str]) -> list[list[Any]]:
+    """The samples that only one run gets right, or for which the two give different wrong answers."""
+    about = ["id", "video", *({"category"} & set(first.column_names)), "target"]
+    inside = [columns.SPLIT_PREFIX + name for name in splits]
+    answers = ["first_prediction", "first_rank", "second_prediction", "second_rank"]
+    lines: list[list[Any]] = [[*about, "right", *answers, *inside]]
+    for a, b in zip(first.to_pylist(), second.to_pylist(), strict=True):
+        right = [name for name, row in (("first", a), ("second", b)) if row["rank"] == 1]
+        if len(right) == 1 or (not right and a["prediction"] != b["prediction"]):
+            given = [row[key] for row in (a, b) for key in ("prediction", "rank")]
+            lines.append([*map(a.get, about), right[0] if right else "neither", *given, *map(a.get, inside)])
+    return lines
+
+
+def _write(file: Path, lines: list[list[Any]]) -> None:
+    with replacing(file) as partial:
+        partial.write_text(to_csv(lines), encoding="utf-8")

@@ -185,9 +185,10 @@ def _words(run: Run) -> Table:
             table.add(f"  {row.name}", f"{row.count:,}", with_interval(row.tpr.as_dict()), wrong)
     for title, key in (("by training count", "by_frequency"), ("by part of speech", "by_part_of_speech")):
         if words.get(key):
-            table.add(title, "n", "accuracy", emphasis="bold")
+            table.add(title, "n", "accuracy", "mean TPR", emphasis="bold")
         for name, part in words.get(key, {}).items():
-            table.add(f"  {name}", f"{part['n']:,}", with_interval(part["accuracy"]))
+            figures = (with_interval(part.get(metric)) for metric in ("accuracy", "mean_tpr"))
+            table.add(f"  {name}", f"{part['n']:,}", *figures)
     if found := words.get("frequency_correlation"):
         table.add("TPR by training count", "words", "Spearman", emphasis="bold")
         table.add("", f"{found['words']:,}", f"{found['spearman']:.2f}")

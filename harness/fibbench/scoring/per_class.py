@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fibbench.scoring.intervals import Estimate, Layout, share
+from fibbench.scoring.intervals import Estimate, Layout, difference, share
 from fibbench.scoring.metrics import RankedSamples, hits
 
 FREQUENCY_BANDS = {
@@ -41,12 +41,9 @@ def class_scores(samples: RankedSamples, predictions: np.ndarray) -> list[ClassS
     right = hits(samples.ranks)
     size = int(samples.classes.max(initial=0)) + 1
     predicted = np.bincount(predictions[~right & (predictions >= 0)], minlength=size)
-    order = np.argsort(samples.classes, kind="stable")
-    codes, starts = np.unique(samples.classes[order], return_index=True)
     result = []
-    for code, rows in zip(codes.tolist(), np.split(order, starts[1:]), strict=False):
-        layout = Layout(np.unique(samples.groups[rows], return_inverse=True)[1])
-        tpr = share(right[rows], np.ones(len(rows), bool), layout)
+    for code, rows in _rows_by_class(samples, samples.masks["full"]):
+        tpr = share(right[rows], *_alone(samples, rows))
         found = int(right[rows].sum())
         given = found + int(predicted[code])
         wrong, counts = np.unique(predictions[rows][~right[rows]], return_counts=True)
@@ -58,26 +55,65 @@ def class_scores(samples: RankedSamples, predictions: np.ndarray) -> list[ClassS
     return result
 
 
+def class_tprs(samples: RankedSamples, inside: np.ndarray) -> dict[int, tuple[int, Estimate]]:
+    """Give the size and the TPR of each class that occurs inside a split, by its code."""
+    right = hits(samples.ranks)
+    return {
+        code: (len(rows), share(right[rows], *_alone(samples, rows)))
+        for code, rows in _rows_by_class(samples, inside)
+    }
+
+
+def class_differences(samples: RankedSamples, other: np.ndarray) -> dict[int, Estimate]:
+    """Give each class's TPR less its TPR under `other` ranks, by its code."""
+    gains = hits(samples.ranks).astype(float) - hits(other)
+    return {
+        code: difference(gains[rows], *_alone(samples, rows))
+        for code, rows in _rows_by_class(samples, samples.masks["full"])
+    }
+
+
+def _rows_by_class(samples: RankedSamples, inside: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    rows = np.flatnonzero(inside)
+    rows = rows[np.argsort(samples.classes[rows], kind="stable")]
+    codes, starts = np.unique(samples.classes[rows], return_index=True)
+    return zip(codes.tolist(), np.split(rows, starts[1:]), strict=False)
+
+
+def _alone(samples: RankedSamples, rows: np.ndarray) -> tuple[np.ndarray, Layout]:
+    """The mask and the layout that treat these rows as the whole set."""
+    return np.ones(len(rows), bool), Layout(np.unique(samples.groups[rows], return_inverse=True)[1])
+
+
 def word_results(
     samples: RankedSamples, train_counts: np.ndarray | None, parts_of_speech: Mapping[str, np.ndarray] | None
 ) -> dict[str, Any]:
     """Score the answer words by their training count and by their part of speech, where those are known."""
     found: dict[str, Any] = {}
     if train_counts is not None:
-        found["by_frequency"] = _accuracy_by(samples, frequency_bands(train_counts))
+        found["by_frequency"] = _scores_by(samples, frequency_bands(train_counts))
         found["frequency_correlation"] = frequency_correlation(samples, train_counts)
     if parts_of_speech is not None:
-        found["by_part_of_speech"] = _accuracy_by(samples, parts_of_speech)
+        found["by_part_of_speech"] = _scores_by(samples, parts_of_speech)
     return found
 
 
-def _accuracy_by(samples: RankedSamples, parts: Mapping[str, np.ndarray]) -> dict[str, dict[str, Any]]:
+def _scores_by(samples: RankedSamples, parts: Mapping[str, np.ndarray]) -> dict[str, dict[str, Any]]:
     right = hits(samples.ranks)
     return {
-        name: {"n": int(inside.sum()), "accuracy": share(right, inside, samples.plain).as_dict()}
+        name: {
+            "n": int(inside.sum()),
+            "accuracy": share(right, inside, samples.plain).as_dict(),
+            "mean_tpr": share(right, inside, samples.by_class).as_dict(),
+        }
         for name, inside in parts.items()
         if inside.any()
     }
+
+
+def frequency_band(train_count: int) -> str:
+    """Name the band of a training count."""
+    return [name for name, lowest in FREQUENCY_BANDS.items() if lowest <= train_count][-1]
 
 
 def frequency_bands(train_counts: np.ndarray) -> dict[str, np.ndarray]:

@@ -140,7 +140,9 @@ class RunPage:
 
     def accuracy_by(self, key: str) -> charts.Forest | None:
         parts = self.summary.get("words", {}).get(key, {})
-        return charts.forest([Bar(name, f"n = {p['n']:,}", [p["accuracy"]]) for name, p in parts.items()])
+        return charts.forest(
+            [Bar(name, f"n = {p['n']:,}", [p["accuracy"], p.get("mean_tpr")]) for name, p in parts.items()]
+        )
 
     @property
     def settings(self) -> dict[str, str]:
