@@ -11,6 +11,7 @@ import fibbench
 from fibbench.records import SampleRow, record_run
 from fibbench.report.summary import print_runs
 from support import REPOSITORY
+from support.layouts import COLOURS, video, write
 from support.records import HOSTILE, rows_of, setup_of
 
 RESULTS = Path("results")
@@ -79,3 +80,23 @@ def test_older_records_get_chance_where_it_can_be_known(tmp_path):
     assert fibbench.load_run(tmp_path).summary["scores"] == summary["scores"]
     # A sample of a dataset may lack classes, and a linear probe did not record how many there were.
     assert record_run(tmp_path, setup_of(task_standard_size=False), rows_of(RANKS)).summary["chance"] is None
+
+
+def test_a_task_files_categories_reach_runs_and_imports_and_only_then_change_ids(cli, tmp_path):
+    lines = ["video,label,light"]
+    for colour in COLOURS:
+        for light in ("day", "night", ""):
+            video(tmp_path / f"{colour}{light}.mp4", colour)
+            lines.append(f"{colour}{light},{colour},{light}")
+    spec = 'table = "t.csv"\ntest_share = 1\n[columns]\nlabel = "label"\n'
+    answers = "id,prediction\n" + "".join(f"{c}day,{c}\n{c}night,{COLOURS[0]}\n{c},{c}\n" for c in COLOURS)
+    write(tmp_path, {"t.csv": "\n".join(lines), "p.csv": answers, "task.toml": spec})
+    run = ("run", "--model", "support.layouts:NamesColours", "--workers", 0, "--json", "--task", "task.toml")
+    plain = cli(*run).json
+    write(tmp_path, {"task.toml": spec + 'category = "light"'})
+    ran, imported = cli(*run).json, cli("score", "p.csv", "--name", "x", "--json", "--task", "task.toml").json
+    assert (plain["categories"], plain["scores"]) == ({}, ran["scores"])
+    assert plain["id"] != ran["id"]
+    assert {name: scores["full"]["n"] for name, scores in ran["categories"].items()} == {"day": 3, "night": 3}
+    night, day = (imported["categories"][name]["full"]["top1"]["value"] for name in ("night", "day"))
+    assert [night, day, ran["chance"], imported["chance"]] == pytest.approx([100 / 3, 100, 100 / 3, 100 / 3])

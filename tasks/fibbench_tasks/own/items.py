@@ -38,6 +38,7 @@ class DatasetItem:
     segment: tuple[float, float] | None = None
     first_name: str = ""
     """What the first row of the same file calls it."""
+    category: str = ""
 
     @property
     def name(self) -> str:
@@ -121,9 +122,12 @@ def row_items(
         segment = as_segment((row.number(columns.start), row.number(columns.end)), row.where)
     target, texts = _target_and_texts(row, columns)
     group, key = (row[column] if column else "" for column in (columns.group, columns.id))
+    category = row.get(columns.category) if columns.category else ""
     for index, text in enumerate(texts):
         suffix = f"#{index}" if key and len(texts) > 1 else ""
-        yield DatasetItem(row.where, video, path, target, text, part, group, key + suffix, segment)
+        yield DatasetItem(
+            row.where, video, path, target, text, part, group, key + suffix, segment, category=category
+        )
 
 
 def _target_and_texts(row: Row, columns: Columns) -> tuple[str, list[str]]:

@@ -30,7 +30,15 @@ def make_samples(items: Sequence[DatasetItem], groups: Sequence[str], spec: Spec
         seen[video] += 1
         clip = Clip(item.path, item.segment) if item.path else None
         samples.append(
-            Sample(key, item.target or video, clip, group, item.text, "" if key == video else video)
+            Sample(
+                key,
+                item.target or video,
+                clip,
+                group,
+                item.text,
+                "" if key == video else video,
+                item.category,
+            )
         )
     if spec.kind == "classification":
         _check_labels(items, videos)

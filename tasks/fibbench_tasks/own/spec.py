@@ -46,6 +46,7 @@ class Columns(_Section):
     answer: str | None = None
     id: str | None = None
     group: str | None = None
+    category: str | None = None
     part: str | None = None
     start: str | None = None
     end: str | None = None
