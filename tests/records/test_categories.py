@@ -89,9 +89,10 @@ def test_a_task_files_categories_reach_runs_and_imports_and_only_then_change_ids
             video(tmp_path / f"{colour}{light}.mp4", colour)
             lines.append(f"{colour}{light},{colour},{light}")
     spec = 'table = "t.csv"\ntest_share = 1\n[columns]\nlabel = "label"\n'
-    answers = "id,prediction\n" + "".join(f"{c}day,{c}\n{c}night,{COLOURS[0]}\n{c},{c}\n" for c in COLOURS)
+    answers = "id,prediction\n" + "".join(f"{c}day,{c}\n{c}night,red\n{c},{c}\n" for c in COLOURS)
     write(tmp_path, {"t.csv": "\n".join(lines), "p.csv": answers, "task.toml": spec})
     run = ("run", "--model", "support.layouts:NamesColours", "--workers", 0, "--json", "--task", "task.toml")
+    run += ("--protocol", "zero-shot")
     plain = cli(*run).json
     write(tmp_path, {"task.toml": spec + 'category = "light"'})
     ran, imported = cli(*run).json, cli("score", "p.csv", "--name", "x", "--json", "--task", "task.toml").json

@@ -19,6 +19,18 @@ def test_frozen_records_open():
     assert (bias.summary["chance"], bias.summary["share_kept"]) == (25, 25)
 
 
+def test_a_frozen_record_with_the_later_keys_opens_and_passes_the_check(cli):
+    later = FROZEN.with_name("records-1-later-keys")
+    (run,) = map(fibbench.load_run, later.glob("*/*"))
+    assert (list(run.summary["categories"]), run.summary["chance"]) == (["what", "why"], 25)
+    assert list(run.exclusions) == ["degenerate"]
+    assert (
+        cli("leaderboard", "--results", later).code
+        == cli("leaderboard", "--results", later, "--check").code
+        == 0
+    )
+
+
 def test_frozen_records_pass_the_check(cli):
     assert cli("leaderboard", "--results", FROZEN).code == 0
     done = cli("leaderboard", "--results", FROZEN, "--check")

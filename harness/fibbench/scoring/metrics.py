@@ -95,21 +95,21 @@ class Mean(Metric):
 
     def score(self, samples: RankedSamples, inside: np.ndarray) -> Estimate | None:
         layout = self._layout(samples)
-        return layout and share(self.credit(samples.ranks), inside, layout)
+        return share(self.credit(samples.ranks), inside, layout) if layout else None
 
     def drop(self, samples: RankedSamples, inside: np.ndarray) -> Estimate | None:
         layout = self._layout(samples)
-        return layout and drop(self.credit(samples.ranks), inside, layout)
+        return drop(self.credit(samples.ranks), inside, layout) if layout else None
 
     def difference(self, samples: RankedSamples, inside: np.ndarray, other: np.ndarray) -> Estimate | None:
         layout = self._layout(samples)
-        return layout and difference(self._gains(samples, other), inside, layout)
+        return difference(self._gains(samples, other), inside, layout) if layout else None
 
     def drop_difference(
         self, samples: RankedSamples, inside: np.ndarray, other: np.ndarray
     ) -> Estimate | None:
         layout = self._layout(samples)
-        return layout and drop(self._gains(samples, other), inside, layout, paired=True)
+        return drop(self._gains(samples, other), inside, layout, paired=True) if layout else None
 
     def _layout(self, samples: RankedSamples) -> Layout | None:
         if samples.depth is not None and (self.k is None or samples.depth < self.k):
