@@ -14,6 +14,12 @@ from typing import Any
 import xxhash
 
 PARTIAL_SUFFIX = ".partial"
+_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
+
+
+def is_image_name(name: str) -> bool:
+    """Whether a file of this name can be one frame of a clip."""
+    return name.lower().endswith(_IMAGE_SUFFIXES) and not name.startswith(".")
 
 
 @contextmanager

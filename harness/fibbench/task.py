@@ -14,8 +14,16 @@ Part = Literal["train", "validation", "test"]
 @dataclass(frozen=True, slots=True)
 class Clip:
     path: Path
+    """A video file, or a folder of numbered images."""
     segment: tuple[float, float] | None = None
     """Start and end in seconds from the first frame."""
+    frame_rate: float | None = None
+    """The frames a second of a folder of images. Only a segment needs it, and a video file has its own."""
+
+    @property
+    def span(self) -> tuple[float, ...] | None:
+        """All that says which of the frames are meant, for cache keys."""
+        return (*self.segment, self.frame_rate) if self.segment and self.frame_rate else self.segment
 
 
 @dataclass(frozen=True, slots=True)

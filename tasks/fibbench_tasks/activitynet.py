@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
-from fibbench.sources import Folder, download_archive, index_folder, read_json
+from fibbench.sources import Folder, download_archive, index_folder, read_json, video_stem
 from fibbench_tasks.shared.list_entries import ListEntry, check_fields, paragraph
 from fibbench_tasks.shared.listed_dataset import ListedDataset, ListFiles, WithUtdSplits
 
 LISTS_URL = "https://cs.stanford.edu/people/ranjaykrishna/densevid/captions.zip"
+
+_YOUTUBE_ID_LENGTH = 11
 
 
 class ActivityNet(ListedDataset):
@@ -25,8 +27,12 @@ class ActivityNet(ListedDataset):
         utd_names=("activity_net", "val", "train"),
         same_videos_as=("activitynet-captions",),
     )
-    test = ListFiles(("val_1.json", "val_info.csv"), sizes=(4917,))
-    train = ListFiles(("train.json", "train_info.csv"))
+    test = ListFiles(
+        ("val_1.json", "val_info.csv"),
+        sizes=(4917,),
+        of_code_bases=("anet_ret_val_1.json", "anet_ret_val.json"),
+    )
+    train = ListFiles(("train.json", "train_info.csv"), of_code_bases=("anet_ret_train.json",))
     paragraphs = True
 
     def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
@@ -40,9 +46,17 @@ class ActivityNet(ListedDataset):
             ListEntry(key, captions=paragraph(map(str, video["sentences"]))) for key, video in videos.items()
         ]
 
+    def video_id(self, name: str) -> str:
+        """Put `v_` before a bare YouTube id."""
+        stem = video_stem(name)
+        return f"v_{stem}" if len(stem) == _YOUTUBE_ID_LENGTH else stem
+
     def find_videos(self, videos: Folder, entries: Sequence[ListEntry]) -> list[Path | None]:
         names = [entry.file or entry.id for entry in entries]
-        return [videos.find_video(name, name.removeprefix("v_"), prefer=self.prefer) for name in names]
+        return [
+            videos.find_video(name, name.removeprefix("v_"), f"v_{name}", prefer=self.prefer)
+            for name in names
+        ]
 
     def fetch(self, data: Path) -> None:
         """Download the lists. The videos are given out on request."""

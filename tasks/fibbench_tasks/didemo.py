@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fibbench import Part, RunError, TaskFacts
-from fibbench.sources import Folder, download, first_few, read_lines, read_table, video_stem
-from fibbench_tasks.shared.list_entries import ListEntry, paragraph
+from fibbench.sources import Folder, download, first_few, read_lines, video_stem
+from fibbench_tasks.shared.list_entries import ListEntry, paragraph, read_rows
 from fibbench_tasks.shared.listed_dataset import ListFiles, OpenDataset, WithUtdSplits
 
 LISTS_URL = "https://raw.githubusercontent.com/LisaAnne/LocalizingMoments/master/data"
@@ -32,16 +32,24 @@ class Didemo(OpenDataset):
         "and the videos, named as in the list, with or without an added .mp4.",
         utd_names=("didemo", "test", "train"),
     )
-    test = ListFiles(("test_data.json", "test_info.csv"), sizes=(1037,))
-    train = ListFiles(("train_data.json", "train_info.csv"))
+    test = ListFiles(
+        ("test_data.json", "test_info.csv"), sizes=(1037,), of_code_bases=("didemo_ret_test.json",)
+    )
+    train = ListFiles(("train_data.json", "train_info.csv"), of_code_bases=("didemo_ret_train.json",))
     paragraphs = True
     skips_failed_videos = True
 
     def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
         sentences = defaultdict(list)
-        for row in read_table(path, ["video", "description"]):
-            sentences[row["video"]].append(row.get("description"))
+        rows = read_rows(path, ["video", "description"], lambda row: (row["video"], row.get("description")))
+        for key, text in rows:
+            sentences[key].append(text)
         return [ListEntry(key, captions=paragraph(texts)) for key, texts in sentences.items()]
+
+    def video_id(self, name: str) -> str:
+        """Keep the extension, but not the `.mp4` that the authors' download adds to it."""
+        listed = name.removesuffix(".mp4")
+        return listed if video_stem(listed) != listed else name
 
     def group(self, entry: ListEntry) -> str:
         return video_stem(entry.id)

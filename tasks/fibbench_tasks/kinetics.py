@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
-from fibbench.sources import Folder, download, download_archive, index_folder, read_lines, read_table
-from fibbench_tasks.shared.class_files import classes_of_folders, contradicted_indices
-from fibbench_tasks.shared.list_entries import ListEntry, class_name, file_start, read_path_list
+from fibbench.sources import Folder, Row, download, download_archive, index_folder, read_lines
+from fibbench_tasks.shared.list_entries import ListEntry, class_name, file_start, read_rows
 from fibbench_tasks.shared.listed_dataset import ListFiles, OpenDataset, WithUtdSplits
+from fibbench_tasks.shared.numbered_dataset import NumberedDataset
+from fibbench_tasks.shared.path_lists import PathLine
 
 CVDF_URL = "https://s3.amazonaws.com/kinetics"
 
@@ -42,12 +43,25 @@ def _facts(number: int, size: str) -> TaskFacts:
 
 def _test_lists(number: int, *sizes: int) -> ListFiles:
     names = ("val.csv", "validate.csv", f"kinetics-{number}_val.csv", "val_info.csv")
-    return ListFiles(names, sizes, of_copies=("val.txt", f"kinetics{number}_val_list_videos.txt"))
+    return ListFiles(
+        names,
+        sizes,
+        of_copies=("val.txt", f"kinetics{number}_val_list_videos.txt"),
+        of_code_bases=(
+            f"kinetics{number}_val_list_rawframes.txt",
+            "kinetics_rgb_val_se320.txt",
+            "kinetics_video_val_se320.txt",
+        ),
+    )
 
 
 def _train_lists(number: int) -> ListFiles:
     names = ("train.csv", f"kinetics-{number}_train.csv", "train_info.csv")
-    return ListFiles(names, of_copies=("train.txt", f"kinetics{number}_train_list_videos.txt"))
+    return ListFiles(
+        names,
+        of_copies=("train.txt", f"kinetics{number}_train_list_videos.txt"),
+        of_code_bases=(f"kinetics{number}_train_list_rawframes.txt",),
+    )
 
 
 def _with_incomplete_csv(lists: ListFiles, word: str) -> ListFiles:
@@ -57,61 +71,38 @@ def _with_incomplete_csv(lists: ListFiles, word: str) -> ListFiles:
     return replace(lists, names=tuple(n for n in lists.names if n != name), partial={name: warning})
 
 
-class _Kinetics(OpenDataset):
+def _entry(row: Row) -> ListEntry:
+    if row["youtube_id"].startswith(("#", "=")):
+        raise InputError(f"{row.where}: a spreadsheet took the YouTube id for a formula. Get a new copy.")
+    start, end = int(row.number("time_start")), int(row.number("time_end"))
+    return ListEntry(f"{row['youtube_id']}_{start:06d}_{end:06d}", class_name(row["label"]))
+
+
+class _Kinetics(NumberedDataset, OpenDataset):
     """What the three editions share: the forms of their lists, and the downloads from CVDF."""
 
     edition: str
     """CVDF's name for it."""
 
+    def has_own_form(self, path: Path) -> bool:
+        is_binary = path.suffix.lower() in (".parquet", ".pq", ".xlsx")
+        return is_binary or bool(_TABLE_HEADER.search(file_start(path)))
+
     def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
-        if _TABLE_HEADER.search(file_start(path)) or path.suffix.lower() in (".parquet", ".pq", ".xlsx"):
-            return self._read_table(path)
-        return self._read_paths(path, classes)
+        return read_rows(path, ["label", "youtube_id", "time_start", "time_end"], _entry)
 
-    def _read_paths(self, path: Path, classes: Mapping[int, str]) -> list[ListEntry]:
-        """The class is the folder's where that is named after one, and else the index's."""
-        lines = list(read_path_list(path))
-        folders = {folder for _, folder, _, _ in lines}
-        labels = classes_of_folders(folders, classes.values() or self._classes_named_by(folders))
-        entries = []
-        for where, folder, stem, index in lines:
-            if re.search(r"[,;\t]|\.\w+ ", stem):
-                raise InputError(
-                    f"{where}: expected <file> <class index>, <class>/<file>, or a table whose header is "
-                    "label,youtube_id,time_start,time_end. Check that it is the right file."
-                )
-            if folder and index is None and folder not in labels:
-                raise InputError(
-                    f"{where}: no class index is given, and {folder!r} is no known class. Put the right "
-                    f"{self.class_files[0]} beside the list, or name it with -T class_list=FILE."
-                )
-            entries.append(
-                ListEntry(stem, labels.get(folder) or self.class_at(index, classes, where), index=index)
-            )
-        if (others := folders - labels.keys()) and (contradicted := contradicted_indices(entries, classes)):
+    def check_line(self, line: PathLine) -> None:
+        if re.search(r"[,;\t]|\.\w+ ", line.stem):
             raise InputError(
-                f"{path}: the indices contradict the class folders, as {contradicted[0].index} for "
-                f"{contradicted[0].label} does, so the classes in the folder {min(others)!r} are not known. "
-                "Name the class file that the list was made with, as -T class_list=FILE."
+                f"{line.where}: expected <file> <class index>, <class>/<file>, or a table whose header is "
+                "label,youtube_id,time_start,time_end. Check that it is the right file."
             )
-        return entries
 
-    def _classes_named_by(self, folders: set[str]) -> list[str]:
-        """Folders are taken for classes if there is one for each. No class has a digit in its name."""
+    def classes_named_by(self, folders: Collection[str]) -> Sequence[str]:
+        """Take the folders for classes if there is one for each. No class has a digit in its name."""
         if len(folders) != self.most_classes or any(re.search(r"\d", name) for name in folders):
             return []
         return [name.replace("_", " ") for name in folders]
-
-    def _read_table(self, path: Path) -> list[ListEntry]:
-        entries = []
-        for row in read_table(path, ["label", "youtube_id", "time_start", "time_end"]):
-            if row["youtube_id"].startswith(("#", "=")):
-                raise InputError(
-                    f"{row.where}: a spreadsheet took the YouTube id for a formula. Get a new copy."
-                )
-            start, end = int(row.number("time_start")), int(row.number("time_end"))
-            entries.append(ListEntry(f"{row['youtube_id']}_{start:06d}_{end:06d}", class_name(row["label"])))
-        return entries
 
     def class_text(self, name: str) -> str:
         return name
@@ -145,6 +136,8 @@ class K400(_Kinetics):
     test = _test_lists(400, 19906, 18009)
     train = _train_lists(400)
     class_files = ("label_map_k400.txt",)
+    # The second is misspelt in UniFormer.
+    class_files_of_code_bases = ("kinetics_400_labels.csv", "kinetics_400_categroies.txt")
     most_classes = 400
     edition = "400"
 
@@ -160,6 +153,7 @@ class K600(_Kinetics):
     test = _with_incomplete_csv(_test_lists(600, 28267, 30000), "val")
     train = _with_incomplete_csv(_train_lists(600), "train")
     class_files = ("label_map_k600.txt",)
+    class_files_of_code_bases = ("kinetics_600_labels.csv",)
     most_classes = 600
     edition = "600"
 

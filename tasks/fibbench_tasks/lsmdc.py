@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
-from fibbench.sources import read_lines
+from fibbench.sources import read_each, read_lines
 from fibbench_tasks.shared.list_entries import ListEntry
 from fibbench_tasks.shared.listed_dataset import ListedDataset, ListFiles, WithUtdSplits
 
@@ -32,13 +32,17 @@ class Lsmdc(ListedDataset):
     test = ListFiles(
         ("LSMDC16_challenge_1000_publictect.csv", "LSMDC16_challenge_1000_publictest.csv", "test_info.csv"),
         sizes=(1000,),
+        of_code_bases=("lsmdc_ret_test_1000.json",),
     )
-    train = ListFiles(("LSMDC16_annos_training.csv", "train_info.csv"))
+    train = ListFiles(
+        ("LSMDC16_annos_training.csv", "train_info.csv"), of_code_bases=("lsmdc_ret_train.json",)
+    )
 
     def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
         """Read a tab-separated list with no header. The clips are already cut, so its times go unused."""
-        entries = []
-        for number, line in read_lines(path):
+
+        def read(numbered: tuple[int, str]) -> ListEntry:
+            number, line = numbered
             cells = line.split("\t")
             if len(cells) != _COLUMNS:
                 raise InputError(
@@ -50,8 +54,9 @@ class Lsmdc(ListedDataset):
                     f"{path}, line {number}: {cells[0][:60]!r} is no clip id. Use the file as MPII gives it, "
                     "with no header and no quoting."
                 )
-            entries.append(ListEntry(cells[0].strip(), captions=(cells[-1].strip(),)))
-        return entries
+            return ListEntry(cells[0].strip(), captions=(cells[-1].strip(),))
+
+        return read_each(read_lines(path), read)
 
     def group(self, entry: ListEntry) -> str:
         """Group clips by film."""

@@ -9,20 +9,29 @@ from dataclasses import replace
 from pathlib import Path
 
 from fibbench import InputError, Part, Partition, TaskFacts
-from fibbench.sources import Folder, read_lines
+from fibbench.sources import Folder, read_each, read_lines
 from fibbench_tasks.shared.class_files import ClassFile
 from fibbench_tasks.shared.list_entries import ListEntry, class_name, split_path
 from fibbench_tasks.shared.listed_dataset import ListedDataset, ListFiles, WithUtdSplits
+from fibbench_tasks.shared.path_lists import PathLine, read_path_list
 
-# The path, then the official label and two counts of annotators, or else one class index.
-_LINE = re.compile(
-    r'"?(?P<path>.+?\.[A-Za-z]\w{1,3})"?'
-    r'(?:\s*[,;\t][\s"]*(?P<label>[A-Za-z][^,;\t"]*)"?(?:[,;\t].*)?|[\s,;]+(?P<index>\d+))?'
+# The path, then the label and two counts of annotators.
+_OFFICIAL_LINE = re.compile(
+    r'"?(?P<path>.+?\.[A-Za-z]\w{1,3})"?\s*[,;\t][\s"]*(?P<label>[A-Za-z][^,;\t"]*)"?(?:[,;\t].*)?'
 )
+_LINES_SEARCHED = 10
+_EXPECTED = "expected <class>/<file>.mp4, then its label or its class index. Correct or delete the line."
 _CLIP_NUMBER = re.compile(r"_\d+(\.0)?$")
 _UTD_SUBSET = {
     "train_subset_info.csv": "The training list is the UTD authors' subset, not the whole training set."
 }
+
+
+def _official_entry(where: str, line: str) -> ListEntry:
+    if not (match := _OFFICIAL_LINE.fullmatch(line)):
+        raise InputError(f"{where}: {_EXPECTED}")
+    folder, stem = split_path(match["path"])
+    return ListEntry(stem, class_name(match["label"]), file=stem, folder=folder)
 
 
 class _InClassFolders(ListedDataset):
@@ -58,32 +67,37 @@ class Mit(_InClassFolders):
         utd_names=("MiT", "val", "train_subset"),
         same_videos_as=("moments-in-time", "smit", "spoken-moments"),
     )
-    test = ListFiles(("validationSet.csv", "val_split.txt", "val_info.csv"), sizes=(30500,))
-    train = ListFiles(("trainingSet.csv", "train_split.txt", "train_info.csv"), partial=_UTD_SUBSET)
+    test = ListFiles(
+        ("validationSet.csv", "val_split.txt", "val_info.csv"),
+        sizes=(30500,),
+        of_code_bases=("mit_val_list_videos.txt", "mit_val_list_rawframes.txt"),
+    )
+    train = ListFiles(
+        ("trainingSet.csv", "train_split.txt", "train_info.csv"),
+        partial=_UTD_SUBSET,
+        of_code_bases=("mit_train_list_videos.txt", "mit_train_list_rawframes.txt"),
+    )
     class_files = ("moments_categories.txt", "category_momentsv2.txt")
     most_classes = 339
 
     def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
         """Read a list. The class is the label or the folder, since class files differ in their order."""
-        entries, indices = [], dict[str, str | None]()
-        for number, line in read_lines(path):
-            if not line.strip(",;\t"):
-                continue
-            match = _LINE.fullmatch(line.rstrip(",;\t"))
-            folder, stem = split_path(match["path"]) if match else ("", "")
-            if not (match and (label := class_name(match["label"] or folder))):
+        lines = [(number, line) for number, line in read_lines(path) if line.strip(",;\t")]
+        if any(_OFFICIAL_LINE.fullmatch(line) for _, line in lines[:_LINES_SEARCHED]):
+            return read_each(lines, lambda line: _official_entry(f"{path}, line {line[0]}", line[1]))
+        indices: dict[str, int | None] = {}
+
+        def read(line: PathLine) -> ListEntry:
+            if not (label := class_name(line.folder)):
+                raise InputError(f"{line.where}: {_EXPECTED}")
+            if indices.setdefault(label, line.index) != line.index:
                 raise InputError(
-                    f"{path}, line {number}: expected <class>/<file>.mp4, then its label or its class index. "
-                    "Correct or delete the line."
-                )
-            if indices.setdefault(label, match["index"]) != match["index"]:
-                raise InputError(
-                    f"{path}, line {number}: the folder {folder!r} has two class indices, so it is no class. "
+                    f"{line.where}: the folder {line.folder!r} has two class indices, so it is no class. "
                     "Use a list whose paths are <class>/<file>.mp4."
                 )
-            index = int(match["index"]) if match["index"] else None
-            entries.append(ListEntry(stem, label, file=stem, folder=folder, index=index))
-        return entries
+            return ListEntry(line.stem, label, file=line.stem, folder=line.folder, index=line.index)
+
+        return read_each(read_path_list(path), read)
 
     def read_classes(self, path: Path) -> ClassFile:
         """Read a class file and sort it by name, so that the files of one edition agree."""

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from fibbench import Clip, DataNotFoundError, InputError, Part, Partition, Sample, Splits, TaskFacts
-from fibbench.sources import index_folder, read_splits, read_table, read_text, video_stem
+from fibbench.sources import Faults, index_folder, read_splits, read_text, video_stem
+from fibbench_tasks.shared.list_entries import read_rows
 
 _OFFICIAL_SIZES = {"train": 296_960, "validation": 21_689, "test": 30_349}
 _FILE_WORDS = {"train": "training", "validation": "val", "test": "test"}
@@ -125,8 +126,9 @@ def _read_rows(path: Path) -> list[_Question]:
             rows = _read_official(path, lines, start, match[1])
             break
     else:
-        table = read_table(path, _FROZENBILM_COLUMNS)
-        rows = [_row(row["video_id"], row.get("question"), row["answer"]) for row in table]
+        rows = read_rows(
+            path, _FROZENBILM_COLUMNS, lambda row: _row(row["video_id"], row.get("question"), row["answer"])
+        )
     # Whole sentences in place of the questions would hand the answers to the model.
     if 2 * sum(_GAP in row.question for row in rows) < len(rows):
         raise InputError(f"Most questions of {path} have no gap ({_GAP}). Check the order of its columns.")
@@ -139,7 +141,7 @@ def _read_official(path: Path, lines: Sequence[str], start: int, separator: str)
     # The official files have no quoting, and some sentences open with a quote. A spreadsheet adds quoting.
     quotes = (cell for line in lines[start:] if '"' in line for cell in line.split("\t") if '"' in cell)
     quoted = separator != "\t" or all(map(_QUOTED_CELL.fullmatch, quotes))
-    rows = []
+    rows, faults = [], Faults()
     for number, line in enumerate(lines[start:], start + 1):
         if len(line) > _LONGEST_LINE:
             raise InputError(f"{path}, line {number}: over {_LONGEST_LINE:,} characters. Get a new copy.")
@@ -153,12 +155,14 @@ def _read_official(path: Path, lines: Sequence[str], start: int, separator: str)
         if not cells:
             continue
         if len(cells) != _COLUMNS or not cells[0] or not _TIMES.fullmatch("".join(cells[1:5])):
-            raise InputError(
+            faults.add(
                 f"{path}, line {number}: {len(cells)} columns that are not MovieFIB's {_COLUMNS} (clip id, "
                 "four times, sentence, question, answer). Check that it is a FIB file, or get a new copy."
             )
+            continue
         # The sixth column is the whole sentence, answer included. It stops here.
         rows.append(_row(cells[0], cells[6], cells[7]))
+    faults.check()
     return rows
 
 

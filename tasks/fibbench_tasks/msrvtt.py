@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+import io
+import operator
+import pickle
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from fibbench import DataNotFoundError, InputError, Part, TaskFacts
-from fibbench.sources import download_archive, first_few, read_json, read_table, video_stem
-from fibbench_tasks.shared.list_entries import ListEntry, check_fields
+from fibbench.sources import Row, download_archive, first_few, read_json, read_lines, video_stem
+from fibbench_tasks.shared.list_entries import ListEntry, check_fields, file_start, read_rows
 from fibbench_tasks.shared.listed_dataset import ListFiles, OpenDataset, WithUtdSplits
 
 LISTS_URL = "https://github.com/ArrowLuo/CLIP4Clip/releases/download/v0.0/msrvtt_data.zip"
 VIDEOS_URL = "https://www.robots.ox.ac.uk/~maxbain/frozen-in-time/data/MSRVTT.zip"
 
 _ALL_CAPTIONS = "MSRVTT_data.json"
+# The files of Frozen in Time, as VIDEOS_URL unpacks.
+_FROZEN_CAPTIONS = "MSR_VTT.json"
+_FROZEN_CHOICES = "jsfusion_val_caption_idx.pkl"
+_LARGEST_PICKLE = 10**7
 
 
 class Msrvtt(OpenDataset):
@@ -28,18 +39,31 @@ class Msrvtt(OpenDataset):
         "MSRVTT_JSFUSION_test.csv and video<N>.mp4.",
         utd_names=("msrvtt", "test", "train"),
     )
-    test = ListFiles(("MSRVTT_JSFUSION_test.csv", "msrvtt_ret_test1k.json", "test_info.csv"), sizes=(1000,))
-    train = ListFiles(("MSRVTT_train.9k.csv", "msrvtt_ret_train9k.json", "train_info.csv"))
+    test = ListFiles(
+        ("MSRVTT_JSFUSION_test.csv", "msrvtt_ret_test1k.json", "test_info.csv"),
+        sizes=(1000,),
+        of_code_bases=("val_list_jsfusion.txt", "msrvtt_1k_test.json", "test_JSFUSION.json"),
+    )
+    train = ListFiles(
+        ("MSRVTT_train.9k.csv", "msrvtt_ret_train9k.json", "train_info.csv"),
+        of_code_bases=("train_list_jsfusion.txt", "train_9k.json"),
+    )
 
     def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
-        captions: dict[str, list[str]] = defaultdict(list)
+        if re.match(r"video\d+\s*(\n|$)", file_start(path)):
+            return _read_frozen(path, part)
         # `vid_key` (msr<N>) is no file's name.
         columns = [("video_id", "video"), ("sentence", "caption")]
-        for row in read_table(path, columns if part == "test" else columns[:1]):
+
+        def read(row: Row) -> tuple[str, list[str]]:
             key = video_stem(row["video_id" if "video_id" in row else "video"])
-            captions[key] += [text for column in columns[1] if column in row for text in row.texts(column)]
+            return key, [text for column in columns[1] if column in row for text in row.texts(column)]
+
+        captions: dict[str, list[str]] = defaultdict(list)
+        for key, texts in read_rows(path, columns if part == "test" else columns[:1], read):
+            captions[key] += texts
         if captions and not any(captions.values()):
-            _add_captions(captions, path)
+            _add_captions(captions, _beside(path, _ALL_CAPTIONS, LISTS_URL), "sentences", "video_id")
         return [ListEntry(key, captions=tuple(texts)) for key, texts in captions.items()]
 
     def fetch_lists(self, data: Path) -> None:
@@ -49,19 +73,61 @@ class Msrvtt(OpenDataset):
         download_archive(VIDEOS_URL, data)
 
 
-def _add_captions(captions: dict[str, list[str]], listing: Path) -> None:
-    """Fill in the captions of a list that holds ids alone."""
-    path = listing.with_name(_ALL_CAPTIONS)
-    if not path.exists():
-        raise DataNotFoundError(f"{listing} has no captions. Put {_ALL_CAPTIONS} beside it, from {LISTS_URL}")
+def _beside(listing: Path, name: str, url: str) -> Path:
+    """Find a file that a list of ids needs: beside it, or in `annotation/` up to two folders above."""
+    for path in (listing.with_name(name), *(top / "annotation" / name for top in listing.parents[:3])):
+        if path.exists():
+            return path
+    raise DataNotFoundError(f"{listing} has no captions. Put {name} beside it, from {url}")
+
+
+def _add_captions(captions: dict[str, list[str]], path: Path, rows: str, video: str) -> None:
+    """Fill in these videos' captions from a JSON file, whose list `rows` has the ids under `video`."""
     content = read_json(path)
-    check_fields(content, {"sentences": list}, str(path))
-    for sentence in content["sentences"]:
-        check_fields(sentence, {"video_id": str, "caption": str}, str(path))
-        if sentence["video_id"] in captions:
-            captions[sentence["video_id"]].append(sentence["caption"].strip())
+    check_fields(content, {rows: list}, str(path))
+    for row in content[rows]:
+        check_fields(row, {video: str, "caption": str}, str(path))
+        if row[video] in captions:
+            captions[row[video]].append(row["caption"].strip())
     if bare := [key for key, texts in captions.items() if not texts]:
         raise InputError(f"{path} has no caption for {first_few(bare)}. Get a new copy.")
+
+
+def _read_frozen(path: Path, part: Part) -> list[ListEntry]:
+    """Read Frozen in Time's list of ids. A pickle says which of a test video's captions is its query."""
+    captions: dict[str, list[str]] = {line: [] for _, line in read_lines(path)}
+    _add_captions(captions, _beside(path, _FROZEN_CAPTIONS, VIDEOS_URL), "annotations", "image_id")
+    if part == "test":
+        file = _beside(path, _FROZEN_CHOICES, VIDEOS_URL)
+        chosen = _read_choices(file)
+        if unknown := [key for key, texts in captions.items() if chosen.get(key) not in range(len(texts))]:
+            raise InputError(f"{file} chooses no caption for {first_few(unknown)}. Is {path.name} 1k-A?")
+        captions = {key: [texts[chosen[key]]] for key, texts in captions.items()}
+    return [ListEntry(key, captions=tuple(texts)) for key, texts in captions.items()]
+
+
+class _NumbersUnpickler(pickle.Unpickler):
+    """Builds plain values and NumPy's numbers, and runs nothing else that a file names."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        package = module.partition(".")[0]
+        allowed = {
+            ("numpy", "dtype"): np.dtype,
+            ("numpy", "scalar"): lambda dtype, content: np.frombuffer(content, dtype).item(),
+            ("_codecs", "encode"): lambda text, _: text.encode("latin1"),
+        }
+        if (package, name) not in allowed:
+            raise pickle.UnpicklingError(f"it names {module}.{name}, which is not run")
+        return allowed[package, name]
+
+
+def _read_choices(path: Path) -> dict[str, int]:
+    try:
+        with path.open("rb") as file:
+            content = _NumbersUnpickler(io.BytesIO(file.read(_LARGEST_PICKLE))).load()
+        return {key: operator.index(index) for key, index in content.items()}
+    except Exception as error:  # A damaged pickle can raise anything.
+        raise InputError(f"{path} does not map videos to numbers ({error}). Get a new copy.") from error
 
 
 class MsrvttUtd(WithUtdSplits, Msrvtt):

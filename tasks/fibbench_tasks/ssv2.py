@@ -6,13 +6,25 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
-from fibbench.sources import read_json, read_table
-from fibbench_tasks.shared.class_files import ClassFile
-from fibbench_tasks.shared.list_entries import ListEntry, class_name, file_start
-from fibbench_tasks.shared.listed_dataset import ListedDataset, ListFiles, WithUtdSplits
+from fibbench.sources import read_json
+from fibbench_tasks.shared.class_files import ClassFile, read_class_lines
+from fibbench_tasks.shared.list_entries import ListEntry, class_name, file_start, read_rows
+from fibbench_tasks.shared.listed_dataset import ListFiles, WithUtdSplits
+from fibbench_tasks.shared.numbered_dataset import NumberedDataset
+from fibbench_tasks.shared.path_lists import PathLine
 
 
-class Ssv2(ListedDataset):
+def _of_code_bases(short: str, long: str) -> tuple[str, ...]:
+    """The lists of VideoMAE, ViFi-CLIP, UniFormer and mmaction2."""
+    mmaction = (f"sthv2_{short}_list_{form}.txt" for form in ("videos", "rawframes"))
+    return f"{short}.csv", f"{long}.txt", f"somesomev2_rgb_{long}_split.txt", *mmaction
+
+
+def _without_brackets(template: str) -> str:
+    return template.replace("[", "").replace("]", "")
+
+
+class Ssv2(NumberedDataset):
     """The validation set of Something-Something v2."""
 
     facts = TaskFacts(
@@ -29,27 +41,47 @@ class Ssv2(ListedDataset):
         same_videos_as=("something-something-v2", "unlabeled-hybrid"),
     )
     test = ListFiles(
-        ("validation.json", "something-something-v2-validation.json", "val_info.csv"), sizes=(24777,)
+        ("validation.json", "something-something-v2-validation.json", "val_info.csv"),
+        sizes=(24777,),
+        of_code_bases=_of_code_bases("val", "validation"),
     )
-    train = ListFiles(("train.json", "something-something-v2-train.json", "train_info.csv"))
+    train = ListFiles(
+        ("train.json", "something-something-v2-train.json", "train_info.csv"),
+        of_code_bases=_of_code_bases("train", "train"),
+    )
     class_files = ("labels.json", "something-something-v2-labels.json")
+    # Not category.txt: UniFormer's is in another order than the lists beside it.
+    class_files_of_code_bases = ("ssv2_labels.csv", "label_map.txt")
     most_classes = 174
+
+    def has_own_form(self, path: Path) -> bool:
+        start = file_start(path)
+        return (
+            start.startswith(("{", "[")) or "template" in start or path.suffix.lower() in (".parquet", ".pq")
+        )
 
     def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
         # `label` is the filled-in caption. The class is the template without its brackets.
-        return [
-            ListEntry(row["id"], row["template"].replace("[", "").replace("]", ""))
-            for row in read_table(path, ["id", "template"])
-        ]
+        return read_rows(
+            path, ["id", "template"], lambda row: ListEntry(row["id"], _without_brackets(row["template"]))
+        )
+
+    def check_line(self, line: PathLine) -> None:
+        if not line.stem.isdecimal():
+            raise InputError(f"{line.where}: expected <number>.webm <class index>. Check the list's form.")
 
     def read_classes(self, path: Path) -> ClassFile:
         if not file_start(path).startswith(("{", "[")):
-            return super().read_classes(path)
+            return ClassFile.of(
+                {index: _without_brackets(name) for index, name in read_class_lines(path).items()}
+            )
         indices = read_json(path)
         if not (isinstance(indices, dict) and all(str(index).isdecimal() for index in indices.values())):
             raise InputError(f"{path} does not map class names to indices. Check that it is the right file.")
+        ordered = sorted(indices, key=lambda name: int(indices[name]))
         return ClassFile(
-            [(class_name(name), "") for name in sorted(indices, key=lambda name: int(indices[name]))]
+            [(class_name(name), "") for name in ordered],
+            {int(indices[name]): class_name(name) for name in ordered},
         )
 
     def class_text(self, name: str) -> str:

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
-from fibbench.sources import download_archive
+from fibbench.sources import download_archive, read_each
 from fibbench_tasks.shared.class_files import ClassFile, read_class_lines
-from fibbench_tasks.shared.list_entries import ListEntry, read_path_list
+from fibbench_tasks.shared.list_entries import ListEntry
 from fibbench_tasks.shared.listed_dataset import ListFiles, OpenDataset, WithUtdSplits
+from fibbench_tasks.shared.path_lists import PathLine, label_lines, read_path_list
 
 # Both checksums are from tensorflow/datasets, tensorflow_datasets/url_checksums/ucf101.txt. UCF's server
 # sends no intermediate certificate, so its file can be downloaded only with its checksum.
@@ -20,6 +21,23 @@ VIDEOS_URL = "https://storage.googleapis.com/thumos14_files/UCF101_videos.zip"
 VIDEOS_SHA256 = "dabf56f573cd19c79e096563529fec8126a2a34e18e10c72eb621dd687532b0d"
 
 _CLIP = re.compile(r"(v_([A-Za-z]+)_g\d+)_c\d+")
+
+
+def _of_code_bases(word: str) -> tuple[str, ...]:
+    """The lists of split 1 in VideoMAE and UniFormer, ViFi-CLIP, Text4Vis and mmaction2."""
+    mmaction = (f"ucf101_{word}_split_1_{form}.txt" for form in ("videos", "rawframes"))
+    return f"{word}.csv", f"{word}1.txt", f"{word}_rgb_split_1.txt", *mmaction
+
+
+def _class_of(line: PathLine) -> str:
+    """The class that a line's file name or folder gives, or nothing."""
+    if not line.stem.lower().startswith("v_") or re.search(r"[\s,;]", line.stem):
+        raise InputError(f"{line.where}: expected <Class>/v_<Class>_g01_c01.avi. Correct or delete the line.")
+    match = _CLIP.fullmatch(line.stem)
+    if not match or line.folder.casefold() == match[2].casefold():
+        return line.folder
+    # The one class whose files spell it in another way.
+    return match[2].replace("HandStandPushups", "HandstandPushups")
 
 
 class Ucf101(OpenDataset):
@@ -33,27 +51,30 @@ class Ucf101(OpenDataset):
         "and the videos, and trainlist01.txt for protocols that train.",
         utd_names=("ucf", "testlist01", "trainlist01"),
     )
-    test = ListFiles(("testlist01.txt", "testlist01_info.csv"), sizes=(3783,))
-    train = ListFiles(("trainlist01.txt", "trainlist01_info.csv", "train_info.csv"), sizes=(9537,))
+    test = ListFiles(
+        ("testlist01.txt", "testlist01_info.csv"), sizes=(3783,), of_code_bases=_of_code_bases("val")
+    )
+    train = ListFiles(
+        ("trainlist01.txt", "trainlist01_info.csv", "train_info.csv"),
+        sizes=(9537,),
+        of_code_bases=_of_code_bases("train"),
+    )
     class_files = ("classInd.txt",)
     most_classes = 101
 
     def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
-        entries = []
-        for where, folder, stem, index in read_path_list(path):
-            if not stem.lower().startswith("v_") or " " in stem:
+        """Read a list of paths. A file's name gives its class, so the indices may count from 0 or from 1."""
+        lines = read_path_list(path)
+        labels, _ = label_lines(path, lines, read_each(lines, _class_of), classes, self.class_files[0])
+        known = {*labels, *classes.values()}
+        for line, label in zip(lines, labels, strict=True):
+            if line.folder in known and line.folder.casefold() != label.casefold():
                 raise InputError(
-                    f"{where}: expected <Class>/v_<Class>_g01_c01.avi. Correct or delete the line."
+                    f"{line.where}: the class of {line.stem} would be {line.folder}. Correct the line."
                 )
-            # The folder, not the file's name: HandstandPushups holds files named v_HandStandPushups.
-            label = folder or self.class_at(index, classes, where)
-            if (match := _CLIP.fullmatch(stem)) and match[2].casefold() != label.casefold():
-                raise InputError(
-                    f"{where}: the class of {stem} would be {label}. "
-                    "A line reads <Class>/<file>, or <file> <index> with the indices of classInd.txt."
-                )
-            entries.append(ListEntry(stem, label, index=index))
-        return entries
+        return [
+            ListEntry(line.stem, label, index=line.index) for line, label in zip(lines, labels, strict=True)
+        ]
 
     def read_classes(self, path: Path) -> ClassFile:
         return ClassFile.of(read_class_lines(path, first_index=1))

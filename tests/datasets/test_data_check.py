@@ -29,6 +29,40 @@ def test_counts_both_parts_and_names_missing_videos(cli, data):
     assert "not the standard 3,783" in shown.err
 
 
+def test_lists_the_classes_with_their_sizes(cli, data):
+    lines = "Red/v_Red_g00_c01.avi\nRed/v_Red_g01_c01.avi\nBlue/v_Blue_g00_c01.avi"
+    write(data, {"ucfTrainTestlist/testlist01.txt": lines})
+    result = check(cli, data, "--json").json
+    assert list(result["class_sizes"].items()) == [("Red", 2), ("Green", 0), ("Blue", 1)]
+    assert "Green: 0 / 3" in check(cli, data).out
+
+
+def test_warns_of_a_test_file_that_is_also_in_training(cli, data):
+    for number, path in enumerate(sorted(data.rglob("*.avi"))):
+        path.write_text(f"{number:02}")
+    assert "identical" not in check(cli, data).err
+    shutil.copy(data / "UCF-101/Red/v_Red_g00_c01.avi", data / "UCF-101/Blue/v_Blue_g03_c01.avi")
+    assert "1 (v_Red_g00_c01 = v_Blue_g03_c01)" in check(cli, data).err
+
+
+def test_all_of_a_table_s_faults_are_reported_at_once(cli, tmp_path):
+    rows = ["a,cat,train", "b,,trian", "c,cat,test,extra", "d,Cat,test", "a,dog,train"]
+    spec = 'table = "t.csv"\n[columns]\nlabel = "label"\npart = "part"'
+    write(tmp_path, {"t.toml": spec, "t.csv": "\n".join(["video,label,part", *rows])})
+    result = cli("data", "check", "t.toml")
+    assert result.code == 2 and "5 faults" in result.err
+    for fault in (
+        "line 3: 'label' is empty",
+        "'trian' is no part",
+        "line 4: 4 cells",
+        "two spellings",
+        "two classes",
+    ):
+        assert fault in result.err
+    write(tmp_path, {"val.csv": "label,youtube_id,time_start,time_end\n" + "a,b,x,1\n" * 500})
+    assert "The first 100 faults" in check(cli, tmp_path, task="k400").err
+
+
 def test_decode_finds_what_names_cannot(cli, data):
     (data / "UCF-101/Red/v_Red_g00_c01.avi").write_bytes(b"")
     (data / "UCF-101/Red/v_Red_g01_c01.avi").unlink()

@@ -26,6 +26,13 @@ class NamesColours:
         return np.array([[0.01 + (colour in text.lower()) for colour in COLOURS] for text in texts])
 
 
+class CachedColours(NamesColours):
+    """The same model with a fingerprint, so that its outputs are reused."""
+
+    def fingerprint(self):
+        return "colours"
+
+
 def write(root, files):
     """Write texts, or other values as JSON."""
     for name, content in files.items():

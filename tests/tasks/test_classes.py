@@ -115,13 +115,13 @@ def test_indices_can_contradict_folders_without_a_class_file(tmp_path, lines):
 
 
 def test_contradicted_indices_are_not_trusted_where_there_is_no_class_folder(tmp_path):
-    with pytest.raises(InputError, match=r"contradict the class folders.* 'extra'"):
+    with pytest.raises(InputError, match=r"contradict the class folders.* 'extra/y.mp4'"):
         load("k400", write(tmp_path, {"val.txt": "a/x.mp4 1\nextra/y.mp4 0", "label_map_k400.txt": "a\nb"}))
 
 
 def test_a_video_in_the_folder_of_another_class_is_a_warning(tmp_path):
     files = {"val.txt": "x.mp4 0\ny.mp4 0", "label_map_k400.txt": "a\nb c", "a/x.mp4": "x", "b_c/y.mp4": "y"}
-    (note,) = load("k400", write(tmp_path, files)).notes
+    _, note = load("k400", write(tmp_path, files)).notes
     assert note.startswith("1 test videos lie in the folder of another class than the list gives them: y.")
 
 

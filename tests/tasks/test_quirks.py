@@ -30,12 +30,12 @@ def test_ucf101_orders_classes_ignoring_case(tmp_path):
     assert load("ucf101", tmp_path).classes == order
 
 
-def test_ucf101_counts_classes_from_one(tmp_path):
-    write(tmp_path, {"trainlist01.txt": "v_Archery_g08_c01.avi 1\r\nv_Biking_g08_c01.avi 2\r\n"})
-    with pytest.raises(DataNotFoundError, match=r"classInd\.txt"):
-        load("ucf101", tmp_path, "train")
-    write(tmp_path, {"classInd.txt": "1 Archery\r\n2 Biking\r\n"})
-    assert fields(load("ucf101", tmp_path, "train"), "target") == [("Archery",), ("Biking",)]
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("class_file", [{}, {"classInd.txt": "1 Archery\r\n2 HandstandPushups\r\n"}])
+def test_ucf101_names_give_the_classes_however_a_list_counts(tmp_path, first, class_file):
+    lines = f"v_Archery_g08_c01.avi {first}\r\nvideos/v_HandStandPushups_g08_c01.avi {first + 1}\r\n"
+    partition = load("ucf101", write(tmp_path, {"trainlist01.txt": lines, **class_file}), "train")
+    assert (fields(partition, "target"), partition.notes) == ([("Archery",), ("HandstandPushups",)], [])
 
 
 @pytest.mark.parametrize("prefix", ["labels/", "something-something-v2-"])
@@ -195,7 +195,6 @@ def test_youcook2_reads_segments_of_uncut_videos(tmp_path):
         "other": {"subset": "training", "annotations": steps[:1]},
     }
     write(tmp_path, {"youcookii_annotations_trainval.json": {"database": database}, "226/ab_1/ab_1.mp4": "x"})
-    write(tmp_path, {"other_0.mp4": "a clip that is already cut"})
     partition = load("youcook2", tmp_path)
     assert fields(partition, "id", "text", "group") == [
         ("ab_1_0", "stir", "ab_1"),
@@ -265,10 +264,9 @@ def test_mit_reads_a_list_and_a_class_file_that_were_saved_again(tmp_path, line)
     ("task", "content", "message"),
     [
         ("mit", {"val_split.txt": "validation/a_1.mp4 0\nvalidation/b_1.mp4 1"}, "two class indices"),
-        ("ucf101", {"testlist01.txt": "videos/v_Biking_g01_c01.avi"}, "would be videos"),
         (
             "ucf101",
-            {"testlist01.txt": "v_Biking_g01_c01.avi 1", "classInd.txt": "1 Archery\n2 Biking"},
+            {"testlist01.txt": "Archery/v_Biking_g01_c01.avi 1", "classInd.txt": "1 Archery\n2 Biking"},
             "would be Archery",
         ),
         (

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.columns import Columns
 
 from fibbench.cli import flags
 from fibbench.errors import DataNotFoundError
@@ -115,6 +116,7 @@ def _show(dataset: Dataset, result: Check, as_json: bool) -> None:
         print(json.dumps(_heading(dataset) | fields.pop("test") | fields))
         return
     _print(f"{dataset.name} ({dataset.kind}) in {dataset.data}")
+    _show_classes(result)
     _show_part("test", result.test)
     if result.train:
         _show_part("train", result.train)
@@ -127,6 +129,15 @@ def _show(dataset: Dataset, result: Check, as_json: bool) -> None:
         _print(dataset.facts.access)
 
 
+def _show_classes(result: Check) -> None:
+    """Print each class with its number of samples. They come first, so that the totals stay in view."""
+    parts = [part.class_sizes for part in (result.test, result.train) if part]
+    if names := list(dict.fromkeys(name for sizes in parts for name in sizes)):
+        _print(f"classes, with their samples in {'test / train' if result.train else 'test'}")
+        cells = [f"{name}: {' / '.join(f'{sizes.get(name, 0):,}' for sizes in parts)}" for name in names]
+        stdout.print(Columns(map(plain, cells), padding=(0, 3), column_first=True))
+
+
 def _show_part(name: str, part: PartCheck) -> None:
     counts = [f"{part.samples:,} samples"]
     if part.classes:
@@ -136,6 +147,8 @@ def _show_part(name: str, part: PartCheck) -> None:
         )
     if part.videos != part.samples:
         counts.append(f"{part.videos:,} videos")
+    if part.frame_folders:
+        counts.append(f"{part.frame_folders:,} folders of frames")
     counts += [f"{part.groups:,} groups", f"{part.missing:,} missing"]
     if part.unreadable is not None:
         counts.append(f"{part.unreadable:,} unreadable")

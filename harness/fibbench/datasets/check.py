@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from fibbench.datasets.dataset import Dataset
 from fibbench.errors import DataNotFoundError, InputError, RunError, VideoError
+from fibbench.sources import identical_files_note
 from fibbench.task import Partition, Sample
-from fibbench.terminal import first_few, progress_bar
+from fibbench.terminal import first_few, progress_bar, working
 
 
 @dataclass
@@ -23,6 +25,9 @@ class PartCheck:
     groups: int
     missing: int
     missing_ids: list[str]
+    class_sizes: dict[str, int]
+    frame_folders: int
+    """The videos that are folders of frames."""
     unreadable: int | None = None
     """`None` unless the videos were decoded, like the counts below it."""
     unreadable_reasons: dict[str, str] = field(default_factory=dict)
@@ -80,6 +85,9 @@ def check(
     if unlisted := [sample.id for sample in test.samples if not sample.target]:
         notes.append(f"{len(unlisted):,} ids of the splits are not in the list: {first_few(unlisted)}.")
     train = _training_part(dataset, notes)
+    if train and not any("identical file" in note for note in notes):
+        with working("Comparing test and training files"):
+            notes += identical_files_note(test.samples, train.samples, "train")
     result = Check(
         _count(dataset, test),
         len(listed.samples),
@@ -109,7 +117,7 @@ def _training_part(dataset: Dataset, notes: list[str]) -> Partition | None:
 
 def _count(dataset: Dataset, partition: Partition) -> PartCheck:
     samples = partition.samples
-    labels = {sample.target for sample in samples if sample.target and dataset.kind.has_classes}
+    labels = Counter(sample.target for sample in samples if sample.target and dataset.kind.has_classes)
     missing = [sample.id for sample in samples if sample.clip is None]
     return PartCheck(
         len(samples),
@@ -119,6 +127,8 @@ def _count(dataset: Dataset, partition: Partition) -> PartCheck:
         len({sample.group for sample in samples}),
         len(missing),
         missing,
+        {name: labels[name] for name in partition.classes or sorted(labels)},
+        len({sample.video_id for sample in samples if sample.clip and sample.clip.path.is_dir()}),
     )
 
 

@@ -290,7 +290,7 @@ class Engine:
                 else [_settings_digest(view.sampling, view.preprocess)]
             )
         elif view:
-            seen = [self.file_hashes[view.clip.path], view.clip.segment, shown_order(request, model)]
+            seen = [self.file_hashes[view.clip.path], view.clip.span, shown_order(request, model)]
             seen.append(_settings_digest(view.sampling, view.preprocess))
             if view.ablation and view.ablation.change_pixels:
                 seen.append({"pixels": (view.ablation.name, view.ablation.seed)})

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from fibbench.engine.cache import Cache
 from fibbench.errors import VideoError
-from fibbench.files import file_state
+from fibbench.files import digest, file_state
 from fibbench.task import Clip
 from fibbench.terminal import progress_bar, working
 from fibbench.video.decoding import digest_clip
+from fibbench.video.frame_folder import frame_files, is_folder
 from fibbench.video.pool import DecoderPool
 
 # A file written this recently could change again within its clock's tick, with no sign of it.
@@ -43,7 +44,7 @@ class FileHashes:
             return
         with working("Looking up the videos' hashes"):
             for path in new:
-                self._states[path] = file_state(path)
+                self._states[path] = _state(path)
                 if remembered := self._remembered.get(self._states[path]):
                     self._known[path] = remembered
                 else:
@@ -62,12 +63,21 @@ class FileHashes:
 
     def has_changed(self, path: Path) -> bool:
         """Whether the file has been written since it was hashed."""
-        return file_state(path) != self._states[path]
+        return _state(path) != self._states[path]
+
+
+def _state(path: Path) -> str:
+    """What the file system says of a video file, or of each frame of a folder."""
+    try:
+        return digest(list(map(file_state, frame_files(path)))) if is_folder(path) else file_state(path)
+    except VideoError:
+        return digest()
 
 
 def _has_settled(path: Path) -> bool:
-    """Whether the file is old enough for its state to show the next change."""
+    """Whether a clip's files are old enough for their state to show the next change."""
     try:
-        return time.time() - path.stat().st_ctime > _SETTLING_SECONDS
-    except OSError:
+        files = frame_files(path) if is_folder(path) else [path]
+        return time.time() - max(file.stat().st_ctime for file in files) > _SETTLING_SECONDS
+    except (OSError, VideoError):
         return False

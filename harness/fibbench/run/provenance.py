@@ -128,7 +128,7 @@ def _protocol_name(plan: Plan) -> str:
 def _samples_digest(job: Job, samples: Sequence[Sample]) -> str:
     def content(sample: Sample) -> Any:
         clip = sample.clip if job.model.sampling else None
-        return clip and (job.engine.file_hashes.known(clip.path), clip.segment)
+        return clip and (job.engine.file_hashes.known(clip.path), clip.span)
 
     return digest(
         [(s.id, s.target, s.group, s.text, content(s)) for s in sorted(samples, key=lambda s: s.id)]

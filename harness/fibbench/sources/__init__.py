@@ -5,7 +5,9 @@ Task plugins may import these names.
 
 from fibbench.errors import check_version
 from fibbench.files import replacing
+from fibbench.sources.copies import identical_files_note
 from fibbench.sources.downloads import download, download_archive
+from fibbench.sources.faults import Faults, read_each
 from fibbench.sources.folder import Folder, index_folder, video_stem
 from fibbench.sources.ids import spelled_as
 from fibbench.sources.splits import fetch_authors_splits, find_authors_splits, read_splits
@@ -14,6 +16,7 @@ from fibbench.sources.text import read_json, read_lines, read_text, refuse_lfs_p
 from fibbench.terminal import first_few, inform, warn
 
 __all__ = [
+    "Faults",
     "Folder",
     "Row",
     "check_version",
@@ -22,8 +25,10 @@ __all__ = [
     "fetch_authors_splits",
     "find_authors_splits",
     "first_few",
+    "identical_files_note",
     "index_folder",
     "inform",
+    "read_each",
     "read_json",
     "read_lines",
     "read_splits",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import filecmp
 import os
 import time
 import unicodedata
@@ -12,6 +11,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from fibbench.errors import DataNotFoundError, InputError
+from fibbench.files import is_image_name
+from fibbench.sources.copies import same_content
 
 T = TypeVar("T")
 
@@ -20,7 +21,6 @@ VIDEO_EXTENSIONS = frozenset(
     {"", "3g2", "3gp", "asf", "avi", "flv", "gif", "m2ts", "m4v", "mkv", "mov", "mp4", "mpeg", "mpg", "mts"}
     | {"mxf", "ogv", "ts", "vob", "webm", "wmv", "y4m"}
 )
-_IMAGE_EXTENSIONS = frozenset({"jpg", "jpeg", "png"})
 _DEEPEST_LIST = 5
 _COARSEST_CLOCK_NS = 2 * 10**9
 _FOLDERS_REMEMBERED = 4
@@ -41,12 +41,16 @@ def _video_key(name: str) -> str:
 
 
 class Folder:
-    """The files under a folder, through links. Hidden folders are left out. Get one from `index_folder`."""
+    """The files under a folder, through links. Hidden folders are left out. Get one from `index_folder`.
+
+    A folder that holds images, and no video or subfolder, counts as one video under the folder's name.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self._videos: dict[str, list[str]] = defaultdict(list)
         self._others: dict[str, list[str]] = defaultdict(list)
+        self._frame_folders: set[str] = set()
         self._modified: dict[str, int] = {}
         self._walked_at = time.time_ns()
         if root.is_dir():
@@ -58,11 +62,18 @@ class Folder:
         return [Path(path) for name in wanted for path in sorted(self._others.get(name, ()))]
 
     def read_list(
-        self, names: Sequence[str], read: Callable[[Path], T], *, option: str, chosen: Path | None = None
+        self,
+        names: Sequence[str],
+        read: Callable[[Path], T],
+        *,
+        option: str,
+        chosen: Path | None = None,
+        wins: Callable[[Path], bool] | None = None,
     ) -> T:
         """Return what `read` makes of the file with one of these names. Several must give equal results.
 
-        `option` names the task's `-T` option that chooses a file, and `chosen` is its value.
+        `option` names the task's `-T` option that chooses a file, and `chosen` is its value. Where
+        `wins` holds for some of the files, the others are not read.
         """
         if chosen:
             return read(self.locate(chosen, option))
@@ -72,9 +83,10 @@ class Folder:
                 f"{self.root} holds no {' or '.join(names)}, at the top or a few folders down. "
                 f"Put the file there, or name it with -T {option}=FILE."
             )
+        paths = list(filter(wins, paths)) or paths
         first = read(paths[0])
         for other in paths[1:]:
-            if not _same_content(paths[0], other) and read(other) != first:
+            if not same_content(paths[0], other) and read(other) != first:
                 raise InputError(
                     f"Two lists disagree:\n  {paths[0]}\n  {other}\n"
                     f"Choose one, as in -T {option}={paths[0].relative_to(self.root)}."
@@ -89,8 +101,9 @@ class Folder:
         raise InputError(f"-T {option}={path} is neither in {self.root} nor in the working directory.")
 
     def videos(self) -> list[Path]:
-        """Every video, sorted."""
-        return [Path(path) for path in sorted(path for paths in self._videos.values() for path in paths)]
+        """List every video file, sorted. Where there is none, list the folders of frames."""
+        found = {path for paths in self._videos.values() for path in paths}
+        return [Path(path) for path in sorted(found - self._frame_folders or found)]
 
     def find_video(
         self, *names: str, prefer: str = "", where: Callable[[Path], bool] | None = None
@@ -99,7 +112,8 @@ class Folder:
 
         Where no name has a file, one that differs only in letter case will do, unless there are several
         such spellings. `where` rules files out. Of several, those whose path contains `prefer` (the task's
-        `-T prefer`) win. Any that remain must be copies of each other; only then is a file opened.
+        `-T prefer`) win, and then files over folders of frames. Any that remain must be copies of each other;
+        only then is a file opened.
         """
         other_case = None
         for name in names:
@@ -118,9 +132,10 @@ class Folder:
             return paths[0]
         paths = self._preferred(sorted(paths), prefer)
         # An empty file or a pipe is no rival to a real video, and opening a pipe would hang.
-        first, *others = [path for path in paths if path.is_file() and path.stat().st_size] or paths[:1]
+        files = [path for path in paths if path.is_file() and path.stat().st_size]
+        first, *others = files or [path for path in paths if path.is_dir()] or paths[:1]
         for other in others:
-            if not _same_content(first, other):
+            if not same_content(first, other):
                 example = self._advice(first, other)
                 raise InputError(
                     f"Two different files could be the video {name}:\n  {first}\n  {other}\n"
@@ -169,7 +184,7 @@ class Folder:
 
     def _scan(self, directory: str, depth: int) -> list[str]:
         """Index one folder's files, and return its subfolders."""
-        folders = []
+        folders, has_images, has_videos = [], False, False
         with os.scandir(directory) as entries:
             for entry in entries:
                 name = entry.name
@@ -179,10 +194,16 @@ class Folder:
                 if entry.is_dir():
                     if not name.startswith(".") and name != "__MACOSX":
                         folders.append(entry.path)
+                elif is_image_name(name):
+                    has_images = True
                 elif stem and extension in VIDEO_EXTENSIONS:
+                    has_videos = True
                     self._videos[_video_key(name).casefold()].append(entry.path)
-                elif depth <= _DEEPEST_LIST and extension not in _IMAGE_EXTENSIONS:
+                elif depth <= _DEEPEST_LIST:
                     self._others[name.lower()].append(entry.path)
+        if has_images and depth and not (has_videos or folders):
+            self._frame_folders.add(directory)
+            self._videos[_video_key(Path(directory).name).casefold()].append(directory)
         return folders
 
     def _leads_somewhere(self, link: str) -> bool:
@@ -201,10 +222,6 @@ class Folder:
             )
         except OSError:
             return False
-
-
-def _same_content(first: Path, second: Path) -> bool:
-    return first.samefile(second) or filecmp.cmp(first, second, shallow=False)
 
 
 _indexed: dict[Path, Folder] = {}

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from fibbench.errors import InputError
+from fibbench.sources.faults import Faults
 from fibbench.sources.text import check_file, parse_json, read_json, read_lines, read_text
 from fibbench.task import Part
 from fibbench.terminal import first_few, warn
@@ -114,13 +115,17 @@ class Row:
         return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def read_table(path: Path, columns: Sequence[Column], *, most_rows: int = _MOST_ROWS) -> list[Row]:
+def read_table(
+    path: Path, columns: Sequence[Column], *, most_rows: int = _MOST_ROWS, faults: Faults | None = None
+) -> list[Row]:
     """Read a table that has these columns; a tuple stands for any one of its names.
 
     The extension tells Parquet and JSON (a list of objects, or one a line) from separated text. There
     the header is the first line that names the columns, which settles the separator. Empty rows are skipped.
-    A table of over `most_rows` rows is refused before the rest of it is read.
+    A table of over `most_rows` rows is refused before the rest of it is read. Rows with too many
+    cells are added to `faults` and left out; without `faults`, they are one `InputError`.
     """
+    own_faults = Faults()
     suffix = path.suffix.lower()
     if suffix in _SPREADSHEETS:
         raise InputError(f"{path} is a spreadsheet. Save it as CSV (UTF-8) and name that file.")
@@ -129,9 +134,10 @@ def read_table(path: Path, columns: Sequence[Column], *, most_rows: int = _MOST_
     elif suffix in (".json", ".jsonl", ".ndjson"):
         found = _from_json(path, columns)
     else:
-        found = _from_text(path, columns)
+        found = _from_text(path, columns, faults or own_faults)
     rows = list(islice(found, most_rows + 1))
     _check_size(path, len(rows), most_rows)
+    own_faults.check()
     return rows
 
 
@@ -207,7 +213,7 @@ def _from_objects(
         _check_header(path, list(names.values()), columns)
 
 
-def _from_text(path: Path, columns: Sequence[Column]) -> Iterator[Row]:
+def _from_text(path: Path, columns: Sequence[Column], faults: Faults) -> Iterator[Row]:
     lines = read_text(path).split("\n")
     start, separator, header = _find_header(path, lines, columns)
     _check_header(path, header, columns)
@@ -218,10 +224,11 @@ def _from_text(path: Path, columns: Sequence[Column]) -> Iterator[Row]:
         if not "".join(cells).strip() or cells == header:
             continue
         if len(cells) > width and "".join(cells[width:]).strip():
-            raise InputError(
+            faults.add(
                 f"{path}, line {number}: {len(cells)} cells under a header of {width}. "
                 f"Put double quotes around any text that contains {separator!r}."
             )
+            continue
         cells += [""] * (width - len(cells))
         yield Row(dict(zip(keys, cells, strict=False)), path, "line", number)
 

@@ -88,7 +88,7 @@ def _main_stream(path: Path, container: InputContainer) -> av.VideoStream:
     if not streams:
         raise VideoError(path, "there is no decoder for its codec")
     stream = max(streams, key=lambda s: (Disposition.default in s.disposition, s.width * s.height))
-    _check_size(path, stream.width, stream.height)
+    check_frame_size(path, stream.width, stream.height)
     stream.codec_context.options = {"max_pixels": str(2 * _MAX_PIXELS)}
     # Clips are decoded side by side, and threads make damaged frames vary from run to run.
     stream.codec_context.thread_count = 1
@@ -98,7 +98,8 @@ def _main_stream(path: Path, container: InputContainer) -> av.VideoStream:
     return stream
 
 
-def _check_size(path: Path, width: int, height: int) -> None:
+def check_frame_size(path: Path, width: int, height: int) -> None:
+    """Refuse frames above 8K."""
     if max(width, height) > _MAX_SIDE or width * height > _MAX_PIXELS:
         raise VideoError(path, f"its frames are {width} x {height}, above the limit of 8K (8192 x 4320)")
 
@@ -113,7 +114,7 @@ class RgbConverter:
         self._graphs: dict[object, Graph] = {}
 
     def __call__(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
-        _check_size(self._path, frame.width, frame.height)
+        check_frame_size(self._path, frame.width, frame.height)
         if not self._size:
             self._size = f"{frame.width}:{frame.height}"
             if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import time
 from functools import partial
+from pathlib import Path
 
-from fibbench.files import digest_file
+from fibbench.errors import VideoError
+from fibbench.files import digest, digest_file
 from fibbench.model import Preprocess, Sampling
 from fibbench.task import Clip
 from fibbench.video.container import check_is_file
+from fibbench.video.frame_folder import frame_files, is_folder
 from fibbench.video.frames import Pixels, read_clip
 from fibbench.video.positions import sampled_positions
 from fibbench.video.resize import resize_and_crop
@@ -27,6 +30,16 @@ def check_readable(clip: Clip) -> None:
 
 
 def digest_clip(clip: Clip) -> str:
-    """Hash the clip's whole file."""
+    """Hash a video file, or the frames of a folder in their order."""
+    if is_folder(clip.path):
+        return digest("frames", list(map(_digest_frame, frame_files(clip.path))))
     check_is_file(clip.path)
     return digest_file(clip.path)
+
+
+def _digest_frame(file: Path) -> str:
+    try:
+        check_is_file(file)
+    except VideoError as error:
+        raise VideoError(file.parent, f"{file.name}: {error.reason}") from error
+    return digest_file(file)

@@ -18,6 +18,7 @@ from fibbench.model import Sampling
 from fibbench.task import Clip
 from fibbench.video.completeness import is_cut_short
 from fibbench.video.container import RgbConverter, check_is_file, open_video
+from fibbench.video.frame_folder import is_folder, read_frame_folder
 from fibbench.video.mpeg4 import read_mpeg4
 from fibbench.video.positions import sampled_positions
 from fibbench.video.resources import OverAllowanceError, allowance
@@ -28,20 +29,24 @@ Pixels = NDArray[np.uint8]
 
 
 def read_frames(
-    path: str | os.PathLike[str], count: int, segment: tuple[float, float] | None = None
+    path: str | os.PathLike[str],
+    count: int,
+    segment: tuple[float, float] | None = None,
+    frame_rate: float | None = None,
 ) -> Pixels:
     """Return `count` upright RGB frames, as uint8 `(count, height, width, 3)`.
 
     Of the N frames that decode, in display order, they are those at `floor((i + 0.5) * N / count)`, so a
     short clip repeats frames. `segment` keeps the frames with start <= time < end, in seconds from the first.
+    `path` may be a folder of numbered images; a segment of one needs `frame_rate`.
     Raises `VideoError` when there is no frame to return, and `MemoryError` when memory runs out.
     """
     try:
         sampling = Sampling(count)
     except ValueError as error:
         raise InputError(f"count={count} is out of range: {error}.") from error
-    frames = _read(Clip(Path(path), segment), partial(sampled_positions, sampling), None)
-    if is_cut_short(Path(path)):
+    frames = _read(Clip(Path(path), segment, frame_rate), partial(sampled_positions, sampling), None)
+    if Path(path).is_file() and is_cut_short(Path(path)):
         warnings.warn(f"{path} is cut short; its frames come from the part that is there.", stacklevel=2)
     return frames
 
@@ -50,9 +55,10 @@ def read_clip(
     clip: Clip, choose: Callable[[int], list[int]], transform: Callable[[Pixels], Pixels] | None = None
 ) -> Pixels:
     """The frames that `choose` picks from a given total, for a run: part of a video is no stand-in for it."""
-    check_is_file(clip.path)
-    if is_cut_short(clip.path):
-        raise VideoError(clip.path, "the file is cut short, as after a broken download")
+    if not is_folder(clip.path):
+        check_is_file(clip.path)
+        if is_cut_short(clip.path):
+            raise VideoError(clip.path, "the file is cut short, as after a broken download")
     return _read(clip, choose, transform)
 
 
@@ -63,6 +69,11 @@ def _read(
     if segment and not 0 <= segment[0] < segment[1] < math.inf:
         raise VideoError(path, f"the segment from {segment[0]:g} s to {segment[1]:g} s is not a span of time")
     to_rgb, stack = RgbConverter(path), _Stack(choose)
+    if is_folder(path):
+        rows = read_frame_folder(
+            clip, stack.choose, lambda rgb: stack.add(transform(rgb) if transform else rgb)
+        )
+        return stack.take(rows)
 
     def keep(frame: av.VideoFrame) -> int:
         return stack.add(transform(to_rgb(frame)) if transform else to_rgb(frame))

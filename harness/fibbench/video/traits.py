@@ -8,6 +8,7 @@ from typing import NamedTuple
 from fibbench.model import Sampling
 from fibbench.task import Clip
 from fibbench.video.container import open_video
+from fibbench.video.frame_folder import is_folder
 from fibbench.video.frames import read_clip
 from fibbench.video.positions import sampled_positions
 
@@ -24,6 +25,8 @@ class Traits(NamedTuple):
 def decode_and_inspect(clip: Clip) -> Traits:
     """Read one frame as a run would, and return what the file declares of its pictures."""
     read_clip(clip, partial(sampled_positions, Sampling(1)))
+    if is_folder(clip.path):
+        return Traits(False, False)
     with open_video(clip.path) as (_, stream):
         aspect = float(stream.sample_aspect_ratio or 1)
         return Traits(stream.codec_context.color_trc in _HDR_TRANSFERS, abs(aspect - 1) > _SQUARE_WITHIN)

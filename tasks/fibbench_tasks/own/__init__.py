@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from fibbench import DataNotFoundError, InputError, Part, Partition, Sample, Splits, TaskFacts
-from fibbench.sources import read_splits, spelled_as
+from fibbench.sources import Faults, first_few, identical_files_note, read_splits, spelled_as
 from fibbench_tasks.own.hub import hub_items
-from fibbench_tasks.own.items import DatasetItem, VideoFinder, folder_items, table_items
-from fibbench_tasks.own.leaks import find_leaks
+from fibbench_tasks.own.items import DatasetItem, VideoFinder, folder_items, is_path_list, table_items
 from fibbench_tasks.own.names import assign_groups
 from fibbench_tasks.own.partition import SavedPartition, partition_groups, read_partition
-from fibbench_tasks.own.samples import make_samples, without_repeats
+from fibbench_tasks.own.samples import make_samples, with_class_names
 from fibbench_tasks.own.spec import read_spec
+from fibbench_tasks.shared.class_files import read_class_lines
 
 
 class TaskFile:
@@ -52,50 +51,74 @@ class TaskFile:
     def _path(self, text: str) -> Path:
         return self.file.parent / Path(text.replace("\\", "/")).expanduser()
 
-    def _items(self, data: Path) -> list[DatasetItem]:
+    def _items(self, data: Path, faults: Faults) -> list[DatasetItem]:
         spec, find = self.spec, VideoFinder(data, self.prefer)
         if spec.columns is None:
             return folder_items(data)
         items: list[DatasetItem] = []
-        if isinstance(spec.table, str):
-            items = table_items(self._path(spec.table), spec.columns, find, None)
-        elif spec.table:
-            for part, name in spec.table.items():
-                items += table_items(self._path(name), spec.columns, find, part)
-        else:
-            items = hub_items(spec, self.file.parent, find, self.file.with_name(f"{self.file.stem}-videos"))
+        for part, path in self._tables().items():
+            items += table_items(path, spec.columns, find, part, faults)
+        if spec.huggingface:
+            store = self.file.with_name(f"{self.file.stem}-videos")
+            items = hub_items(spec, self.file.parent, find, store, faults)
         return find.settle(items)
 
+    def _tables(self) -> dict[Part | None, Path]:
+        table = self.spec.table or {}
+        if isinstance(table, str):
+            return {None: self._path(table)}
+        return {part: self._path(name) for part, name in table.items()}
+
+    def _name_classes(
+        self, items: list[DatasetItem], faults: Faults
+    ) -> tuple[list[DatasetItem], list[str], list[str]]:
+        """The items with their class names, the classes in their order, and any warning about them."""
+        if self.spec.classes:
+            path = self._path(self.spec.classes)
+            if not (by_index := read_class_lines(path)):
+                raise InputError(f"{path} names no class. Write one a line.")
+            items, notes = with_class_names(items, by_index, faults)
+            return items, [by_index[index] for index in sorted(by_index)], notes
+        labels = {item.target for item in items if self.spec.kind == "classification"}
+        columns, notes = self.spec.columns, []
+        if columns and any(is_path_list(path, columns) for path in self._tables().values()):
+            notes.append(
+                "The classes are numbers, which mean nothing to a model that reads class names. "
+                "Give their names in a file, as 'classes' in the task file."
+            )
+        return items, sorted(labels, key=str.casefold), notes
+
     def _read(self, data: Path) -> dict[Part, Partition]:
-        items = self._items(data)
+        faults = Faults()
+        items = self._items(data, faults)
         if not items:
+            faults.check()
             raise InputError(f"The dataset that {self.file} names has no rows.")
-        samples, sides, notes = self._divide(items, data)
-        rows = defaultdict(list)
-        for index, side in enumerate(sides):
-            rows[side].append(index)
-        parts = {
-            side: without_repeats([items[i] for i in at], [samples[i] for i in at])
-            for side, at in rows.items()
-        }
+        items, classes, class_notes = self._name_classes(items, faults)
+        samples, sides, notes = self._divide(items, data, faults)
+        notes += class_notes
+        parts: dict[Part, list[Sample]] = defaultdict(list)
+        for side, sample in dict.fromkeys(zip(sides, samples, strict=True)):
+            parts[side].append(sample)
         if repeats := len(samples) - sum(map(len, parts.values())):
             notes.append(f"{repeats:,} rows repeat an earlier row, and count once.")
         for side in sorted(parts.keys() - {"test"}):
-            notes += find_leaks(parts.get("test", ()), parts[side], side)
-        labels = {sample.target for sample in samples if self.spec.kind == "classification"}
-        whole = Partition((), sorted(labels, key=str.casefold))
+            notes += _leaks(parts.get("test", ()), parts[side], side)
         return {
-            side: replace(whole, samples=part, notes=notes if side == "test" else ())
+            side: Partition(part, classes, notes=notes if side == "test" else ())
             for side, part in parts.items()
         }
 
-    def _divide(self, items: Sequence[DatasetItem], data: Path) -> tuple[list[Sample], list[Part], list[str]]:
+    def _divide(
+        self, items: Sequence[DatasetItem], data: Path, faults: Faults
+    ) -> tuple[list[Sample], list[Part], list[str]]:
         """Each item's sample and part, and what a reader of the scores should know about the parts."""
         given, path = [item.part or "train" for item in items], self.file.with_suffix(".partition.json")
         is_saved = set(given) == {"train"} and path.exists()
         saved = read_partition(path, self.spec) if is_saved else SavedPartition()
-        groups, bases = assign_groups(items, self.spec.group_pattern, data, saved)
-        samples = make_samples(items, groups, self.spec, data)
+        groups, bases = assign_groups(items, self.spec.group_pattern, data, saved, faults)
+        samples = make_samples(items, groups, self.spec, data, faults)
+        faults.check()
         if "test" in given:
             return samples, given, []
         if "validation" in given:
@@ -117,3 +140,14 @@ class TaskFile:
                 f"No id of {splits.source} is in {self.file}, whose ids look like {samples[0].id}."
             )
         return ["test" if full & {sample.id, sample.video_id} else "train" for sample in samples]
+
+
+def _leaks(test: Sequence[Sample], other: Sequence[Sample], other_name: str) -> list[str]:
+    """Warn of groups, and of identical files, that both parts hold."""
+    notes = []
+    if groups := sorted({sample.group for sample in test} & {sample.group for sample in other}):
+        notes.append(
+            f"Groups in both {other_name} and test, which can inflate scores: "
+            f"{len(groups):,} ({first_few(groups)})."
+        )
+    return notes + identical_files_note(test, other, other_name)

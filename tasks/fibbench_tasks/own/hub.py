@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import xxhash
 
 from fibbench import InputError
-from fibbench.sources import Row, read_table, replacing, video_stem
+from fibbench.sources import Faults, Row, read_table, replacing, video_stem
 from fibbench_tasks.own.items import DatasetItem, VideoFinder, row_items
 from fibbench_tasks.own.spec import Columns, Spec
 
@@ -19,11 +20,11 @@ _TABLE_SUFFIXES = (".arrow", ".csv", ".jsonl", ".parquet", ".tsv")
 _LARGEST_LFS_POINTER = 200
 
 
-def hub_items(spec: Spec, base: Path, find: VideoFinder, store: Path) -> list[DatasetItem]:
+def hub_items(spec: Spec, base: Path, find: VideoFinder, store: Path, faults: Faults) -> list[DatasetItem]:
     """Read the items of a Hugging Face dataset. Embedded videos are written into `store`."""
     assert spec.huggingface
     try:
-        return _items(spec, base, find, store)
+        return _items(spec, base, find, store, faults)
     except InputError:
         _check_tiny_tables(base / Path(spec.huggingface).expanduser())
         raise
@@ -37,7 +38,7 @@ def _check_tiny_tables(folder: Path) -> None:
             read_table(path, [])
 
 
-def _items(spec: Spec, base: Path, find: VideoFinder, store: Path) -> list[DatasetItem]:
+def _items(spec: Spec, base: Path, find: VideoFinder, store: Path, faults: Faults) -> list[DatasetItem]:
     assert spec.huggingface and spec.columns
     items: list[DatasetItem] = []
     splits = _load(spec.huggingface, spec, base)
@@ -52,8 +53,10 @@ def _items(spec: Spec, base: Path, find: VideoFinder, store: Path) -> list[Datas
         for number, cells in enumerate(_rows(dataset, spec.columns, source), 1):
             video = cells[spec.columns.video]
             row = Row.of(cells, source, number)
-            found = _locate(video, find, store) if video else find(row[spec.columns.video])
-            items += row_items(row, spec.columns, *found, part)
+            locate = (
+                partial(_locate, video, find, store) if video else partial(find.in_row, row, spec.columns)
+            )
+            items += row_items(row, spec.columns, locate, part, faults)
     return items
 
 
@@ -107,7 +110,7 @@ def _locate(video: Any, find: VideoFinder, store: Path) -> tuple[str, Path | Non
     digest = xxhash.xxh3_64_hexdigest(content)
     path = store / f"{digest}.video"
     if not path.exists():
-        with replacing(path) as partial:
-            partial.write_bytes(content)
+        with replacing(path) as unfinished:
+            unfinished.write_bytes(content)
     stem = video_stem(PurePosixPath(name.partition("::")[0]).name)
     return f"{digest}/{stem}" if stem else digest, path

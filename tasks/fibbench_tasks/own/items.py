@@ -6,16 +6,19 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from fibbench import DataNotFoundError, InputError, Part
-from fibbench.sources import Folder, Row, index_folder, read_table, video_stem
+from fibbench.sources import Faults, Folder, Row, index_folder, read_table, video_stem
 from fibbench_tasks.own.spec import Columns
+from fibbench_tasks.shared.caption_lists import read_caption_map
 from fibbench_tasks.shared.class_files import is_total
-from fibbench_tasks.shared.list_entries import as_segment, class_name
+from fibbench_tasks.shared.list_entries import as_segment, class_name, file_start
+from fibbench_tasks.shared.path_lists import has_extension, read_path_list, split_line
 
 _GAP = re.compile(r"_{3,}")
 _LIST_AS_TEXT = re.compile(r"""\[\s*['"].*['"]\s*\]""", re.DOTALL)
@@ -66,9 +69,15 @@ class VideoFinder:
             self._found[str(name)] = self._find(name.relative_to(self._root) if inside else name)
         return str(name), self._found[str(name)]
 
+    def in_row(self, row: Row, columns: Columns) -> tuple[str, Path | None]:
+        """Find the video of a row."""
+        return self(row[columns.video])
+
     def _find(self, name: PurePosixPath) -> Path | None:
         exact, folders = self._root / name, name.parent.parts
-        if len(name.name.encode()) <= 255 and exact.exists() and not exact.is_dir():
+        # Inside the root, the index knows which folders are clips.
+        outside = name.is_absolute() or ".." in name.parts
+        if len(name.name.encode()) <= 255 and exact.exists() and (outside or not exact.is_dir()):
             return exact
 
         def find(spell: Callable[[str], str]) -> Path | None:
@@ -90,7 +99,7 @@ class VideoFinder:
         for name, path in self._found.items():
             if path:
                 names_of[path].append(name)
-        first_names: dict[Path, str] = {}
+        first_names: dict[str, str] = {}
         for path, names in names_of.items():
             owners = [name for name in names if _spelling(str(path)).endswith(_spelling(name))]
             if not owners and len({_spelling(posixpath.basename(name)) for name in names}) == 1:
@@ -112,22 +121,40 @@ def _spelling(name: str) -> str:
 
 
 def row_items(
-    row: Row, columns: Columns, video: str, path: Path | None, part: Part | None
-) -> Iterator[DatasetItem]:
-    """Yield one item for a row, or one for each caption where the cell holds a list."""
-    if columns.part:
-        part = row.part(columns.part)
-    segment = None
+    row: Row,
+    columns: Columns,
+    locate: Callable[[], tuple[str, Path | None]],
+    part: Part | None,
+    faults: Faults,
+) -> list[DatasetItem]:
+    """Make one item of a row, or one for each caption in a list. Each bad cell is added to `faults`."""
+    readers: list[Callable[[], Any]] = [
+        locate,
+        lambda: row.part(columns.part) if columns.part else part,
+        lambda: _segment(row, columns),
+        lambda: _target_and_texts(row, columns),
+        lambda: row[columns.group] if columns.group else "",
+        lambda: row[columns.id] if columns.id else "",
+        lambda: row.get(columns.category) if columns.category else "",
+    ]
+    cells = []
+    for read in readers:
+        with faults:
+            cells.append(read())
+    if len(cells) < len(readers):
+        return []
+    (video, path), part, segment, (target, texts), group, key, category = cells
+    keys = [f"{key}#{index}" if key and len(texts) > 1 else key for index in range(len(texts))]
+    return [
+        DatasetItem(row.where, video, path, target, text, part, group, key, segment, category=category)
+        for text, key in zip(texts, keys, strict=True)
+    ]
+
+
+def _segment(row: Row, columns: Columns) -> tuple[float, float] | None:
     if columns.start and columns.end and (row.get(columns.start) or row.get(columns.end)):
-        segment = as_segment((row.number(columns.start), row.number(columns.end)), row.where)
-    target, texts = _target_and_texts(row, columns)
-    group, key = (row[column] if column else "" for column in (columns.group, columns.id))
-    category = row.get(columns.category) if columns.category else ""
-    for index, text in enumerate(texts):
-        suffix = f"#{index}" if key and len(texts) > 1 else ""
-        yield DatasetItem(
-            row.where, video, path, target, text, part, group, key + suffix, segment, category=category
-        )
+        return as_segment((row.number(columns.start), row.number(columns.end)), row.where)
+    return None
 
 
 def _target_and_texts(row: Row, columns: Columns) -> tuple[str, list[str]]:
@@ -148,14 +175,51 @@ def _target_and_texts(row: Row, columns: Columns) -> tuple[str, list[str]]:
     return row[columns.answer].lower(), [question]
 
 
-def table_items(path: Path, columns: Columns, find: VideoFinder, part: Part | None) -> list[DatasetItem]:
-    """Read the items of a table."""
-    rows = read_table(path, columns.names)
+def table_items(
+    path: Path, columns: Columns, find: VideoFinder, part: Part | None, faults: Faults
+) -> list[DatasetItem]:
+    """Read the items of a table, of a list of `path index` lines, or of a map from file to captions."""
+    if is_path_list(path, columns):
+        return _listed_items(path, find, part, faults)
+    rows = None
+    if columns.caption and len(columns.names) == 2:
+        rows = read_caption_map(path, columns.video, columns.caption)
+    if rows is None:
+        rows = read_table(path, columns.names, faults=faults)
     if rows and is_total(last := rows[-1].get(columns.video)) and not find(last)[1]:
         rows.pop()
     if not rows:
+        faults.check()
         raise InputError(f"{path} has no rows. Add one for each video.")
-    return [item for row in rows for item in row_items(row, columns, *find(row[columns.video]), part)]
+    return [
+        item
+        for row in rows
+        for item in row_items(row, columns, partial(find.in_row, row, columns), part, faults)
+    ]
+
+
+def is_path_list(path: Path, columns: Columns) -> bool:
+    """Whether a table of videos and labels has no header, and a number at the end of its first lines."""
+    lines = [split_line(line) for line in file_start(path).split("\n") if line.strip(" \t,;|")][:2]
+    if not (columns.label and len(columns.names) == 2 and lines):
+        return False
+    return all(numbers and not re.search(r"[,;|\t{]", video) for video, numbers in lines)
+
+
+def _listed_items(path: Path, find: VideoFinder, part: Part | None, faults: Faults) -> list[DatasetItem]:
+    items = []
+    for line in read_path_list(path):
+        if line.has_frame_count and has_extension(line.video):
+            raise InputError(
+                f"{line.where}: two numbers follow a video file, so its class is not known. Add a header "
+                "that names the columns, with commas or tabs between them."
+            )
+        if line.index is None:
+            faults.add(f"{line.where}: no class is given. A line reads <path> <class index>.")
+        else:
+            with faults:
+                items.append(DatasetItem(line.where, *find(line.video), str(line.index), part=part))
+    return items
 
 
 def folder_items(root: Path) -> list[DatasetItem]:

@@ -8,8 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from fibbench import InputError
-from fibbench.sources import video_stem
+from fibbench.sources import Faults, video_stem
 from fibbench_tasks.own.items import DatasetItem
 from fibbench_tasks.own.partition import SavedPartition
 
@@ -32,7 +31,7 @@ def relative_name(name: str, bases: Sequence[str]) -> str:
 
 
 def assign_groups(
-    items: Sequence[DatasetItem], pattern: Pattern, root: Path, saved: SavedPartition
+    items: Sequence[DatasetItem], pattern: Pattern, root: Path, saved: SavedPartition, faults: Faults
 ) -> tuple[list[str], list[str]]:
     """Return each item's group, and the base folders that the groups' names start from.
 
@@ -55,7 +54,7 @@ def assign_groups(
     for item in items:
         if not (item.group or groups[item.name]):
             name = relative_name(item.name, bases)
-            raise InputError(f"{item.where}: group_pattern finds nothing in {name!r}. Change the pattern.")
+            faults.add(f"{item.where}: group_pattern finds nothing in {name!r}. Change the pattern.")
     used = {*saved.bases, *(_base_of(name, bases) for name in names)}
     return [item.group or groups[item.name] for item in items], [b for b in dict.fromkeys(bases) if b in used]
 

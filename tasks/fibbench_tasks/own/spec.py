@@ -78,6 +78,8 @@ class Spec(_Section):
     config: str | None = None
     revision: str | None = None
     videos: str | None = None
+    classes: str | None = None
+    frame_rate: float | None = Field(None, gt=0, allow_inf_nan=False)
     splits: str | None = None
     group_pattern: re.Pattern[str] | None = None
     test_share: float = Field(0.2, gt=0, le=1)
@@ -97,6 +99,8 @@ class Spec(_Section):
             )
         if (self.config or self.revision) and not self.huggingface:
             raise ValueError("'config' and 'revision' go with 'huggingface'.")
+        if self.classes and not (self.columns and self.columns.label):
+            raise ValueError("'classes' goes with a 'label' column.")
         if self.group_pattern and self.columns and self.columns.group:
             raise ValueError("give 'group_pattern' or a group column, not both.")
         return self

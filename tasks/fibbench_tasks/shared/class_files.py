@@ -16,6 +16,7 @@ from fibbench_tasks.shared.list_entries import ListEntry, class_name
 _SEPARATORS = "\t,;|"
 _INDEX_THEN_NAME = re.compile(r"(\d+)[:.]?\s+(.+)")
 _NAME_THEN_INDEX = re.compile(r"(.+?):?\s+(\d+)")
+_NAME_WITH_COMMA = re.compile(r'[^\d\t,;|"]+(, [^\d\t,;|"]+)+')
 _LINES_SEARCHED_FOR_HEADER = 10
 # Some tables call the index `label`, so a column of that name is tried last.
 _INDEX_COLUMNS = ("id", "index", "idx", "classid", "classindex", "labelid")
@@ -73,7 +74,8 @@ def read_class_lines(path: Path, *, first_index: int = 0) -> dict[int, str]:
 
 def _indexed_names(path: Path, first_index: int) -> Iterator[tuple[str, int, str]]:
     """Each class's place in the file, its index and its name."""
-    rows = [(number, _cells(line)) for number, line in read_lines(path) if _letters(line)]
+    lines = dict(read_lines(path))
+    rows = [(number, _cells(line)) for number, line in lines.items() if _letters(line)]
     has_total = bool(rows) and any(map(is_total, rows[-1][1]))
     for place, (_, cells) in enumerate(rows[:_LINES_SEARCHED_FOR_HEADER], 1):
         keys = set(map(_letters, cells))
@@ -89,6 +91,9 @@ def _indexed_names(path: Path, first_index: int) -> Iterator[tuple[str, int, str
             break
     if has_total:
         rows = rows[:-1]
+    if any(len(cells) == 1 for _, cells in rows):
+        # Among names alone, a comma and a space belong to the name: `Lifting something, then dropping it`.
+        rows = [(n, [lines[n]] if _NAME_WITH_COMMA.fullmatch(lines[n]) else cells) for n, cells in rows]
     if all(len(cells) == 1 for _, cells in rows):
         rows = [(number, [str(index), *cells]) for index, (number, cells) in enumerate(rows, first_index)]
     for number, cells in rows:
@@ -140,10 +145,41 @@ def with_labels_spelled_as(entries: Sequence[ListEntry], classes: Collection[str
 def contradicted_indices(entries: Sequence[ListEntry], by_index: Mapping[int, str]) -> list[ListEntry]:
     """Find the entries whose index is not their class's. Without a class file, first mentions decide."""
     indexed = [(entry.index, entry) for entry in entries if entry.index is not None]
-    if not by_index:
+    if by_index:
+        numberings = _numberings(by_index)
+    else:
         first_indices = {entry.label: index for index, entry in reversed(indexed)}
-        by_index = {index: label for label, index in first_indices.items()}
-    return [entry for index, entry in indexed if by_index.get(index) != entry.label]
+        numberings = [{index: label for label, index in first_indices.items()}]
+    return min(([e for index, e in indexed if names.get(index) != e.label] for names in numberings), key=len)
+
+
+def _numberings(by_index: Mapping[int, str]) -> list[dict[int, str]]:
+    """The class file's own numbering and, if that starts from 0 or 1, the one that starts from the other."""
+    shifts = {0: (0, 1), 1: (0, -1)}.get(min(by_index), (0,))
+    return [{index + shift: name for index, name in by_index.items()} for shift in shifts]
+
+
+def numbered_like(
+    by_index: Mapping[int, str], indices: Collection[int], told: Sequence[ListEntry] = ()
+) -> tuple[dict[int, str], str]:
+    """Number the classes from 0 or from 1, whichever fits a list's indices and the entries of known class.
+
+    The class file's own numbering is tried first. Also returns a sentence to show if the other one is taken,
+    or fits as well. The other one is taken only if the list uses every class, or `told` bears it out.
+    """
+    own, *others = _numberings(by_index)
+
+    def fits(names: Mapping[int, str]) -> bool:
+        agrees = all(entry.index is None or names.get(entry.index) == entry.label for entry in told)
+        return agrees and all(index in names for index in indices)
+
+    if not (others and fits(others[0])):
+        return own, ""
+    if fits(own):
+        return own, f"The list may count from 0 or from 1. It is read from {min(own)}, as the class file is."
+    if told or len(indices) == len(own):
+        return others[0], f"The list counts from {min(others[0])}, and the class file from {min(own)}."
+    return own, ""
 
 
 def misfiled_videos(

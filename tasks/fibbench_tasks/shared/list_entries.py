@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import ast
 import math
-import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, TypeVar
 
 from fibbench import InputError
-from fibbench.sources import Row, read_lines, read_table, video_stem
+from fibbench.sources import Faults, Row, read_each, read_table, video_stem
 
-_PATH_AND_INDEX = re.compile(r"(.+?)(?:[\s,;]+(\d+))?")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,14 +39,6 @@ def split_path(text: str) -> tuple[str, str]:
     return path.parent.name, video_stem(path.name)
 
 
-def read_path_list(path: Path) -> Iterator[tuple[str, str, str, int | None]]:
-    """Read `<folder>/<file> [<class index>]` lines as their place, folder, stem and index."""
-    for number, line in read_lines(path):
-        match = _PATH_AND_INDEX.fullmatch(line)
-        assert match is not None
-        yield f"{path}, line {number}", *split_path(match[1]), int(match[2]) if match[2] else None
-
-
 def without_borrowed_files(names: Sequence[str], paths: Sequence[Path | None]) -> list[Path | None]:
     """Take a file away from the names that found it in another letter case, if several names found it.
 
@@ -69,13 +60,13 @@ def class_name(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
-def check_spellings(places: Mapping[str, str]) -> None:
-    """Refuse class names that differ only in letter case. `places` says where each one stands."""
+def check_spellings(places: Mapping[str, str], faults: Faults) -> None:
+    """Add a fault for class names that differ only in letter case. `places` says where each one stands."""
     first: dict[str, str] = {}
     for name, place in places.items():
         other = first.setdefault(name.casefold(), name)
         if other != name:
-            raise InputError(
+            faults.add(
                 f"One class has two spellings:\n  {other!r} in {places[other]}\n"
                 f"  {name!r} in {place}\nKeep one."
             )
@@ -111,6 +102,12 @@ def file_start(path: Path) -> str:
         return file.read(2000).lstrip().lower()
 
 
+def read_rows(path: Path, columns: Sequence[str | tuple[str, ...]], read: Callable[[Row], T]) -> list[T]:
+    """Apply `read` to each row of a table, and report all of its faults at once."""
+    faults = Faults()
+    return read_each(read_table(path, columns, faults=faults), read, faults)
+
+
 def is_info_table(path: Path) -> bool:
     """Whether this is one of the UTD authors' `<split>_info.csv` files, perhaps under another name."""
     return path.name.lower().endswith("_info.csv") or "full_path" in file_start(path)
@@ -118,19 +115,18 @@ def is_info_table(path: Path) -> bool:
 
 def read_info_table(path: Path, *, captioned: bool, as_paragraph: bool) -> list[ListEntry]:
     """Read one of the UTD authors' `<split>_info.csv` files."""
-    entries = []
-    for row in read_table(
-        path, ["video_id", "full_path", ("caption", "captions") if captioned else "class_name"]
-    ):
+
+    def read(row: Row) -> ListEntry:
         folder, file = split_path(row["full_path"])
         segment = as_segment(_literal(row, "segment"), row.where) if row.get("segment") else None
         label, captions = ("", tuple(_captions(row))) if captioned else (class_name(row["class_name"]), ())
         if as_paragraph:
             captions = paragraph(captions)
-        entries.append(
-            ListEntry(row["video_id"], label, captions, segment, file, folder, row.get("class_text"))
-        )
-    return entries
+        return ListEntry(row["video_id"], label, captions, segment, file, folder, row.get("class_text"))
+
+    return read_rows(
+        path, ["video_id", "full_path", ("caption", "captions") if captioned else "class_name"], read
+    )
 
 
 def _captions(row: Row) -> Sequence[str]:

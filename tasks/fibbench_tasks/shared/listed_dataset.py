@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,17 +10,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fibbench import Clip, DataNotFoundError, InputError, Part, Partition, Sample, Splits, TaskFacts
 from fibbench.sources import (
+    Faults,
     Folder,
     fetch_authors_splits,
     find_authors_splits,
     first_few,
     index_folder,
     inform,
+    video_stem,
 )
+from fibbench_tasks.shared.caption_lists import read_caption_list
 from fibbench_tasks.shared.class_files import (
     ClassFile,
     contradicted_indices,
@@ -52,6 +56,16 @@ class ListFiles:
     """Lists of what someone's copy happened to hold. They are read only where none of `names` is found."""
     partial: Mapping[str, str] = field(default_factory=dict)
     """Lists published with a part left out, each with its warning. Any longer list wins over them."""
+    of_code_bases: tuple[str, ...] = ()
+    """The names that common code bases give it. They are read only where no other list is found."""
+
+
+class Reading(NamedTuple):
+    """What was read from one list, before it is checked."""
+
+    entries: Sequence[ListEntry]
+    class_file: ClassFile
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -83,7 +97,11 @@ class ListedDataset:
         class_list: Path | None = None,
         videos: Path | None = None,
         prefer: str = "",
+        frame_rate: float | None = None,
     ) -> None:
+        if frame_rate is not None and not 0 < frame_rate < math.inf:
+            raise ValueError(f"-T frame_rate is a number above 0, not {frame_rate}.")
+        self.frame_rate = frame_rate
         self.chosen = {"test": test_list, "train": train_list}
         self.class_list = class_list
         self.videos = videos
@@ -92,6 +110,32 @@ class ListedDataset:
     def read(self, path: Path, part: Part, classes: Mapping[int, str]) -> list[ListEntry]:
         """Read a list in one of the dataset's own forms. `classes` are the class file's, by index, if any."""
         raise InputError(f"{path} is not in the form of the UTD authors' *_info.csv, the only one known.")
+
+    def read_any_form(self, folder: Folder, path: Path, part: Part) -> Reading:
+        """Read a list in whichever form it has, with its class file."""
+        from_utd, captioned = is_info_table(path), self.facts.kind == "retrieval"
+        class_file = ClassFile()
+        if not captioned:
+            class_file = self.find_classes(folder, (_UTD_CLASS_FILE,) if from_utd else self.class_files)
+        if from_utd:
+            return Reading(
+                read_info_table(path, captioned=captioned, as_paragraph=self.paragraphs), class_file
+            )
+        if captioned and (entries := read_caption_list(path, self.video_id, as_paragraph=self.paragraphs)):
+            return Reading(entries, class_file)
+        return Reading(self.read(path, part, class_file.by_index), class_file)
+
+    def is_official(self, path: Path) -> bool:
+        """Whether a list has the dataset's own form, which wins over a code base's list of the same name."""
+        return True
+
+    def video_id(self, name: str) -> str:
+        """Return the id of the video whose file a code base's list names so."""
+        return video_stem(name)
+
+    def segment(self, entry: ListEntry, path: Path) -> tuple[float, float] | None:
+        """Return the segment to read from the file that was found for an entry."""
+        return entry.segment
 
     def read_classes(self, path: Path) -> ClassFile:
         """Read a class file in the dataset's own form."""
@@ -144,7 +188,7 @@ class ListedDataset:
         """A video's several captions become `<id>#0`, `<id>#1`, as do several labels in a training list."""
         rows, seen = Counter(entry.id for entry in entries), Counter[str]()
         for entry, path in zip(entries, paths, strict=True):
-            clip, group = Clip(path, entry.segment) if path else None, self.group(entry)
+            clip, group = self._clip(entry, path) if path else None, self.group(entry)
             target, texts = entry.label or entry.id, entry.captions or ("",)
             if rows[entry.id] == len(texts) == 1 or (entry.label and part == "test"):
                 yield Sample(entry.id, target, clip, group, texts[0])
@@ -153,12 +197,19 @@ class ListedDataset:
                 yield Sample(f"{entry.id}#{seen[entry.id]}", target, clip, group, text, entry.id)
                 seen[entry.id] += 1
 
+    def _clip(self, entry: ListEntry, path: Path) -> Clip:
+        segment = self.segment(entry, path)
+        return Clip(path, segment, self.frame_rate if segment and path.is_dir() else None)
+
     def _find_listing(self, folder: Folder, lists: ListFiles, part: Part) -> _Listing:
         read = cache(lambda path: self._read_listing(folder, path, part))
 
         def find(names: tuple[str, ...], otherwise: tuple[str, ...] = ()) -> _Listing:
             names = names if folder.find_files(*names) else names + otherwise
-            return folder.read_list(names, read, option=f"{part}_list", chosen=self.chosen[part])
+            if not folder.find_files(*names) and folder.find_files(*lists.of_code_bases):
+                names = lists.of_code_bases
+            option, chosen = f"{part}_list", self.chosen[part]
+            return folder.read_list(names, read, option=option, chosen=chosen, wins=self.is_official)
 
         every_name = (*lists.names, *lists.partial)
         found = tuple(name for name in lists.partial if folder.find_files(name))
@@ -170,19 +221,15 @@ class ListedDataset:
         return replace(find(every_name), notes=[*partial.notes, *(lists.partial[name] for name in found)])
 
     def _read_listing(self, folder: Folder, path: Path, part: Part) -> _Listing:
-        from_utd = is_info_table(path)
-        captioned = self.facts.kind == "retrieval"
-        class_file = ClassFile() if captioned else self._find_classes(folder, from_utd)
+        entries, class_file, notes = self.read_any_form(folder, path, part)
         texts = dict(class_file.texts)
-        if from_utd:
-            entries = read_info_table(path, captioned=captioned, as_paragraph=self.paragraphs)
-        else:
-            entries = self.read(path, part, class_file.by_index)
         if not entries:
             raise InputError(f"{path} lists no {part} video. Check that it is the right file.")
         entries = with_labels_spelled_as(entries, texts)
         labels = {entry.label: entry.label_text for entry in entries if entry.label}
-        check_spellings(dict.fromkeys(labels, str(path)))
+        faults = Faults()
+        check_spellings(dict.fromkeys(labels, str(path)), faults)
+        faults.check()
         if texts and (unknown := [label for label in labels if label not in texts]):
             raise InputError(
                 f"{path} has classes that the class file lacks: {first_few(unknown)}. Check that both are "
@@ -196,19 +243,19 @@ class ListedDataset:
         classes = list(texts) or sorted(labels, key=str.casefold)
         wording = {name: labels.get(name) or texts.get(name) or self.class_text(name) for name in classes}
         content = Counter((e.id.casefold(), e.label, e.captions, e.segment) for e in entries)
-        notes = []
         if contradicted := contradicted_indices(entries, class_file.by_index):
-            notes.append(
-                f"{len(contradicted):,} class indices in {path.name} contradict their class folders, as "
-                f"{contradicted[0].index} for {contradicted[0].label} does. The folders give the classes."
-            )
+            notes = [
+                *notes,
+                f"{len(contradicted):,} class indices in {path.name} contradict their class folders or the "
+                f"dataset's own labels, as {contradicted[0].index} for {contradicted[0].label} does. "
+                "The indices are not used.",
+            ]
         return _Listing(
             entries, classes, {name: text for name, text in wording.items() if text}, content, notes
         )
 
-    def _find_classes(self, folder: Folder, from_utd: bool) -> ClassFile:
-        """The class file, or an empty one. It is needed only by lists of indices."""
-        names = (_UTD_CLASS_FILE,) if from_utd else self.class_files
+    def find_classes(self, folder: Folder, names: Sequence[str]) -> ClassFile:
+        """Read the class file that has one of these names, or return an empty one."""
         if not (self.class_list or folder.find_files(*names)):
             return ClassFile()
         return folder.read_list(names, self._read_classes, option="class_list", chosen=self.class_list)
@@ -226,21 +273,6 @@ class ListedDataset:
                 "Delete any title or header in it, or choose another with -T class_list=FILE."
             )
         return class_file
-
-    def class_at(self, index: int | None, classes: Mapping[int, str], where: str) -> str:
-        """The class that a list's index stands for."""
-        if index is None:
-            raise InputError(f"{where}: no class is given. A line reads <class>/<file>, or <file> <index>.")
-        if not classes:
-            raise DataNotFoundError(
-                f"{where}: the class is a number, and no {' or '.join(self.class_files)} is found. "
-                "Put it beside the list, or name it with -T class_list=FILE."
-            )
-        if index not in classes:
-            raise InputError(
-                f"{where}: the class file has no class {index}. Check that both are of one edition."
-            )
-        return classes[index]
 
 
 class OpenDataset(ListedDataset):

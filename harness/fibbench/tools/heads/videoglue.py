@@ -51,7 +51,7 @@ class VideoGlue(HeadRecipe):
         unreadable = job.engine.find_unreadable(job.model, _clips(job.train), "Checking the training videos")
         failures = {job.train[index]: reason for index, reason in unreadable.items()}
         samples = [sample for sample in job.train if sample not in failures]
-        contents = [(job.engine.file_hashes[clip.path], clip.segment) for clip in _clips(samples)]
+        contents = [(job.engine.file_hashes[clip.path], clip.span) for clip in _clips(samples)]
         seen = digest(contents, job.model.sampling, job.model.preprocess, job.facts.mirror_safe)
         train = TrainingSet(samples, failures, seen, partial(_augmented_batches, job, samples))
         return self.train_and_rank(job, train, job.outputs(job.test, "encode_tokens"))

@@ -1,0 +1,82 @@
+"""Tells whether two clips have the same bytes, be they video files or folders of frames."""
+
+from __future__ import annotations
+
+import filecmp
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from fibbench.files import is_image_name
+from fibbench.task import Sample
+from fibbench.terminal import first_few
+
+_FIRST_BYTES = 2**16
+
+
+def same_content(first: Path, second: Path) -> bool:
+    """Whether two files, or the images of two folders, are equal byte for byte."""
+    if first.samefile(second):
+        return True
+    ours, theirs = _files_of(first), _files_of(second)
+    return len(ours) == len(theirs) and all(map(partial(filecmp.cmp, shallow=False), ours, theirs))
+
+
+def identical_files_note(test: Sequence[Sample], other: Sequence[Sample], other_name: str) -> list[str]:
+    """Return a warning if test videos have an identical file in the other part, and else nothing.
+
+    Files are read only as far as it takes to tell them apart.
+    """
+    ours, theirs = _video_ids(test), _video_ids(other)
+    if not (ours and theirs):
+        return []
+    keys: list[Callable[[Path], object]] = [_size, partial(_digest, whole=False), _digest]
+    for key in keys:
+        values = {path: key(path) for path in ours.keys() | theirs.keys()}
+        shared = ({values[path] for path in ours} & {values[path] for path in theirs}) - {None}
+        ours, theirs = (
+            {p: name for p, name in part.items() if values[p] in shared} for part in (ours, theirs)
+        )
+    twins = {values[path]: name for path, name in theirs.items()}
+    pairs = [f"{name} = {twins[values[path]]}" for path, name in ours.items()]
+    if not pairs:
+        return []
+    return [
+        f"Test videos with an identical file in {other_name}, which can inflate scores: "
+        f"{len(pairs):,} ({first_few(pairs)})."
+    ]
+
+
+def _video_ids(samples: Sequence[Sample]) -> dict[Path, str]:
+    return {sample.clip.path: sample.video_id for sample in samples if sample.clip}
+
+
+def _files_of(clip: Path) -> list[Path]:
+    if clip.is_dir():
+        return sorted(file for file in clip.iterdir() if is_image_name(file.name))
+    return [clip]
+
+
+def _size(clip: Path) -> object:
+    """The number of files and the size of the first, or `None` where there is nothing to read."""
+    try:
+        files = _files_of(clip)
+        size = files[0].stat().st_size if files and files[0].is_file() else 0
+    except OSError:
+        return None  # It is reported as unreadable when it is decoded.
+    return (len(files), size) if size else None
+
+
+def _digest(clip: Path, whole: bool = True) -> object:
+    digests = []
+    try:
+        for path in filter(Path.is_file, _files_of(clip)[: None if whole else 1]):
+            with path.open("rb") as file:
+                hashed = (
+                    hashlib.file_digest(file, "sha256") if whole else hashlib.sha256(file.read(_FIRST_BYTES))
+                )
+            digests.append(hashed.digest())
+    except OSError:
+        return None
+    return tuple(digests)

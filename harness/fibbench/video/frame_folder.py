@@ -1,0 +1,101 @@
+"""A clip that is stored as a folder of numbered images, such as mmaction2's rawframes."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from fibbench.errors import VideoError
+from fibbench.files import is_image_name
+from fibbench.task import Clip
+from fibbench.video.container import check_frame_size, check_is_file
+from fibbench.video.resources import MACHINE_LIMITS
+
+_NUMBER = re.compile(r"\d+")
+# The names that mmaction2 and denseflow give to optical flow, which they put beside the frames.
+_OPTICAL_FLOW = re.compile(r"(flow_)?[xy]_\d", re.IGNORECASE)
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP")
+
+
+def is_folder(path: Path) -> bool:
+    """Whether a clip's path is a folder. One that cannot be looked at is not, and fails when it is read."""
+    return os.path.isdir(path)  # noqa: PTH112
+
+
+def frame_files(folder: Path) -> list[Path]:
+    """List a folder's frames in natural order, so that `2.jpg` comes before `10.jpg`.
+
+    Optical flow and images without a number are left out. The rest must be one series.
+    """
+    try:
+        with os.scandir(folder) as entries:
+            names = [entry.name for entry in entries if is_image_name(entry.name)]
+    except OSError as error:
+        if error.errno in MACHINE_LIMITS:
+            raise
+        raise VideoError(folder, str(error.strerror).lower()) from error
+    series = defaultdict(list)
+    for name in names:
+        if _NUMBER.search(name) and not _OPTICAL_FLOW.match(name):
+            series[_NUMBER.sub("0", name).lower()].append(name)
+    if not series:
+        raise VideoError(folder, "it is a folder without numbered frames (optical flow is not read)")
+    if len(series) > 1:
+        first, second, *_ = sorted(map(min, series.values()))
+        raise VideoError(folder, f"it holds several series of images, such as {first} and {second}")
+    (frames,) = series.values()
+    frames.sort(key=lambda name: (list(map(int, _NUMBER.findall(name))), name))
+    return [folder / name for name in frames]
+
+
+def read_frame_folder(
+    clip: Clip, choose: Callable[[int], list[int]], keep: Callable[[NDArray[np.uint8]], int]
+) -> list[int]:
+    """Give each chosen frame to `keep` once, in RGB at the first one's size, and return what it returns."""
+    files = _in_segment(clip, frame_files(clip.path))
+    positions, kept, size = choose(len(files)), {}, None
+    for position in sorted(set(positions)):
+        image = _read_image(files[position])
+        size = size or image.size
+        kept[position] = keep(np.asarray(image if image.size == size else image.resize(size)))
+    return [kept[position] for position in positions]
+
+
+def _in_segment(clip: Clip, files: list[Path]) -> list[Path]:
+    """The n-th file, counted from 0, is shown at n / frame_rate seconds."""
+    if clip.segment is None:
+        return files
+    if not clip.frame_rate:
+        raise VideoError(
+            clip.path,
+            "a segment of a folder of frames needs -T frame_rate=N, or frame_rate in a task file",
+        )
+    start, stop = (math.ceil(seconds * clip.frame_rate - 1e-6) for seconds in clip.segment)
+    if not files[start:stop]:
+        raise VideoError(clip.path, f"it has no frame from {clip.segment[0]:g} s to {clip.segment[1]:g} s")
+    return files[start:stop]
+
+
+def _read_image(path: Path) -> Image.Image:
+    try:
+        check_is_file(path)
+        with Image.open(path, formats=_FORMATS) as stored:
+            check_frame_size(path, *stored.size)
+            image = ImageOps.exif_transpose(stored)
+            if image.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255.
+                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            return image.convert("RGB")
+    except VideoError as error:
+        raise VideoError(path.parent, f"{path.name}: {error.reason}") from error
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        if getattr(error, "errno", None) or "memory" in str(error):
+            raise
+        raise VideoError(path.parent, f"{path.name} is damaged or not an image") from error
