@@ -67,6 +67,13 @@ def test_a_video_wins_over_its_frames_unless_they_are_preferred(tmp_path):
     assert load("ucf101", tmp_path, prefer="/rawframes/").samples[0].clip.path == folder
 
 
+def test_class_folders_name_the_frames_that_they_leave_out(cli, tmp_path):
+    save(tmp_path / "v/cat/b", greys([0]))
+    write(tmp_path, {"v/cat/a.mp4": "x", "t.toml": 'folders = "v"\ntest_share = 1'})
+    result = cli("data", "check", "t.toml", "--json")
+    assert result.json["samples"] == 1 and "folders of images are not read: cat/b" in result.err
+
+
 def test_frames_come_in_natural_order_without_flow_or_covers(tmp_path):
     save(tmp_path, greys(range(12)), "img_{}.png")
     for name in ("flow_x_{}.png", "cover.png", "._img_{}.png"):

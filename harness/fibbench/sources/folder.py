@@ -101,9 +101,13 @@ class Folder:
         raise InputError(f"-T {option}={path} is neither in {self.root} nor in the working directory.")
 
     def videos(self) -> list[Path]:
-        """List every video file, sorted. Where there is none, list the folders of frames."""
+        """List every video file, sorted."""
         found = {path for paths in self._videos.values() for path in paths}
-        return [Path(path) for path in sorted(found - self._frame_folders or found)]
+        return [Path(path) for path in sorted(found - self._frame_folders)]
+
+    def frame_folders(self) -> list[Path]:
+        """List every folder of frames, sorted."""
+        return [Path(path) for path in sorted(self._frame_folders)]
 
     def find_video(
         self, *names: str, prefer: str = "", where: Callable[[Path], bool] | None = None

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from fibbench import DataNotFoundError, InputError, Part
-from fibbench.sources import Faults, Folder, Row, index_folder, read_table, video_stem
+from fibbench.sources import Faults, Folder, Row, first_few, index_folder, read_table, video_stem, warn
 from fibbench_tasks.own.spec import Columns
 from fibbench_tasks.shared.caption_lists import read_caption_map
 from fibbench_tasks.shared.class_files import is_total
@@ -224,7 +224,12 @@ def _listed_items(path: Path, find: VideoFinder, part: Part | None, faults: Faul
 
 def folder_items(root: Path) -> list[DatasetItem]:
     """List videos that lie as `<class>/<video>`, or as `<part>/<class>/<video>`."""
-    names = {path: path.relative_to(root) for path in index_folder(root).videos()}
+    index = index_folder(root)
+    videos, frame_folders = index.videos(), index.frame_folders()
+    if videos and frame_folders:
+        left_out = first_few([path.relative_to(root).as_posix() for path in frame_folders], 3)
+        warn(f"{root} holds videos, so its folders of images are not read: {left_out}. A table takes both.")
+    names = {path: path.relative_to(root) for path in videos or frame_folders}
     if not names:
         raise DataNotFoundError(
             f"{root} holds no video. Make one folder for each class, with its videos inside."
