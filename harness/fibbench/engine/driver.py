@@ -246,7 +246,7 @@ class Engine:
         """Open each clip once, and say by index why some cannot be read. Readable ones are remembered."""
         namespace, reasons = self.namespace(model), {}
         self.file_hashes.compute(clip.path for clip in clips)
-        keys = [digest("readable", self.file_hashes[clip.path], clip.segment) for clip in clips]
+        keys = [digest("readable", self.file_hashes[clip.path], clip.span) for clip in clips]
         unknown = [index for index, key in enumerate(keys) if not namespace.holds(key)]
         results = self._pool.map(check_readable, ((clips[index],) for index in unknown))
         with progress_bar(transient=True) as progress:
