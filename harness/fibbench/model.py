@@ -25,12 +25,15 @@ It returns NumPy arrays or tensors.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
 MAX_FRAMES = 4096
+SAMPLING_RULES = "centres, utd, endpoints, mteb or stride:N"
+_SAMPLING_RULE = re.compile(r"centres|utd|endpoints|mteb|stride:[1-9][0-9]{0,5}")
 
 
 @dataclass(frozen=True)
@@ -40,16 +43,21 @@ class Sampling:
     count: int = 8
     window: int = 1
     """Consecutive frames around each of the `count` positions."""
-    rule: Literal["centres", "utd"] = "centres"
-    """`centres`: floor((i + 0.5) N / count). `utd`: round(i s) + floor(s / 2), with s = (N - 1) / count."""
+    rule: str = "centres"
+    """`centres`, `utd`, `endpoints`, `mteb` or `stride:N`. docs/protocols.md gives each one's positions."""
     fixed: bool = False
     """The model takes no other count, so `--frames` is refused."""
 
     def __post_init__(self) -> None:
         if min(self.count, self.window) < 1 or self.count * self.window > MAX_FRAMES:
             raise ValueError(f"a clip has from 1 to {MAX_FRAMES} frames, not {self.count * self.window}")
-        if self.rule not in ("centres", "utd"):
-            raise ValueError(f"the sampling rule is 'centres' or 'utd', not {self.rule!r}")
+        if not _SAMPLING_RULE.fullmatch(self.rule):
+            raise ValueError(f"the sampling rule is {SAMPLING_RULES}, not {self.rule!r}")
+
+    @property
+    def stride(self) -> int | None:
+        """The N of the rule `stride:N`."""
+        return int(self.rule.partition(":")[2] or 0) or None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 import platformdirs
 
 from fibbench.errors import InputError
-from fibbench.model import MAX_FRAMES
+from fibbench.model import MAX_FRAMES, SAMPLING_RULES, Sampling
 
 DTYPES = ("auto", "float32", "bfloat16", "float16")
 DEFAULT_RESULTS = Path("results")
@@ -86,8 +86,21 @@ class RunSettings:
     seed: int = 0
     results: Path = DEFAULT_RESULTS
     engine: EngineSettings = field(default_factory=EngineSettings)
+    sampling: str | None = None
+    resize: str | None = None
 
     def __post_init__(self) -> None:
+        for name in ("sampling", "resize"):
+            if (typed := getattr(self, name)) is not None:
+                object.__setattr__(self, name, "".join(str(typed).lower().split()))
+        try:
+            Sampling(rule="centres" if self.sampling is None else self.sampling)
+        except ValueError:
+            raise InputError(
+                f"--sampling takes {SAMPLING_RULES} (N from 1 to 999,999), not {self.sampling!r}."
+            ) from None
+        if self.resize not in (None, "crop", "squash"):
+            raise InputError(f"--resize takes crop or squash, not {self.resize!r}.")
         _check_range("--frames", self.frames, 1, MAX_FRAMES)
         _check_range("--limit", self.limit, 1, 10**9)
         _check_range("--train-per-class", self.train_per_class, 1, 10**9)

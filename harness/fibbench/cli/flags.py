@@ -7,6 +7,8 @@ from typing import Annotated
 
 from typer import Option
 
+from fibbench.model import SAMPLING_RULES
+
 ModelOptions = Annotated[
     list[str] | None, Option("-M", metavar="KEY=VALUE", help="An option of the model. Can repeat.")
 ]
@@ -38,6 +40,16 @@ Cache = Annotated[
 Json = Annotated[bool, Option("--json", help="Print one line of JSON for each result.")]
 Seed = Annotated[int, Option("--seed", metavar="N", help="Seeds every random choice.")]
 Frames = Annotated[int | None, Option("--frames", metavar="N", help="Frames a clip. Default: the model's.")]
+SamplingRule = Annotated[
+    str | None,
+    Option("--sampling", metavar="RULE", help=f"Which frames: {SAMPLING_RULES}. Default: the model's."),
+]
+Resize = Annotated[
+    str | None,
+    Option(
+        "--resize", metavar="HOW", help="crop the centre, or squash the whole frame. Default: the model's."
+    ),
+]
 Limit = Annotated[
     int | None, Option("--limit", metavar="N", help="Use a seeded sample of N test items: a partial run.")
 ]

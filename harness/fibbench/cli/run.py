@@ -36,6 +36,8 @@ def run(
     splits: flags.SplitsFile = None,
     name: Annotated[str | None, typer.Option(metavar="LABEL", help="The model's name in the record.")] = None,
     frames: flags.Frames = None,
+    sampling: flags.SamplingRule = None,
+    resize: flags.Resize = None,
     ablate: Annotated[
         str | None,
         typer.Option(metavar="NAME", help=f"Also run with {ablation_choices()}."),
@@ -79,6 +81,8 @@ def run(
             protocol_options=parse_pairs("-P", protocol_options),
             name=name,
             frames=frames,
+            sampling=sampling,
+            resize=resize,
             ablation=ablate,
             limit=limit,
             train_per_class=train_per_class,

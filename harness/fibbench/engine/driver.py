@@ -294,6 +294,8 @@ class Engine:
             seen.append(_settings_digest(view.sampling, view.preprocess))
             if view.ablation and view.ablation.change_pixels:
                 seen.append({"pixels": (view.ablation.name, view.ablation.seed)})
+            if view.square:
+                seen.append({"square": view.square})
         return digest(request.ability, seen, request.text, texts, model.fitted and model.fitted.name)
 
     def _execute(self, model: Model, work: Sequence[Work]) -> Iterator[Finished]:

@@ -208,7 +208,7 @@ class Executor:
                 undecoded.append((key, request))
             else:
                 by_source[request.view.source].append((key, request))
-        calls = ((v.clip, v.sampling, v.preprocess) for v in by_source)
+        calls = ((v.clip, v.sampling, v.preprocess, v.square) for v in by_source)
         decoded = self.decode(decode, calls, ahead=2 * min(batch, _MOST_CLIPS))
         for keys, requests in _together(undecoded):
             view = requests[0].view

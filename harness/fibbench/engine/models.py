@@ -64,7 +64,11 @@ class Model:
     question: Question | None = None
     """What this model is asked about each frame, when it is another model's input."""
     imposed: Preprocess | None = None
-    """A protocol's preprocessing, in place of the adapter's."""
+    """The preprocessing of a protocol or of `--resize`, in place of the adapter's."""
+    square: str | None = None
+    """`--resize`, for an adapter that declares no preprocessing."""
+    frame_options: Mapping[str, str] = field(default_factory=dict)
+    """The flags that changed which pixels it sees, such as `{"sampling": "endpoints"}`."""
     fitted: Path | None = None
 
     @property
@@ -135,7 +139,7 @@ class Model:
         if self.sampling is None:
             return None
         assert clip is not None, "samples without a video are set aside before any request is made"
-        return View(clip, self.sampling, self.preprocess, ablation)
+        return View(clip, self.sampling, self.preprocess, ablation, square=self.square)
 
     def load(self) -> None:
         """Load the adapter once, and refuse weights other than those that its fingerprint stands for."""

@@ -35,6 +35,8 @@ class View:
     ablation: Ablation | None = None
     only: int | None = None
     """The one position to show, for asking about each frame alone."""
+    square: str | None = None
+    """`crop` or `squash`: how frames are made square for a model that declares no `Preprocess`."""
 
     @property
     def order(self) -> tuple[int, ...] | None:

@@ -113,6 +113,8 @@ class Setup(Frozen):
     protocol: ProtocolSetup
     sampling: Sampling | None = None
     preprocess: Preprocess | None = None
+    frame_options: dict[str, str] = {}
+    """The flags that changed which pixels the model saw, such as `{"sampling": "endpoints"}`."""
     device: str | None = None
     dtype: str | None = None
     seed: int = 0

@@ -159,7 +159,7 @@ def _but_for_seed(setup: Setup) -> dict[str, Any]:
 def _chosen(setup: Setup) -> dict[str, Any]:
     # Someone who gave the model a label has said what its options make it.
     options = setup.model.changed if setup.model.label == setup.model.name else {}
-    return {**options, **setup.protocol.changed}
+    return {**options, **setup.frame_options, **setup.protocol.changed}
 
 
 def _describe(settings: Mapping[str, Any]) -> str:

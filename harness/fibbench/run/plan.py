@@ -10,6 +10,7 @@ from fibbench.datasets import subsets
 from fibbench.datasets.dataset import Dataset
 from fibbench.datasets.missing import check_missing
 from fibbench.engine import Engine, Model
+from fibbench.engine.frame_options import with_frame_options
 from fibbench.errors import DataNotFoundError, InputError
 from fibbench.plugins import Built
 from fibbench.protocols import Job
@@ -70,7 +71,9 @@ def plan_run(settings: RunSettings, model: Model, dataset: Dataset) -> Plan:
         test = subsets.limited(test, settings.limit, dataset.kind, settings.seed)
     plan = Plan(
         settings=settings,
-        model=protocol.instance.adapt(model, dataset.facts),
+        model=with_frame_options(
+            protocol.instance.adapt(model, dataset.facts), settings.sampling, settings.resize
+        ),
         dataset=dataset,
         protocol=protocol,
         ablations=ablations,

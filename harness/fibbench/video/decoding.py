@@ -14,13 +14,19 @@ from fibbench.video.container import check_is_file
 from fibbench.video.frame_folder import frame_files, is_folder
 from fibbench.video.frames import Pixels, read_clip
 from fibbench.video.positions import sampled_positions
-from fibbench.video.resize import resize_and_crop
+from fibbench.video.resize import resize_and_crop, square_preprocess
 
 
-def decode(clip: Clip, sampling: Sampling, preprocess: Preprocess | None) -> tuple[Pixels, float]:
+def decode(
+    clip: Clip, sampling: Sampling, preprocess: Preprocess | None, square: str | None = None
+) -> tuple[Pixels, float]:
     """Return the clip's sampled and resized frames, and the seconds that they took."""
     started = time.perf_counter()
-    transform = partial(resize_and_crop, preprocess) if preprocess else None
+
+    def transform(frame: Pixels) -> Pixels:
+        geometry = square_preprocess(square, *frame.shape[:2]) if square else preprocess
+        return resize_and_crop(geometry, frame) if geometry else frame
+
     return read_clip(clip, partial(sampled_positions, sampling), transform), time.perf_counter() - started
 
 

@@ -28,3 +28,9 @@ def resize_and_crop(preprocess: Preprocess, frame: NDArray[np.uint8]) -> NDArray
     crop_height, crop_width = preprocess.size
     top, left = crop_start(preprocess, height - crop_height), crop_start(preprocess, width - crop_width)
     return np.asarray(image.crop((left, top, left + crop_width, top + crop_height)))
+
+
+def square_preprocess(resize: str, height: int, width: int) -> Preprocess:
+    """The geometry that makes a frame a square of its short side, by `crop` or by `squash`."""
+    side = min(height, width)
+    return Preprocess(side, side) if resize == "crop" else Preprocess((side, side), interpolation="bicubic")
