@@ -88,9 +88,10 @@ class RunSettings:
     engine: EngineSettings = field(default_factory=EngineSettings)
     sampling: str | None = None
     resize: str | None = None
+    views: str | None = None
 
     def __post_init__(self) -> None:
-        for name in ("sampling", "resize"):
+        for name in ("sampling", "resize", "views"):
             if (typed := getattr(self, name)) is not None:
                 object.__setattr__(self, name, "".join(str(typed).lower().split()))
         try:

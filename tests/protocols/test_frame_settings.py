@@ -1,4 +1,4 @@
-"""`--sampling` and `--resize`, on videos whose frames show their own number."""
+"""`--sampling`, `--resize` and `--views`, on videos whose frames show their own number."""
 
 import shlex
 from pathlib import Path
@@ -6,10 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.special import softmax
+from scipy.stats import rankdata
 
 import fibbench
 from fibbench import Preprocess, Sampling
-from support import write_video
+from fibbench.video import decoding
+from support import checkpoints, write_video
 from support.toys import Listed, colour_task, encoded, write_list
 
 LENGTHS = (1, 3, 11, 37, 90)
@@ -29,7 +32,7 @@ class Watcher:
         return np.zeros((len(clips), 1))
 
 
-def numbered(folder, lengths=LENGTHS, suffix="mp4", codec="mpeg4"):
+def numbered(folder, lengths=LENGTHS, codec="mpeg4"):
     """Each frame shows its number in binary, as eight bars."""
     write_list(folder, "test", [{"id": f"v{length}", "target": "a"} for length in lengths])
     for length in lengths:
@@ -113,19 +116,116 @@ def command(tmp_path):
 def test_each_setting_has_its_own_outputs_record_and_row(cli, command):
     ids = {cli(*command).json["id"]}
     assert cli(*command, "--sampling", "Centres").json["id"] in ids and encoded() == 9
-    for flag, value in (("sampling", "stride:2"), ("resize", "crop"), ("resize", "squash")):
+    for flag, value in (("sampling", "stride:2"), ("resize", "crop"), ("resize", "squash"), ("views", "2x1")):
         run = fibbench.load_run(cli(*command, f"--{flag}", value).json["run_dir"])
         ids.add(run.id)
-        assert encoded() == 9 * len(ids)
+        assert encoded() == min(9 * len(ids), 42)  # the last adds only its test clips' views
         assert f"--{flag} {value}" in " ".join(shlex.split(run.setup.command))
         assert cli("leaderboard").code == 0
         assert f"({flag}={value})" in Path("LEADERBOARD.md").read_text()
-    assert len(ids) == 4 and cli("leaderboard", "--check").code == 0
+    assert len(ids) == 5 and cli("leaderboard", "--check").code == 0
 
 
 @pytest.mark.parametrize(
-    "flags", ["--sampling stride", "--sampling stride:0", "--sampling middle", "--resize pad"]
+    ("flags", "said"),
+    [
+        ("--sampling stride", "stride:N"),
+        ("--sampling stride:0", "stride:N"),
+        ("--resize pad", "crop or squash"),
+        ("--views 5", "CLIPSxCROPS"),
+        ("--views 1x10", "1 to 3 crops"),
+        ("--views 600x1", "limit is 4,096"),
+        ("--views 2x3 --resize squash", "leaves none"),
+        ("--views 2x1 --sampling endpoints", "one clip a video"),
+        ("--views 2x1:mmaction2", "Add --sampling stride:N"),
+    ],
 )
-def test_a_wrong_value_is_refused_with_the_right_ones(cli, command, flags):
+def test_a_wrong_setting_is_refused_with_its_cause(cli, command, flags, said):
     result = cli(*command, *flags.split())
-    assert result.code == 2 and ("stride:N" in result.err or "crop or squash" in result.err)
+    assert result.code == 2 and said in result.err and encoded() == 0
+
+
+def on_a_grid(n, clips, stride=3):
+    grid = list(range(0, n, stride))
+    grid += grid[-1:] * (4 - len(grid))
+    gap = (len(grid) - 4) / (clips - 1)
+    return [grid[int(j * gap) :][:4] for j in range(clips)]
+
+
+def looping(n, clips, stride=3):
+    starts = np.round(np.linspace(0, max(n - 3 * stride - 1, 0), clips)).astype(int)
+    return ((starts[:, None] + stride * np.arange(4)) % n).tolist()
+
+
+def interleaved(n):
+    both = sorted(int(n / 4 * (i + half)) for i in range(4) for half in (0, 0.5))
+    return [both[0::2], both[1::2]]
+
+
+CLIPS = {
+    ("stride:3", "5x1"): lambda n: on_a_grid(n, 5),
+    ("stride:3", "5x1:mmaction2"): lambda n: looping(n, 5),
+    ("stride:3", "1x1:mmaction2"): lambda n: [
+        looping(n, 1)[0] if n < 10 else list(range((n - 10) // 2, n, 3))[:4]
+    ],
+    ("centres", "2x1"): interleaved,
+    ("utd", "3x1"): lambda n: [
+        [round(i * (n - 1) / 4) + (n - 1) * j // 16 for i in range(4)] for j in (1, 2, 3)
+    ],
+}
+
+
+@pytest.mark.parametrize("codec", ["mpeg4", "libx264"])
+@pytest.mark.parametrize(("rule", "views"), CLIPS)
+def test_each_clip_has_the_frames_of_its_formula_from_one_decoding(tmp_path, monkeypatch, rule, views, codec):
+    decoded, read = [], decoding.read_clip
+    monkeypatch.setattr(decoding, "read_clip", lambda clip, *rest: decoded.append(clip) or read(clip, *rest))
+    lengths = (1, 5, 11, 37, 90)
+    clips = watch(numbered(tmp_path, lengths, codec), sampling=rule, views=views)
+    assert [numbers(clip) for clip in clips] == [clip for n in lengths for clip in CLIPS[rule, views](n)]
+    assert len(decoded) == len(lengths)
+
+
+@pytest.mark.parametrize(
+    ("views", "starts"), [("1x3", (0, 4, 9)), ("1x3:mmaction2", (0, 4, 8)), ("1x2", (0, 9))]
+)
+def test_crops_lie_along_the_longer_side(tmp_path, views, starts):
+    wide = resized(noise(tmp_path, 24, 42), 21, 12)
+    for model in (declaring(12, 12), declaring((12, 12), None)):
+        clips = [as_bytes(clip) for clip in watch(tmp_path, model, views=views)]
+        assert np.array_equal(clips, [wide[:, :, start : start + 12] for start in starts])
+    tall = noise(tmp_path, 25, 16)
+    assert np.array_equal(watch(tmp_path, views=views), [tall[:, start : start + 16] for start in starts])
+
+
+def test_a_tiny_videomaes_2x3_scores_are_a_plain_scripts(tmp_path):
+    import av
+    import torch
+    from transformers import VideoMAEForVideoClassification
+
+    classes = [f"class{letter}" for letter in "abcdefghijklmnopqrstuvwx"]
+    folder = checkpoints.videomae(tmp_path / "model", classes)
+    library = VideoMAEForVideoClassification.from_pretrained(folder).eval()
+    generator, logits = np.random.default_rng(0), {}
+    for video, length in enumerate((9, 20, 31)):
+        coarse = generator.integers(0, 256, (length, 2, 4, 3), np.uint8)
+        with av.open(write_video(tmp_path / f"v{video}.mp4", resized(coarse, 90, 48), codec="ffv1")) as file:
+            frames = resized([frame.to_ndarray(format="rgb24") for frame in file.decode()][::2], 60, 32)
+        views = np.stack([clip[:, :, x : x + 32] for clip in (frames[:4], frames[-4:]) for x in (0, 14, 28)])
+        pixels = (views / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+        with torch.no_grad():
+            logits[f"v{video}"] = library(torch.tensor(pixels).float().permute(0, 1, 4, 2, 3)).logits.numpy()
+    # Each video is listed under every class, so that the ranks give the whole order of its scores.
+    write_list(tmp_path, "test", [{"id": v + c, "video": v, "target": c} for v in logits for c in classes])
+    expected = {
+        "2x3": [rankdata(-softmax(each, axis=1).mean(0)) for each in logits.values()],
+        "2x3:logits": [rankdata(-each.mean(0)) for each in logits.values()],
+    }
+    assert not np.array_equal(*expected.values())
+    keywords = {"model_options": {"checkpoint": folder}, "data": tmp_path, "dtype": "float32", "workers": 0}
+    for views, ranks in expected.items():
+        run = fibbench.evaluate(
+            "videomae", Listed(), protocol="head", sampling="stride:2", views=views, **keywords
+        )
+        found = {row["id"]: row["rank"] for row in run.samples.to_pylist()}
+        assert [[found[v + c] for c in classes] for v in logits] == np.array(ranks).tolist()

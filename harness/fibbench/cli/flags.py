@@ -50,6 +50,12 @@ Resize = Annotated[
         "--resize", metavar="HOW", help="crop the centre, or squash the whole frame. Default: the model's."
     ),
 ]
+Views = Annotated[
+    str | None,
+    Option(
+        "--views", metavar="CLIPSxCROPS", help="Average over several views of each test video, such as 5x3."
+    ),
+]
 Limit = Annotated[
     int | None, Option("--limit", metavar="N", help="Use a seeded sample of N test items: a partial run.")
 ]

@@ -38,6 +38,7 @@ def run(
     frames: flags.Frames = None,
     sampling: flags.SamplingRule = None,
     resize: flags.Resize = None,
+    views: flags.Views = None,
     ablate: Annotated[
         str | None,
         typer.Option(metavar="NAME", help=f"Also run with {ablation_choices()}."),
@@ -83,6 +84,7 @@ def run(
             frames=frames,
             sampling=sampling,
             resize=resize,
+            views=views,
             ablation=ablate,
             limit=limit,
             train_per_class=train_per_class,

@@ -296,6 +296,8 @@ class Engine:
                 seen.append({"pixels": (view.ablation.name, view.ablation.seed)})
             if view.square:
                 seen.append({"square": view.square})
+            if multi := view.multi:  # without its way of averaging, which changes no output
+                seen.append({"view": (view.index, multi.clips, multi.crops, multi.mmaction2)})
         return digest(request.ability, seen, request.text, texts, model.fitted and model.fitted.name)
 
     def _execute(self, model: Model, work: Sequence[Work]) -> Iterator[Finished]:
@@ -350,12 +352,13 @@ def _is_reindexed(request: Request) -> bool:
 
 
 def _as_computed(request: Request) -> Request:
-    return replace(request, view=request.view.source) if request.view and _is_reindexed(request) else request
+    return replace(request, view=request.view.intact) if request.view and _is_reindexed(request) else request
 
 
 def _input_requests(source: Model, view: View) -> list[Request]:
     own = source.view(view.clip, view.ablation)
     assert own is not None
+    own = replace(own, multi=view.multi, index=view.index)
     if source.question is None:
         return [Request("encode_frames", own)]
     return [Request("generate", replace(own, only=i), source.question) for i in range(own.sampling.count)]

@@ -208,7 +208,7 @@ class Executor:
                 undecoded.append((key, request))
             else:
                 by_source[request.view.source].append((key, request))
-        calls = ((v.clip, v.sampling, v.preprocess, v.square) for v in by_source)
+        calls = ((v.clip, v.sampling, v.preprocess, v.square, v.multi) for v in by_source)
         decoded = self.decode(decode, calls, ahead=2 * min(batch, _MOST_CLIPS))
         for keys, requests in _together(undecoded):
             view = requests[0].view
@@ -222,12 +222,13 @@ class Executor:
             frames, seconds = result
             self.seconds["decode"] += seconds
             for keys, requests in _together(members):
-                order = list(shown_order(requests[0], model) or ())
-                as_decoded = len(keys) == len(members) and order == list(range(len(frames)))
-                yield (
-                    keys,
-                    BatchItem(_ablated(frames if as_decoded else frames[order], requests[0]), requests),
-                )
+                view, order = requests[0].view, list(shown_order(requests[0], model) or ())
+                if view and view.multi:
+                    shown = view.multi.pick(frames, view.index)[order]
+                else:  # an adapter may write on its frames, so only a lone reader is spared the copy
+                    as_decoded = len(keys) == len(members) and order == list(range(len(frames)))
+                    shown = frames if as_decoded else frames[order]
+                yield keys, BatchItem(_ablated(shown, requests[0]), requests)
 
 
 def _stopwatch(model: Model) -> Stopwatch | None:

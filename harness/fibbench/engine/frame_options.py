@@ -1,18 +1,51 @@
-"""Applying `--sampling` and `--resize` to a model, and to the models that feed it."""
+"""Applying `--sampling`, `--resize` and `--views` to a model, and to the models that feed it."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from fibbench.engine.models import Model
-from fibbench.model import Preprocess
+from fibbench.errors import InputError
+from fibbench.model import MAX_FRAMES, Preprocess
+from fibbench.video.multi_view import MultiView
+from fibbench.video.positions import has_several_clips
 
 
-def with_frame_options(model: Model, rule: str | None, resize: str | None) -> Model:
+def with_frame_options(model: Model, rule: str | None, resize: str | None, views: str | None) -> Model:
     """The model with these settings. One that changes nothing is not noted, and so is the default run."""
+    multi = MultiView() if views is None else MultiView.parse(views)
+    if multi.crops > 1 and resize == "squash":
+        raise InputError(f"--views {multi} needs a margin to crop, and --resize squash leaves none.")
+    model = _with_geometry(model, rule, "crop" if multi.crops > 1 else resize)
+    if model.sampling is None or multi == MultiView():
+        return model
+    _check_views(model, multi)
+    return replace(model, multi_view=multi, frame_options={**model.frame_options, "views": str(multi)})
+
+
+def _check_views(model: Model, multi: MultiView) -> None:
+    for source in model.inputs.values():
+        _check_views(source, multi)
+    sampling = model.sampling
+    if sampling is None or model.inputs:
+        return
+    if multi.clips > 1 and not has_several_clips(sampling):
+        raise InputError(
+            f"The sampling rule {sampling.rule} gives one clip a video, and --views {multi} needs "
+            f"{multi.clips}. Use --sampling stride:N, centres or utd."
+        )
+    if multi.clips > 1 and multi.mmaction2 and not sampling.stride:
+        raise InputError(f"--views {multi} places its clips by a stride. Add --sampling stride:N.")
+    if (frames := multi.count * sampling.count * sampling.window) > MAX_FRAMES:
+        raise InputError(
+            f"--views {multi} would take {frames:,} frames a video; the limit is {MAX_FRAMES:,}."
+        )
+
+
+def _with_geometry(model: Model, rule: str | None, resize: str | None) -> Model:
     if model.sampling is None:
         return model
-    inputs = {name: with_frame_options(source, rule, resize) for name, source in model.inputs.items()}
+    inputs = {name: _with_geometry(source, rule, resize) for name, source in model.inputs.items()}
     changed = {key: value for source in inputs.values() for key, value in source.frame_options.items()}
     sampling, preprocess, square = (
         replace(model.sampling, rule=rule or model.sampling.rule),

@@ -23,6 +23,7 @@ from fibbench.plugins import MODELS, Built
 from fibbench.settings import DTYPES, EngineSettings
 from fibbench.task import Clip
 from fibbench.terminal import working
+from fibbench.video.multi_view import MultiView
 
 # Raise this with any change to the pixels that a request is given, or to how an output is stored.
 _PIPELINE_VERSION = 1
@@ -67,6 +68,8 @@ class Model:
     """The preprocessing of a protocol or of `--resize`, in place of the adapter's."""
     square: str | None = None
     """`--resize`, for an adapter that declares no preprocessing."""
+    multi_view: MultiView | None = None
+    """`--views`, which test clips alone get."""
     frame_options: Mapping[str, str] = field(default_factory=dict)
     """The flags that changed which pixels it sees, such as `{"sampling": "endpoints"}`."""
     fitted: Path | None = None

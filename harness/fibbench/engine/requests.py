@@ -8,6 +8,7 @@ from typing import Literal
 from fibbench.ablations import Ablation
 from fibbench.model import Preprocess, Question, Sampling
 from fibbench.task import Clip
+from fibbench.video.multi_view import MultiView
 
 Ability = Literal[
     "encode_videos",
@@ -37,6 +38,9 @@ class View:
     """The one position to show, for asking about each frame alone."""
     square: str | None = None
     """`crop` or `squash`: how frames are made square for a model that declares no `Preprocess`."""
+    multi: MultiView | None = None
+    index: int = 0
+    """Which of the views of `multi` this is."""
 
     @property
     def order(self) -> tuple[int, ...] | None:
@@ -50,9 +54,14 @@ class View:
         return self.ablation is not None and self.ablation.hides_video
 
     @property
-    def source(self) -> View:
-        """The intact view, which is what is decoded."""
+    def intact(self) -> View:
+        """The view without its ablation, and with all its frames."""
         return replace(self, ablation=None, only=None) if self.ablation or self.only is not None else self
+
+    @property
+    def source(self) -> View:
+        """What is decoded. All the views and ablations of one clip share it."""
+        return replace(self.intact, index=0) if self.index else self.intact
 
 
 @dataclass(frozen=True, slots=True)

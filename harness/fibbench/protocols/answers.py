@@ -70,9 +70,10 @@ class Rank(_Asking):
     """The model scores every candidate."""
 
     ability = "rank_answers"
+    averages_views = True
 
     def judge(self, job: Job, outputs: SampleOutputs) -> ProtocolResult:
-        ranked = rank_samples(outputs.samples, outputs, job.classes)
+        ranked = rank_samples(outputs.samples, outputs.average(outputs.every_view), job.classes)
         return ProtocolResult(ranked, details=_list_details(job, outputs.samples))
 
 

@@ -21,6 +21,7 @@ class Head(Protocol):
     """Ranks the classes by the checkpoint's own scores."""
 
     needs = ("score_classes",)
+    averages_views = True
 
     extra_classes: Literal["refuse", "compete", "ignore"] = "refuse"
     """What to do with the checkpoint's classes that the task does not have."""
@@ -40,7 +41,8 @@ class Head(Protocol):
         columns = self._columns(job)
         test = job.outputs(job.test, "score_classes")
         failures = job.check_failures(test.failures)
-        ranked = rank_samples(test.samples, (row[list(columns)] for row in test), list(columns.values()))
+        rows = test.average(row[list(columns)] for row in test.every_view)
+        ranked = rank_samples(test.samples, rows, list(columns.values()))
         absent = len(set(job.classes) - set(columns.values()))
         note = f"The checkpoint lacks {absent:,} of the task's classes, none of which is evaluated here."
         return ProtocolResult(ranked, failures, {"classes": len(columns)}, [note] if absent else [])

@@ -29,7 +29,10 @@ def unit(vectors: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def pooled(outputs: SampleOutputs, *, unit_frames: bool = False) -> NDArray[np.float32]:
-    """Pool each clip into a unit vector. `unit_frames` L2-normalises each frame before the mean."""
+    """Pool each sample's frames, and then its views, into a unit vector.
+
+    `unit_frames` L2-normalises each frame before the mean.
+    """
 
     def pool(features: NDArray[Any]) -> NDArray[np.float64]:
         if features.ndim == 2:
@@ -37,7 +40,10 @@ def pooled(outputs: SampleOutputs, *, unit_frames: bool = False) -> NDArray[np.f
             features = np.sort(unit(features) if unit_frames else features, axis=0).mean(0, np.float64)
         return unit(features)
 
-    return outputs.cached.stack(pool)
+    vectors = outputs.cached.stack(pool)
+    if outputs.view_count == 1:
+        return vectors
+    return unit(vectors.reshape(len(outputs), outputs.view_count, -1).mean(1, np.float64)).astype(np.float32)
 
 
 def text_requests(model: Model, texts: Sequence[str]) -> list[list[Request]]:

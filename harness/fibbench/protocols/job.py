@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeVar
+
+import numpy as np
 
 from fibbench.ablations import Ablation
 from fibbench.datasets.missing import refusal
@@ -27,23 +30,51 @@ _PLAIN_ABILITIES = ("encode_videos", "encode_frames", "encode_tokens", "score_cl
 class SampleOutputs(Sequence[Any]):
     """A model's output for each of `samples`, read from the cache at each access.
 
-    `samples`, `failures` and `digest` are public. `cached` serves the built-in protocols.
+    `samples`, `failures` and `digest` are public. The other members serve the built-in protocols.
     """
 
     def __init__(self, asked: Sequence[Sample], cached: Outputs) -> None:
-        self.cached = cached
-        self.samples = [asked[index] for index in cached.done]
+        """`cached` has the same number of outputs for each sample: one, or one for each of its views."""
+        self.view_count = len(cached) // len(asked) if asked else 1
+        # A sample with one failed view has failed.
+        reasons = {index // self.view_count: reason for index, reason in cached.failures.items()}
+        failed = {
+            at * self.view_count + n: why for at, why in reasons.items() for n in range(self.view_count)
+        }
+        self._asked, self.cached = asked, replace(cached, failures=failed)
+        self.samples = [sample for at, sample in enumerate(asked) if at not in reasons]
         """The samples that have an output, in the order in which they were asked for."""
-        self.failures = {asked[index]: reason for index, reason in cached.failures.items()}
+        self.failures = {asked[at]: reason for at, reason in reasons.items()}
         """Why each of the other samples has none."""
 
     def __len__(self) -> int:
         return len(self.samples)
 
     def __getitem__(self, index: Any) -> Any:
+        if self.view_count > 1:
+            raise RunError("Each sample has several views, and the protocol does not average them.")
         if isinstance(index, slice):
             return [self[each] for each in range(len(self))[index]]
         return self.cached[self.cached.done[index]]
+
+    @cached_property
+    def every_view(self) -> SampleOutputs:
+        """The same outputs with one item for each view, sample after sample."""
+        return SampleOutputs([s for s in self._asked for _ in range(self.view_count)], self.cached)
+
+    def average(self, rows: Iterable[Any], *, softmax: bool = True) -> Iterator[Any]:
+        """Turn one row of scores for each of `every_view` into one for each sample.
+
+        Views are averaged as probabilities, unless `softmax` is off or `--views` asks for logits.
+        """
+        if self.view_count == 1:
+            yield from rows
+            return
+        view, remaining = self.cached.requests[0].view, iter(rows)
+        assert view and view.multi
+        for _ in self.samples:
+            views = np.array(list(islice(remaining, self.view_count)), np.float64)
+            yield _log_mean_softmax(views) if softmax and not view.multi.logits else views.mean(axis=0)
 
     @property
     def digest(self) -> str:
@@ -107,18 +138,25 @@ class Job:
         return KINDS[self.facts.kind]
 
     def views(self, samples: Sequence[Sample]) -> list[View | None]:
-        """Each sample's clip as the model sees it: ablated if it is a test sample."""
-        ablation = self.ablation if self._are_tested(samples) else None
-        return [
+        """Each sample's clip as the model sees it. A test sample is ablated, and gets all of `--views`."""
+        if not self._are_tested(samples):
+            return [self.model.view(sample.clip) for sample in samples]
+        ablation, multi = self.ablation, self.model.multi_view
+        views = [
             self.model.view(s.clip, ablation and ablation.for_video(self.seed, s.video_id)) for s in samples
         ]
+        if multi is None:
+            return views
+        return [view and replace(view, multi=multi, index=n) for view in views for n in range(multi.count)]
 
     def requests(self, samples: Sequence[Sample], ability: Ability, ask: Ask | None = None) -> list[Request]:
         """Make the requests for the samples' outputs, which `compute` takes."""
         if ability == "encode_texts":
             return [Request(ability, text=sample.text) for sample in samples]
-        asked = (ask(sample) if ask else (None, ()) for sample in samples)
-        return [Request(ability, view, *each) for view, each in zip(self.views(samples), asked, strict=True)]
+        views, asked = self.views(samples), [ask(sample) if ask else (None, ()) for sample in samples]
+        return [
+            Request(ability, view, *asked[at * len(asked) // len(views)]) for at, view in enumerate(views)
+        ]
 
     def compute(self, samples: Sequence[Sample], requests: Sequence[Request]) -> SampleOutputs:
         """Run the samples' requests. Failures come back with the outputs, unless nothing else is left."""
@@ -181,6 +219,14 @@ class Job:
         raise RunError(
             "Job.outputs takes samples of job.test or samples of job.train: not a mix, and not copies."
         )
+
+
+def _log_mean_softmax(views: Any) -> Any:
+    """In logarithms, so that unlikely answers do not round to zero and tie."""
+    totals = np.logaddexp.reduce(views, axis=1, keepdims=True)
+    # A view that rules out every answer has no total to subtract.
+    shares = views - np.where(totals > -np.inf, totals, 0)
+    return np.logaddexp.reduce(shares, axis=0) - np.log(len(views))
 
 
 def _listing(reasons: Mapping[Sample, str], most: int = 5) -> str:

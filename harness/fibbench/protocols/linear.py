@@ -24,6 +24,7 @@ class Linear(Protocol):
     """Trains a linear probe on the training clips' features."""
 
     trains = True
+    averages_views = True
 
     c: float | None = None
     """The inverse strength of the penalty. By default it is chosen on the training set."""
@@ -41,9 +42,9 @@ class Linear(Protocol):
         notes = job.check_trainable(train.samples)
         with job.engine.timing("probe"):
             classifier, details = self._classifier(job, train)
-            features = pooled(test)
+            features = pooled(test.every_view)
             check_same_shape(job.model, ability, classifier.weights.shape[:1], features.shape[1:])
-            scores = classifier.scores(features, len(job.classes))
+            scores = test.average(classifier.scores(features, len(job.classes)))
         if details["c_from"] == "default":
             notes.append(f"The training set has too few groups to choose C on, so C is {DEFAULT_C:g}.")
         if not classifier.converged:

@@ -47,6 +47,10 @@ class Protocol(ABC):
     """The model must take frames and have one of these abilities."""
     trains: ClassVar[bool] = False
     """It reads `job.train`, which is otherwise empty."""
+    averages_views: ClassVar[bool] = False
+    """It takes `--views`, through `SampleOutputs.every_view` and `average`."""
+    added_options: ClassVar[tuple[str, ...]] = ()
+    """Options that earlier records lack. At their defaults they are not recorded, so that run ids stay."""
 
     @abstractmethod
     def run(self, job: Job) -> ProtocolResult:
@@ -95,6 +99,12 @@ def run_protocol(protocol: Built, job: Job) -> ProtocolResult:
     if unknown := result.ranked.keys() - {sample.id for sample in job.test}:
         raise RunError(f"{owner} ranked what is no test sample's id: {first_few(sorted(map(str, unknown)))}.")
     return result
+
+
+def recorded_options(protocol: Built) -> dict[str, Any]:
+    """The protocol's options as a record holds them."""
+    unrecorded = set(protocol.instance.added_options) - protocol.changed.keys()
+    return {key: value for key, value in protocol.options.items() if key not in unrecorded}
 
 
 def lacks_all(model: Model, *abilities: str) -> str | None:

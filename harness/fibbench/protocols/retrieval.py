@@ -15,7 +15,7 @@ from fibbench.errors import InputError, RunError
 from fibbench.files import digest
 from fibbench.protocols.features import count_cut_short, pooled, text_requests, text_vectors
 from fibbench.protocols.job import Job, SampleOutputs
-from fibbench.protocols.protocol import Protocol, ProtocolResult
+from fibbench.protocols.protocol import Protocol, ProtocolResult, check_positive
 from fibbench.protocols.ranking import rank_of, rank_target
 from fibbench.protocols.similarity import Cosines, ScoreMatrix, Similarity, with_dual_softmax
 from fibbench.protocols.zero_shot import embeds_both, lacks_texts, text_matching_requests
@@ -30,10 +30,16 @@ class Retrieval(Protocol):
     """Ranks the test videos for each caption, and the captions for each video."""
 
     kinds = ("retrieval",)
+    averages_views = True
+    added_options = ("dual_softmax_scale", "normalise_frames")
 
     rerank: int = 0
     """Order this many of the best by the model's pair scores."""
     dual_softmax: bool = False
+    dual_softmax_scale: float | None = None
+    """What scores are multiplied by inside the softmax. By default 100 for cosines, and 1 for pair scores."""
+    normalise_frames: bool = True
+    """L2-normalise each frame's embedding before the mean."""
 
     @classmethod
     def lacks(cls, model: Model) -> str | None:
@@ -47,6 +53,9 @@ class Retrieval(Protocol):
     def check(self, job: Job) -> None:
         if not 0 <= self.rerank <= _MOST_RERANKED:
             raise InputError(f"-P rerank must be from 0 to {_MOST_RERANKED:,}, not {self.rerank}.")
+        check_positive(dual_softmax_scale=self.dual_softmax_scale)
+        if self.dual_softmax_scale is not None and not self.dual_softmax:
+            raise InputError("-P dual_softmax_scale needs -P dual_softmax=true.")
         if self.rerank and not (embeds_both(job.model) and job.model.can("score_pairs")):
             raise InputError(
                 f"-P rerank needs both embeddings and `score_pairs`, which {job.model.name} lacks."
@@ -60,7 +69,7 @@ class Retrieval(Protocol):
         unreadable = {video.video_id: why for video, why in job.check_failures(gallery.failures).items()}
         failures = {s: unreadable[s.video_id] for s in job.test if s.video_id in unreadable}
         queries, videos = [s for s in job.test if s.video_id not in unreadable], gallery.samples
-        similarity = _similarity(job, queries, gallery)
+        similarity = _similarity(job, queries, gallery, self.normalise_frames)
         names = [video.video_id for video in videos]
         column = {name: index for index, name in enumerate(names)}
         captions = [query.text for query in queries]
@@ -95,7 +104,8 @@ class Retrieval(Protocol):
         if not self.dual_softmax:
             return similarity.rows()
         # Pair scores are logits already.
-        return with_dual_softmax(similarity, _DUAL_SOFTMAX_SCALE if embeds_both(job.model) else 1.0)
+        usual = _DUAL_SOFTMAX_SCALE if embeds_both(job.model) else 1.0
+        return with_dual_softmax(similarity, self.dual_softmax_scale or usual)
 
     def _shortlist(self, row: NDArray[Any]) -> NDArray[np.intp]:
         """The best `rerank`, and all that tie with the last of them."""
@@ -131,16 +141,18 @@ def _gallery(job: Job) -> tuple[list[Sample], list[Request]]:
     return videos, text_matching_requests(job, videos, _captions(job))
 
 
-def _similarity(job: Job, queries: Sequence[Sample], gallery: SampleOutputs) -> Similarity:
+def _similarity(job: Job, queries: Sequence[Sample], gallery: SampleOutputs, unit_frames: bool) -> Similarity:
     """Score each query against each video, before any re-ranking."""
     if embeds_both(job.model):
-        videos = pooled(gallery, unit_frames=True)
+        videos = pooled(gallery, unit_frames=unit_frames)
         return Cosines(
             text_vectors(job.engine, job.model, [q.text for q in queries], videos.shape[1]), videos
         )
     position = {text: index for index, text in enumerate(_captions(job))}
     wanted = np.array([position[query.text] for query in queries])
-    return ScoreMatrix(gallery.cached.stack(lambda scores: scores[wanted]).T)
+    # No softmax: one over a video's captions would make the videos' scores incomparable.
+    rows = gallery.average((scores[wanted] for scores in gallery.every_view), softmax=False)
+    return ScoreMatrix(np.fromiter(rows, np.dtype((np.float32, wanted.shape)), len(gallery)).T)
 
 
 def _pair_scores(
@@ -156,7 +168,7 @@ def _pair_scores(
         raise RunError(f"{video.video_id} was read once, but not for re-ranking: {why}.")
     return [
         dict(zip(texts[video], scores.tolist(), strict=True))
-        for video, scores in zip(videos, outputs, strict=True)
+        for video, scores in zip(videos, outputs.average(outputs.every_view, softmax=False), strict=True)
     ]
 
 

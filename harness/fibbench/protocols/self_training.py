@@ -23,8 +23,9 @@ def fitted(job: Job, candidates: Sequence[str]) -> tuple[Model, dict[Sample, str
     inputs = engine.compute_inputs(model, job.views(everything), "train")
     left_out = {everything[index]: why for index, why in inputs.failures.items()}
     # Hours of training should not end in the news that a test video is unreadable.
-    tested = engine.compute_inputs(model, job.views(job.test), "test")
-    job.check_failures({job.test[index]: why for index, why in tested.failures.items()}, left_out)
+    views = job.views(job.test)
+    tested, each = engine.compute_inputs(model, views, "test"), len(views) // len(job.test)
+    job.check_failures({job.test[index // each]: why for index, why in tested.failures.items()}, left_out)
     train, validation = ([s for s in part if s not in left_out] for part in (job.train, job.validation))
     if not train:
         raise InputError(f"{job.task} has no training sample that {model.name} can be fitted on.")

@@ -51,8 +51,13 @@ def text_matching_requests(job: Job, samples: Sequence[Sample], texts: tuple[str
 class ZeroShot(Protocol):
     """Ranks the classes by how well their prompts fit the clip."""
 
+    averages_views = True
+    added_options = ("normalise_frames",)
+
     templates: str | tuple[str, ...] = _TEMPLATES
     """One template or a JSON list of them; `{}` stands for the class."""
+    normalise_frames: bool = True
+    """L2-normalise each frame's embedding before the mean."""
 
     def __post_init__(self) -> None:
         listed_wrongly = isinstance(self.templates, str) and self.templates.lstrip().startswith("[")
@@ -85,12 +90,12 @@ class ZeroShot(Protocol):
         test = job.compute(job.test, self.work(job)[0])
         failures = job.check_failures(test.failures)
         if embeds_both(job.model):
-            clips = pooled(test, unit_frames=True)
+            clips = pooled(test, unit_frames=self.normalise_frames)
             vectors = text_vectors(job.engine, job.model, prompts, clips.shape[1])
             classes = unit(vectors.reshape(len(texts), len(self._templates), -1).mean(1, np.float64))
             rows = Cosines(clips, classes).rows()
         else:
-            rows = (scores.reshape(len(texts), -1).mean(1, np.float64) for scores in test)
+            rows = test.average(row.reshape(len(texts), -1).mean(1, np.float64) for row in test.every_view)
         details = {
             "templates": self._templates,
             "class_texts": texts,

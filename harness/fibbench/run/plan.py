@@ -66,14 +66,19 @@ def plan_run(settings: RunSettings, model: Model, dataset: Dataset) -> Plan:
         raise InputError(
             f"{model.name} trains nothing under {protocol.name}, so it takes no training subset."
         )
+    model = protocol.instance.adapt(model, dataset.facts)
+    model = with_frame_options(model, settings.sampling, settings.resize, settings.views)
+    if model.multi_view and model.multi_view.count > 1 and not protocol.instance.averages_views:
+        raise InputError(
+            f"The protocol {protocol.name} has no way to average views. Leave out --views, or use a "
+            "protocol that scores every answer, such as head, linear or rank."
+        )
     test = dataset.test.samples
     if settings.limit:
         test = subsets.limited(test, settings.limit, dataset.kind, settings.seed)
     plan = Plan(
         settings=settings,
-        model=with_frame_options(
-            protocol.instance.adapt(model, dataset.facts), settings.sampling, settings.resize
-        ),
+        model=model,
         dataset=dataset,
         protocol=protocol,
         ablations=ablations,

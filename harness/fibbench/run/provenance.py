@@ -12,6 +12,7 @@ from fibbench.datasets.dataset import Dataset
 from fibbench.engine import Model
 from fibbench.files import digest
 from fibbench.protocols import Job, ProtocolResult
+from fibbench.protocols.protocol import recorded_options
 from fibbench.records import Coverage, InputModel, ModelSetup, ProtocolSetup, Setup, SplitsSetup, TaskSetup
 from fibbench.run.command_line import command_line, task_flags
 from fibbench.run.plan import Plan
@@ -34,7 +35,7 @@ def describe_run(plan: Plan, job: Job, result: ProtocolResult, notes: Sequence[s
         task=describe_task(plan.dataset, notes),
         protocol=ProtocolSetup(
             name=_protocol_name(plan),
-            options=dict(plan.protocol.options),
+            options=recorded_options(plan.protocol),
             changed=dict(plan.protocol.changed),
             depth=result.depth,
             details=dict(result.details),
@@ -159,6 +160,7 @@ def _command(plan: Plan, ablation: str | None) -> str:
         "--frames": settings.frames,
         "--sampling": settings.sampling,
         "--resize": settings.resize,
+        "--views": settings.views,
         "--ablate": ablation,
         "--limit": settings.limit,
         "--train-per-class": settings.train_per_class,

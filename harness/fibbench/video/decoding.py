@@ -6,6 +6,8 @@ import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from fibbench.errors import VideoError
 from fibbench.files import digest, digest_file
 from fibbench.model import Preprocess, Sampling
@@ -13,21 +15,32 @@ from fibbench.task import Clip
 from fibbench.video.container import check_is_file
 from fibbench.video.frame_folder import frame_files, is_folder
 from fibbench.video.frames import Pixels, read_clip
+from fibbench.video.multi_view import MultiView
 from fibbench.video.positions import sampled_positions
-from fibbench.video.resize import resize_and_crop, square_preprocess
+from fibbench.video.resize import resize_and_crop, resize_and_crops, square_preprocess
 
 
 def decode(
-    clip: Clip, sampling: Sampling, preprocess: Preprocess | None, square: str | None = None
+    clip: Clip,
+    sampling: Sampling,
+    preprocess: Preprocess | None,
+    square: str | None = None,
+    views: MultiView | None = None,
 ) -> tuple[Pixels, float]:
-    """Return the clip's sampled and resized frames, and the seconds that they took."""
+    """Return the clip's sampled and resized frames, and the seconds that they took.
+
+    With `views`, the frames are those of all the views, which `MultiView.pick` takes apart.
+    """
     started = time.perf_counter()
 
     def transform(frame: Pixels) -> Pixels:
         geometry = square_preprocess(square, *frame.shape[:2]) if square else preprocess
+        if views:
+            return np.stack(resize_and_crops(geometry, frame, views) if geometry else [frame])
         return resize_and_crop(geometry, frame) if geometry else frame
 
-    return read_clip(clip, partial(sampled_positions, sampling), transform), time.perf_counter() - started
+    frames = read_clip(clip, partial(sampled_positions, sampling, views=views), transform)
+    return frames, time.perf_counter() - started
 
 
 def check_readable(clip: Clip) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fibbench.engine.driver import check_same_shape
 from fibbench.protocols import Job, ProtocolResult
 from fibbench.tools.heads.recipe import HeadRecipe, TrainingSet, stream
 from fibbench.tools.heads.token_space import check_token_space
@@ -20,12 +21,13 @@ class Attentive(HeadRecipe):
     def run(self, job: Job) -> ProtocolResult:
         check_token_space(job, job.train)
         train, test = job.outputs(job.train, "encode_tokens"), job.outputs(job.test, "encode_tokens")
+        check_same_shape(job.model, "encode_tokens", train[0].shape, test.every_view[0].shape)
         labels = np.array(job.labels(train.samples))
 
         def batches(_: int, steps: list[Any]) -> Iterator[tuple[Any, Any]]:
             import torch
 
-            for step, tokens in zip(steps, stream(job.model, train, steps, test[0].shape), strict=True):
+            for step, tokens in zip(steps, stream(job.model, train, steps, train[0].shape), strict=True):
                 yield tokens, torch.from_numpy(labels[step])
 
         return self.train_and_rank(

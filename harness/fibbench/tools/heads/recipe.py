@@ -38,6 +38,7 @@ class HeadRecipe(Protocol):
 
     needs = ("encode_tokens",)
     trains = True
+    averages_views = True
 
     epochs: int = 50
     batch_size: int = 64
@@ -57,7 +58,8 @@ class HeadRecipe(Protocol):
         """Train the head, or resume it, and rank the test samples by its scores."""
         failures = job.check_failures(test.failures, train.failures)
         notes = job.check_trainable(train.samples)
-        tokens, width = test[0].shape
+        views = test.every_view
+        tokens, width = views[0].shape
         heads = _attention_heads(job.model, width)
         recipe = type(self).__name__, self.recipe_version, self, heads, job.seed
         key = digest(recipe, train.digest, job.labels(train.samples), len(job.classes))
@@ -71,15 +73,16 @@ class HeadRecipe(Protocol):
                     width, heads, len(job.classes), job.seed, job.model.device, self.xavier_attention
                 )
                 training.train(head, schedule, len(train.samples), train.batches, job.seed, folder)
-                steps = np.split(np.arange(len(test)), range(self.batch_size, len(test), self.batch_size))
+                steps = np.split(np.arange(len(views)), range(self.batch_size, len(views), self.batch_size))
                 scores = training.score(
-                    head, stream(job.model, test, steps, (tokens, width)), self.batch_size
+                    head, stream(job.model, views, steps, (tokens, width)), self.batch_size
                 )
             if not np.isfinite(scores).all():
                 raise RunError("The head's training diverged. Try a lower -P learning_rate.")
             return scores
 
-        ranked = rank_samples(test.samples, job.memo((key, test.digest), train_and_score), job.classes)
+        rows = test.average(job.memo((key, test.digest), train_and_score))
+        ranked = rank_samples(test.samples, rows, job.classes)
         return ProtocolResult(ranked, failures, {"heads": heads, "tokens": tokens, "width": width}, notes)
 
 
