@@ -24,7 +24,7 @@ def run(cli, command):
 
 def entries():
     owned = (a.parent for a in Path("cache").rglob("about.json") if "Cached" in a.read_text())
-    return [path for shelf in owned for path in shelf.glob("???/*") if path.name[0] != "."]
+    return [path for folder in owned for path in folder.glob("???/*") if path.name[0] != "."]
 
 
 def test_a_second_run_neither_loads_nor_calls_the_model(run):

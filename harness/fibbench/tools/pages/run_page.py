@@ -156,6 +156,7 @@ class RunPage:
             "Protocol": _named(setup.protocol.name, setup.protocol.options),
             "Details": details,
             "Frames": setup.sampling and dataclasses.asdict(setup.sampling),
+            "Frame options": setup.frame_options,
             "Splits": setup.task.splits and wording.whose_splits(setup.task.splits),
             "Scored": wording.coverage_text(self.run.coverage),
             "Trained on": trained,
