@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import ClassVar, Literal
 
-from fibbench import answer_texts
+from fibbench import answer_texts, replies
 from fibbench.model import Question
 from fibbench.scoring.metrics import Metric, metrics_of
 from fibbench.task import Kind, Partition, Sample
@@ -87,7 +87,7 @@ class Classification(TaskKind):
         return Question("\n".join(shown), "action")
 
     def reply_reader(self, candidates: Iterable[str], class_texts: Mapping[str, str]) -> ReplyReader:
-        read = answer_texts.ClassReader(candidates, class_texts).read
+        read = replies.ClassReader(candidates, class_texts).read
         return lambda sample, reply: read(reply)
 
 
@@ -113,7 +113,7 @@ class FillIn(TaskKind):
 
     def reply_reader(self, candidates: Iterable[str], class_texts: Mapping[str, str]) -> ReplyReader:
         known = set(candidates)
-        return lambda sample, reply: answer_texts.read_gap(reply, sample.text, sample.target, known)
+        return lambda sample, reply: replies.read_gap(reply, sample.text, sample.target, known)
 
     def resampled(self, samples: Sequence[Sample]) -> Literal["groups", "clips"]:
         # A handful of films is too few for an interval over films.

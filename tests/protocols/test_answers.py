@@ -1,44 +1,13 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import fibbench
 from fibbench import Failure, Reply
-from fibbench.answer_texts import read_word
 from fibbench.video import decoding
 from support import plain_frames, write_video
 from support.toys import COLOURS, Listed, colour_task, write_list
 
 QUESTION = "She opens the _____ slowly."
-
-
-@pytest.mark.parametrize(
-    ("reply", "word"),
-    [
-        ("door", "door"),
-        (' "Door."\nIt is a door.', "door"),
-        ("**Answer:** door", "door"),
-        ("The missing word is door.", "door"),
-        ("she opens the DOOR slowly", "door"),
-        ("SOMEONE\u2019s", "someone's"),
-        ("t-shirt", "t-shirt"),
-        ("answer", "answer"),
-        ("door or window", None),
-        ("She opens the front door slowly.", None),
-        (QUESTION, None),
-        ("", None),
-        ("...", None),
-    ],
-)
-def test_reading_a_reply(reply, word):
-    assert read_word(reply, QUESTION) == word
-
-
-@given(st.text())
-def test_any_reply_reads_as_one_word_or_none(reply):
-    word = read_word(reply, QUESTION)
-    assert word is None or len(word.split()) == 1
 
 
 class Looker:

@@ -1,0 +1,178 @@
+"""The one reader of free replies."""
+
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fibbench.replies import ClassReader, read_gap, read_option
+
+QUESTION = "She opens the _____ slowly."
+OPTIONS = ["Squat", "Bench press", "Pull up", "Pull up slowly"]
+WRAPPERS = [
+    "{}",
+    " {}.\n",
+    '"{}"',
+    "**{}**",
+    "__{}__",
+    "`{}`",
+    "<think>\nIt could be A, or a squat.\n</think>\n\n{}",
+    "<think>\n\n</think>\n\n{}",
+    "The answer is A, or not.\n</think>\n{}",
+    "\u25c1think\u25b7Squat\u25c1/think\u25b7{}",
+    "<answer>{}</answer>",
+    "Squat?\n<answer>\nThe answer is {}\n</answer>",
+    "<answer>{}",
+    "<|begin_of_box|>{}<|end_of_box|>",
+    "So we get $\\boxed{{{}}}$.",
+    "\\[ \\boxed{{\\text{{{}}}}} \\]",
+    "```text\n{}\n```",
+    '```json\n{{\n  "answer": "{}"\n}}\n```',
+    "Final answer: {}",
+    "**Answer:** {}",
+    "**Answer**: {}",
+    "## Answer\r\n{}",
+    "Here is my answer:\n\n{}",
+    'The correct answer is "{}".',
+    "He lies on his back, so the answer is {}.",
+    "He lies on his back.\nTherefore, the best option is: {}",
+    "The answer is {}. He lies on his back.",
+    "The answer is {} because he lies on his back.",
+    "{}\nHe lies on his back.",
+    "{}\n\n**Explanation**\nSquat\nThat needs standing.",
+    "{}<|im_end|>",
+]
+UNREADABLE = [
+    "<think>\n{}",
+    "<think>{}</think>",
+    "I do not think the answer is {}.",
+    "The answer is not {}.",
+    "The wrong answer is {}.",
+    "Wrong options:\n{}",
+    "{} or squat",
+    "{}\nSquat",
+    "Squat\nThe answer is {}",
+    "Answer: {}\nAnswer: squat",
+    "The answer is {}. No, the answer is squat.",
+    "<answer>{}</answer> <answer>squat</answer>",
+]
+READERS = {
+    "gap": (lambda reply: read_gap(reply, QUESTION, "gate", ()), "door", "door"),
+    "long answer": (lambda reply: read_gap(reply, QUESTION, "ice cream", ()), "Ice cream", "ice cream"),
+    "class": (ClassReader(["Squat", "BenchPress"], {}).read, "bench press", "BenchPress"),
+    "letter": (lambda reply: read_option(reply, OPTIONS), "B", 1),
+    "brackets": (lambda reply: read_option(reply, OPTIONS), "(B)", 1),
+    "both": (lambda reply: read_option(reply, OPTIONS), "B. Bench press", 1),
+    "text": (lambda reply: read_option(reply, OPTIONS), "bench press", 1),
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_every_kind_of_answer_is_unwrapped_and_never_guessed(reader):
+    read, said, meant = READERS[reader]
+    assert [w for w in WRAPPERS if read(w.format(said)) != meant] == []
+    assert [w for w in UNREADABLE if read(w.format(said)) is not None] == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "word"),
+    [
+        (' "Door."\nIt is a door.', "door"),
+        ("The missing word is door.", "door"),
+        ("she opens the DOOR slowly", "door"),
+        ("She opens the ice cream slowly.", "ice cream"),
+        ("SOMEONE\u2019s", "someone's"),
+        ("t-shirt", "t-shirt"),
+        ("answer", "answer"),
+        ("The answer is action.", "action"),
+        ("<answer>reason</answer>", "reason"),
+        ("Answer:", None),
+        ("Sorry. I see no video.", None),
+        ("She opens the front door slowly.", None),
+        (QUESTION, None),
+        ("", None),
+        ("...", None),
+    ],
+)
+def test_a_gap(reply, word):
+    assert read_gap(reply, QUESTION, "gate", {"ice cream"}) == word
+
+
+def test_a_question_may_hold_a_lead_in():
+    assert read_gap("The word is out in town.", "The word is out in _____.", "town", ()) == "town"
+
+
+@given(st.text())
+def test_any_reply_reads_as_one_word_or_none(reply):
+    word = read_gap(reply, QUESTION, "gate", ())
+    assert word is None or len(word.split()) == 1
+
+
+@pytest.mark.parametrize(
+    ("replies", "index"),
+    [
+        (["b", "B)", "[B]", "b. bench press", "B: Bench press", "B - Bench press", "B Bench press"], 1),
+        (["Option B", "B.Bench press", "Bench press (B)", "B is correct.", "I choose (B).", "'B'"], 1),
+        (["B. He lifts a bar.", "B. Bench press. A man lies down, which a squat rules out."], 1),
+        (["A. Squat: he never stands.\nB. Bench press: he lies.\nC. Pull up: no bar.\nAnswer: B"], 1),
+        (["A", "A.", "(A) Squat", "The answer is A."], 0),
+        (["pull up", "C. Pull up"], 2),
+        (["Pull up slowly.", "(D) Pull up slowly, as he is tired."], 3),
+        (["A man lifts a bar.", "The answer is a lift.", "I cannot tell.", "e.g. this", "", "1", "AB"], None),
+        (["A or B", "A, B", "B and A", "(A) (B)", "(a) or (b)", "B/C", "B. No, C.", "B\nE"], None),
+        (["E", "(E) Squat", "B. Squat", "C. Pull up slowly", "Squat (B)", "(B) is wrong."], None),
+        (["A. Squat\nB. Bench press", "Answer:\nA\nB", "He does no bench press."], None),
+    ],
+)
+def test_an_option(replies, index):
+    assert {reply: read_option(reply, OPTIONS) for reply in replies} == dict.fromkeys(replies, index)
+
+
+@pytest.mark.parametrize(
+    ("options", "read"),
+    [
+        (["15", "1.5", "-1", "1"], {"1.5": 1, "15.": 0, "-1": 2, "1": 3, "1,5": None, "B. 1.5": 1}),
+        (["b", "a", "v"], {"A": 0, "(B)": 1, "(b)": 1, "b": 0, "B. a": 1, "A. a": None, "V": 2}),
+        (["cat", "cat", "dog"], {"cat": None, "B": 1, "B. cat": 1}),
+        (["Vitamin C", "A dog", "No"], {"A. Vitamin C": 0, "A dog": 1, "C. No, never.": 2, "no": 2}),
+        (["Yes", "The answer is unknown"], {"The answer is unknown.": 1, "B. The answer is unknown": 1}),
+    ],
+)
+def test_options_that_look_like_letters_or_like_each_other(options, read):
+    assert {reply: read_option(reply, options) for reply in read} == read
+
+
+NOISE = ["The answer is", "Answer:", "or", "not", "because", "a man", "A woman", "I see", "Option", "\n"]
+NOISE += [".", ",", "**", "<think>", "</think>", "<answer>", "</answer>", "\\boxed{", "}", "```", "BAD"]
+TEXTS = ["red kite", "slow walk", "jump", "two cats", "7"]
+FORMS = ["{letter}", "({letter})", "{letter}.", "{letter}. {text}", "{text}", "**{letter}**"]
+MENTIONS = st.tuples(st.integers(0, 4), st.sampled_from(FORMS))
+
+
+def mention(index, form):
+    return form.format(letter="ABCDE"[index], text=TEXTS[index])
+
+
+@settings(derandomize=True, max_examples=600)
+@given(st.lists(MENTIONS | st.sampled_from(NOISE), max_size=6), st.integers(2, 5))
+def test_the_reader_never_gives_an_option_that_the_reply_does_not_name(pieces, count):
+    reply = " ".join(piece if isinstance(piece, str) else mention(*piece) for piece in pieces)
+    named = {piece[0] for piece in pieces if not isinstance(piece, str) and piece[0] < count}
+    assert read_option(reply, TEXTS[:count]) in {*named, None}
+
+
+@settings(derandomize=True, max_examples=300)
+@given(MENTIONS, MENTIONS, st.sampled_from([" or ", " and ", ", ", "\n", " / "]), st.sampled_from(WRAPPERS))
+def test_two_options_side_by_side_are_unreadable(first, second, joint, wrapper):
+    reply = wrapper.format(mention(*first) + joint + mention(*second))
+    assert read_option(reply, TEXTS) in ({first[0], None} if first[0] == second[0] else {None})
+
+
+@pytest.mark.parametrize(
+    "piece", ["<think>", "<answer>", "\\boxed{", "Answer: A. ", " ", "_", "so the ", "1."]
+)
+def test_a_model_that_repeats_itself_is_read_quickly(piece):
+    started = time.process_time()
+    read_option(piece * 10_000, OPTIONS)
+    assert time.process_time() - started < 2
