@@ -13,6 +13,10 @@ An adapter is any class with at least one ability below. Its constructor's keywo
 - `neutral_options: tuple[str, ...]`: options that cannot change an output, and so stay out of cache keys.
 - `dtypes: tuple[str, ...]`: the only types that it runs in; the first stands in for any other.
 - `attention_heads: int`: the number of heads of a probe on its tokens.
+- `answers_by_letter = True`: a question's options are listed under letters, and the letters are the
+  candidates. By default the options' texts are.
+- `needs_class_list = False`: `rank` asks which action is shown without listing the classes.
+- `use_journal(journal: Journal)`: for replies that cost money. It is called before any question.
 
 An ability receives its clips in one of three forms:
 
@@ -107,9 +111,11 @@ class Question:
     """One thing to ask about a clip."""
 
     text: str
-    kind: Literal["blank", "action", "instruction"] = "instruction"
-    """`blank`: a sentence whose gap is `_____`. `action`: which action is shown; the text is empty.
-    `instruction`: a prompt to follow as it stands."""
+    kind: Literal["blank", "action", "unlisted-action", "choice", "open", "instruction"] = "instruction"
+    """`blank`: a sentence whose gap is `_____`. `action`: which action is shown; the text lists the classes,
+    or is empty where they are the candidates. `unlisted-action`: the same, asked without a list.
+    `choice`: a question with its options under their letters. `open`: a question without its options, which
+    may be empty. `instruction`: a prompt to follow as it stands."""
     examples: tuple[tuple[str, str], ...] = ()
     """Worked (prompt, reply) pairs, to be given as earlier turns."""
     max_tokens: int | None = None
@@ -126,8 +132,19 @@ class Query:
 
 @dataclass(frozen=True)
 class Reply:
+    """A model's reply to one question."""
+
     text: str
     cut_off: bool = False
+    refusal: str | None = None
+    """What the model said in declining to answer. The text is then empty."""
+    sampled: bool = False
+    """It was not decoded greedily, so asking again may give another."""
+    prompt: str | None = field(default=None, compare=False)
+    """The question as the adapter worded it."""
+    prompt_tokens: int | None = field(default=None, compare=False)
+    reply_tokens: int | None = field(default=None, compare=False)
+    """With any that were spent on reasoning."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +152,21 @@ class Failure:
     """Stands in for a reply that could not be had. It is never an answer and never cached."""
 
     reason: str
+    transient: bool = False
+    """The cause may pass, so the question is asked once more after all the others."""
+
+
+class Journal(Protocol):
+    """Keeps replies from their arrival until the command that asked for them has succeeded.
+
+    A key is any text that stands for the whole request. Both methods may be called from any thread.
+    """
+
+    def get(self, key: str) -> Reply | None:
+        """Return the reply that an unfinished run was given, if any."""
+
+    def put(self, key: str, reply: Reply) -> None:
+        """Keep a reply."""
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any, ClassVar, Literal
 
-from fibbench import Failure, InputError, ModelFacts, Query, Reply
+from fibbench import Failure, InputError, Journal, ModelFacts, Query, Reply
 from fibbench_adapters.shared.checkpoints import Checkpoint, CheckpointFacts
-from fibbench_adapters.vlm.prompts import PROMPT_VERSION, PromptBuilder
+from fibbench_adapters.vlm.prompts import PROMPT_VERSION, ClipPrompts, PromptBuilder
 from fibbench_adapters.vlm.server import USUAL_KEY_VARIABLE, Server
 
 _SMOLVLM = ModelFacts(
@@ -50,6 +51,7 @@ class Vlm:
     facts = _facts(_ANY)
     frames = 8
     max_batch_size = 1024
+    answers_by_letter = True
     neutral_options: ClassVar = ("concurrency", "timeout", "retries", "api_key_env")
 
     def __init__(
@@ -72,7 +74,7 @@ class Vlm:
         if not (1 <= concurrency <= 1024 and max_side >= 32 and (max_tokens is None or max_tokens >= 1)):
             raise ValueError("concurrency is from 1 to 1,024, max_side at least 32 and max_tokens at least 1")
         if prompt is not None and "{text}" not in prompt:
-            raise ValueError("the prompt needs {text}, where the sentence or the list of classes goes")
+            raise ValueError("the prompt needs {text}, where the sentence, question or list goes")
         if backend != "openai" and (base_url or extra_body):
             raise ValueError("base_url and extra_body are for a server: add -M backend=openai")
         if backend != "vllm" and engine_options:
@@ -89,6 +91,8 @@ class Vlm:
         self._prompts = PromptBuilder(prompt, max_tokens, max_side)
         self._backend: Any = None
         self._server: Server | None = None
+        self._journal: Journal | None = None
+        self.needs_class_list = prompt is not None
         # One reply takes seconds however many are under way, so a batch of one would waste the rest.
         self.min_batch_size = concurrency if backend != "transformers" else min(concurrency, 4)
         if text_only:
@@ -96,7 +100,10 @@ class Vlm:
         if backend == "openai":
             # A preset names its model. For `vlm`, nothing says that the server runs SmolVLM2.
             model = checkpoint or ("" if default is _ANY else self.checkpoint.source)
-            self._server = Server(base_url or "", model, api_key_env, timeout, retries, extra_body or {})
+            self._server = Server(
+                base_url or "", model, revision, api_key_env, timeout, retries, extra_body or {}
+            )
+            self.use_journal = self._use_journal
             self.protocol = "choose"
             self.dtypes = ("float32",)  # the server's own is unknown, and must not vary with this machine's
         else:
@@ -127,7 +134,7 @@ class Vlm:
         if self._server:
             from fibbench_adapters.vlm.openai_backend import OpenAiBackend
 
-            self._backend = OpenAiBackend(self._server, self._concurrency)
+            self._backend = OpenAiBackend(self._server, self._concurrency, lambda: self._journal)
         else:
             with self.checkpoint.unchanged():
                 self._backend = self._local_backend(device, dtype)
@@ -142,13 +149,26 @@ class Vlm:
         return TransformersBackend(self.checkpoint, device, dtype, self._concurrency)
 
     def choose_answers(self, queries: Sequence[Query], candidates: Sequence[str]) -> list[Reply | Failure]:
-        return self._backend.choose(self._prompts.build(queries, candidates), candidates)
+        clips = self._prompts.build(queries, candidates)
+        return _with_prompts(self._backend.choose(clips, candidates), clips)
 
     def generate(self, queries: Sequence[Query]) -> list[Reply | Failure]:
-        return self._backend.generate(self._prompts.build(queries))
+        clips = self._prompts.build(queries)
+        return _with_prompts(self._backend.generate(clips), clips)
+
+    def _use_journal(self, journal: Journal) -> None:
+        self._journal = journal
 
     def _rank_answers(self, queries: Sequence[Query], candidates: Sequence[str]) -> Any:
         return self._backend.rank(self._prompts.build(queries, candidates), candidates)
+
+
+def _with_prompts(replies: Sequence[Reply | Failure], clips: Sequence[ClipPrompts]) -> list[Reply | Failure]:
+    prompts = [prompt.text for clip in clips for prompt in clip.prompts]
+    return [
+        replace(reply, prompt=prompt) if isinstance(reply, Reply) else reply
+        for reply, prompt in zip(replies, prompts, strict=True)
+    ]
 
 
 class SmolVlm(Vlm):

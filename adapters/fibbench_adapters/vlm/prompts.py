@@ -24,8 +24,12 @@ _WORDING = {
         "Here is a list of actions:\n{text}\n\n"
         "Which one of them does the video clip show? Answer with its name from the list only."
     ),
+    "unlisted-action": "Which action does the video clip show? Answer with the name of the action only.",
+    "choice": "{text}\nAnswer with the letter of the best option only.",
+    "open": "{text}\nAnswer in a few words.",
 }
-_MAX_TOKENS = {"blank": 16, "action": 48, "instruction": 256}
+_MAX_TOKENS = {"blank": 16, "action": 48, "unlisted-action": 48, "choice": 64, "open": 64, "instruction": 256}
+_OPEN_QUESTION = "What does the video clip show?"
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Prompt:
     text: str
     max_tokens: int
     examples: tuple[tuple[str, str], ...] = ()
+    wants_answer: bool = False
+    """A reply is of no use if it is cut off, as a description's beginning still is."""
 
     def messages(self, image_parts: Sequence[dict[str, Any]], always_parts: bool = False) -> list[Any]:
         """The chat. A turn without images is a plain string, unless the template wants `always_parts`."""
@@ -60,7 +66,7 @@ class PromptBuilder:
     """Words the questions and shrinks the frames."""
 
     wording: str | None = None
-    """The user's own, for blanks and actions; `{text}` stands for the sentence or the list."""
+    """The user's own, for all but instructions; `{text}` stands for the sentence, question or list."""
     max_tokens: int | None = None
     max_side: int = 768
 
@@ -77,11 +83,14 @@ class PromptBuilder:
         text = question.text
         if question.kind == "action":
             text = text or "\n".join(candidates)
-        if question.kind != "instruction":
+        if question.kind == "open":
+            text = text or _OPEN_QUESTION
+        wants_answer = question.kind != "instruction"
+        if wants_answer:
             usual = (_FRAMES if has_frames else "") + _WORDING[question.kind]
             text = (self.wording or usual).replace("{text}", text)
         limit = self.max_tokens or question.max_tokens or _MAX_TOKENS[question.kind]
-        return Prompt(text, limit, tuple((asked, reply) for asked, reply in question.examples))
+        return Prompt(text, limit, tuple((asked, reply) for asked, reply in question.examples), wants_answer)
 
     def _image(self, frame: Any) -> Image.Image:
         image = Image.fromarray(frame)

@@ -20,6 +20,7 @@ class Server:
 
     base_url: str
     model: str
+    revision: str | None
     key_variable: str
     timeout: float
     retries: int

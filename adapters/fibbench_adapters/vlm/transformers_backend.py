@@ -51,7 +51,10 @@ class TransformersBackend:
             return token if (*reply, token) in answers.next_tokens else None
 
         replies = self._decode(clips, lambda _: best_allowed)
-        return [Reply(candidates[answers.owners[tuple(tokens)]]) for _, tokens in replies]
+        return [
+            Reply(candidates[answers.owners[tuple(tokens)]], prompt_tokens=length, reply_tokens=len(tokens))
+            for _, length, tokens in replies
+        ]
 
     @torch.inference_mode()
     def generate(self, clips: Sequence[ClipPrompts]) -> list[Reply]:
@@ -66,18 +69,24 @@ class TransformersBackend:
             return best
 
         return [
-            Reply(self._format.decode(tokens[: prompt.max_tokens]), cut_off=len(tokens) > prompt.max_tokens)
-            for prompt, tokens in self._decode(clips, greedy)
+            Reply(
+                self._format.decode(tokens[: prompt.max_tokens]),
+                cut_off=len(tokens) > prompt.max_tokens,
+                prompt_tokens=length,
+                reply_tokens=min(len(tokens), prompt.max_tokens),
+            )
+            for prompt, length, tokens in self._decode(clips, greedy)
         ]
 
     def _decode(
         self, clips: Sequence[ClipPrompts], chooser_for: Callable[[Prompt], Chooser]
-    ) -> Iterator[tuple[Prompt, list[int]]]:
+    ) -> Iterator[tuple[Prompt, int, list[int]]]:
+        """Yield each prompt, its length in tokens, and the tokens of its reply."""
         waiting = self._read(clips)
         while group := list(islice(waiting, self._concurrency)):
             prompts, contexts = zip(*group, strict=True)
             replies = self._decoder.decode(contexts, [chooser_for(prompt) for prompt in prompts])
-            yield from zip(prompts, replies, strict=True)
+            yield from zip(prompts, (context.length for context in contexts), replies, strict=True)
 
     def _read(self, clips: Sequence[ClipPrompts]) -> Iterator[tuple[Prompt, Context]]:
         """Read each prompt, and what stands before its question once a clip."""
