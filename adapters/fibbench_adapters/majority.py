@@ -20,7 +20,11 @@ class Majority:
 
     def rank_answers(self, queries: Sequence[Query], candidates: Sequence[str]) -> np.ndarray:
         # Class names come in alphabetical order, and the first would pass for the commonest.
-        if any(question.kind == "action" for query in queries for question in query.questions):
-            raise InputError("majority knows the counts of answers, not of classes. Give it a fill-in task.")
+        if any(
+            question.kind not in ("blank", "instruction") for query in queries for question in query.questions
+        ):
+            raise InputError(
+                "majority knows the counts of answers, not of classes or options. Give it a fill-in task."
+            )
         questions = sum(len(query.questions) for query in queries)
         return np.tile(-np.arange(len(candidates), dtype=np.float32), (questions, 1))

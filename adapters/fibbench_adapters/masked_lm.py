@@ -64,7 +64,11 @@ class MaskedLm:
         self._room = min(positions, _MOST_TOKENS) - len(framed) + 1
 
     def rank_answers(self, queries: Sequence[Query], candidates: Sequence[str]) -> np.ndarray:
-        if any(question.kind == "action" for query in queries for question in query.questions):
+        if any(
+            question.kind in ("action", "unlisted-action", "choice")
+            for query in queries
+            for question in query.questions
+        ):
             raise InputError("masked-lm needs a sentence with a gap. Give it a fill-in task.")
         sides = [self._around_gap(question.text) for query in queries for question in query.questions]
         scores = np.full((len(sides), len(candidates)), np.finfo(np.float32).min, np.float32)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from string import ascii_uppercase
 from typing import ClassVar, Literal
 
 from fibbench import answer_texts, replies
@@ -15,6 +16,12 @@ ReplyReader = Callable[[Sample, str], str | None]
 """Takes a sample and a free reply. Returns the answer that the reply gives, or `None` if it is unreadable."""
 
 _FEWEST_FILMS = 10
+_NO_QUESTION = "Which of these describes the video clip?"
+
+
+def option_letters(sample: Sample) -> tuple[str, ...]:
+    """Return the letters of a question's options, from `A`."""
+    return tuple(ascii_uppercase[: len(sample.options)])
 
 
 class TaskKind:
@@ -26,6 +33,8 @@ class TaskKind:
     """The dataset has a fixed list of classes."""
     has_gallery: ClassVar[bool] = False
     """Each sample is a query, which ranks the test videos."""
+    has_options: ClassVar[bool] = False
+    """Each question has options of its own. Targets and predictions are their letters."""
     has_word_tables: ClassVar[bool] = False
     """Scores are also given for each answer word, by its training count and by its part of speech."""
     target_nouns: ClassVar[tuple[str, str] | None] = None
@@ -120,4 +129,29 @@ class FillIn(TaskKind):
         return "clips" if len({sample.group for sample in samples}) < _FEWEST_FILMS else "groups"
 
 
-KINDS: dict[Kind, TaskKind] = {kind.name: kind for kind in (Classification(), Retrieval(), FillIn())}
+class MultipleChoice(TaskKind):
+    """Each question about a clip has its own options, one of which is right."""
+
+    name = "multiple-choice"
+    has_options = True
+
+    def chance(self, sample: Sample, candidates: int) -> float | None:
+        return 100 / len(sample.options) if sample.options else None
+
+    def question(self, sample: Sample, shown: Sequence[str]) -> Question:
+        lettered = (
+            f"{letter}. {text}" for letter, text in zip(ascii_uppercase, sample.options, strict=False)
+        )
+        return Question("\n".join([sample.text or _NO_QUESTION, *lettered]), "choice")
+
+    def reply_reader(self, candidates: Iterable[str], class_texts: Mapping[str, str]) -> ReplyReader:
+        def read(sample: Sample, reply: str) -> str | None:
+            index = replies.read_option(reply, sample.options)
+            return None if index is None else ascii_uppercase[index]
+
+        return read
+
+
+KINDS: dict[Kind, TaskKind] = {
+    kind.name: kind for kind in (Classification(), Retrieval(), FillIn(), MultipleChoice())
+}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol, get_args
 
-Kind = Literal["classification", "retrieval", "fill-in"]
+Kind = Literal["classification", "retrieval", "fill-in", "multiple-choice"]
 Part = Literal["train", "validation", "test"]
 
 
@@ -32,17 +32,19 @@ class Sample:
 
     id: str
     target: str
-    """The class name, the id of the video to retrieve, or the answer in lower case."""
+    """The class name, the id of the video to retrieve, the answer in lower case, or an option's letter."""
     clip: Clip | None
     """`None` when the video is missing."""
     group: str
     """Samples of one group are not independent, so intervals and folds keep them together."""
     text: str = ""
-    """The caption, or the question with `_____` for its gap. It never enters a record."""
+    """The caption, or the question, with `_____` for any gap. It never enters a record."""
     video: str = ""
     """The video's id, where it differs from the sample's."""
     category: str = ""
     """Any grouping, such as the type of question. A run is also scored for each category."""
+    options: tuple[str, ...] = ()
+    """A multiple-choice question's options, without their letters. The first is `A`. No record holds them."""
 
     @property
     def video_id(self) -> str:

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from fibbench.errors import DataNotFoundError, InputError
-from fibbench.kinds import KINDS, TaskKind
+from fibbench.kinds import KINDS, TaskKind, option_letters
 from fibbench.plugins import TASKS, Built
 from fibbench.settings import TaskSettings, data_root
 from fibbench.sources import read_splits
@@ -59,6 +59,11 @@ class Dataset:
         repeated = [key for key, count in Counter(s.id for s in partition.samples).items() if count > 1]
         if repeated:
             raise InputError(f"The {part} list of {self.name} repeats ids: {first_few(repeated)}.")
+        if self.kind.has_options and (odd := [s.id for s in partition.samples if not _has_right_option(s)]):
+            raise InputError(
+                f"The {part} list of {self.name} has questions without 1 to 26 options, or whose target is "
+                f"not the letter of one: {first_few(odd)}."
+            )
         return partition
 
     @cached_property
@@ -140,6 +145,11 @@ class Dataset:
             if self.kind.has_word_tables:
                 return Counter(sample.target for sample in self.train.samples)
         return Counter()
+
+
+def _has_right_option(sample: Sample) -> bool:
+    letters = option_letters(sample)
+    return sample.target in letters and len(letters) == len(sample.options)
 
 
 def _ids_of(samples: Sequence[Sample]) -> set[str]:

@@ -17,6 +17,7 @@ from fibbench.engine.cache import Cache, Namespace
 from fibbench.engine.executor import Executor, Finished, Work, shown_order, timing
 from fibbench.engine.file_hashes import FileHashes
 from fibbench.engine.inheritance import namespace_for
+from fibbench.engine.journal import ReplyJournal
 from fibbench.engine.models import Model
 from fibbench.engine.requests import QUESTION_ABILITIES, Request, View
 from fibbench.errors import RunError, VideoError
@@ -144,6 +145,8 @@ class Engine:
         self._executor = Executor(self._pool, settings.batch_size, self.seconds)
         self._writers = self._cleanup.enter_context(ThreadPoolExecutor(_WRITERS, "writer"))
         self._namespaces: dict[str, Namespace] = {}
+        self._journal: ReplyJournal | None = None
+        self._owes_replies = False
         self._cluster = None
         if settings.engine == "ray":
             cluster = load_tool("scale.ray_cluster:Cluster")(settings, self.file_hashes, self.seconds)
@@ -152,7 +155,9 @@ class Engine:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: object, *_: object) -> None:
+        if self._journal and not (error or self._owes_replies):
+            self._journal.clear()
         self._cleanup.close()
 
     def start_run(self) -> None:
@@ -205,7 +210,7 @@ class Engine:
         shapes = _OneShape(model, requests[0].ability, outputs.namespace)
         with progress_bar(f"{hits:,} cached") as progress:
             progress(description, done, len(indices))
-            for finished in self._execute(model, work) if work else ():
+            for finished in self._execute_with_second_try(model, work) if work else ():
                 for key, value in finished:
                     shapes.check(key, value)
                 entries = [(key, requests[indices[key][0]], value) for key, value in finished]
@@ -300,6 +305,19 @@ class Engine:
                 seen.append({"view": (view.index, multi.clips, multi.crops, multi.mmaction2)})
         return digest(request.ability, seen, request.text, texts, model.fitted and model.fitted.name)
 
+    def _execute_with_second_try(self, model: Model, work: Sequence[Work]) -> Iterator[Finished]:
+        """Hold back the failures that may pass, and make those requests again after all the others."""
+        if model.can("use_journal"):
+            self._journal = self._journal or ReplyJournal(self.cache)
+            model.adapter.use_journal(self._journal)
+        failed: set[str] = set()
+        for finished in self._execute(model, work):
+            failed.update(key for key, value in finished if _is_transient(value))
+            yield [(key, value) for key, value in finished if key not in failed]
+        for finished in self._execute(model, [each for each in work if each[0] in failed]) if failed else ():
+            self._owes_replies |= any(_is_transient(value) for _, value in finished)
+            yield finished
+
     def _execute(self, model: Model, work: Sequence[Work]) -> Iterator[Finished]:
         # A fitted model, or one that reads other models' outputs, needs the cache, which only the driver has.
         if self._cluster and not (model.inputs or model.fitted):
@@ -337,6 +355,10 @@ class ComputedInputs:
 
 
 _settings_digest = lru_cache(maxsize=64)(digest)
+
+
+def _is_transient(output: Any) -> bool:
+    return isinstance(output, Failure) and output.transient
 
 
 def _is_reindexed(request: Request) -> bool:

@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import ClassVar
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from string import ascii_uppercase
+from typing import Any, ClassVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+from fibbench.ablations import ABLATIONS
 from fibbench.engine import Model, Request
 from fibbench.engine.requests import Ability
 from fibbench.errors import InputError
+from fibbench.kinds import ReplyReader, TaskKind, option_letters
+from fibbench.model import Question, Reply
 from fibbench.protocols.job import Job, SampleOutputs
-from fibbench.protocols.protocol import Protocol, ProtocolResult
-from fibbench.protocols.ranking import Ranked, rank_samples
+from fibbench.protocols.protocol import ProtocolResult
+from fibbench.protocols.ranking import Ranked, rank_target
+from fibbench.protocols.rotation import Rotating, Shown
 from fibbench.protocols.self_training import fitted
+from fibbench.reply_log import LoggedReply
 from fibbench.task import Sample
 
 
-class _Asking(Protocol):
-    """Asks one question a sample, after fitting a model that learns."""
+class _Asking(Rotating):
+    """Puts one question to the model for each sample, or for each rotation of its options."""
 
-    kinds = ("fill-in", "classification")
+    kinds = ("fill-in", "classification", "multiple-choice")
     ability: ClassVar[Ability]
 
     @classmethod
@@ -30,90 +39,243 @@ class _Asking(Protocol):
     def reads_training(self, model: Model) -> bool:
         return model.can("fit")
 
+    def default_options(self, model: Model, kind: TaskKind) -> dict[str, Any]:
+        if kind.has_options and model.can("fit"):
+            raise InputError(
+                f"{model.name} learns one list of answers for all questions, so it cannot answer "
+                "multiple-choice questions. Choose another model."
+            )
+        return {}
+
     def check(self, job: Job) -> None:
-        if not _candidates(job) and self.ability != "generate":
+        super().check(job)
+        if not (job.kind.has_options or _shared_candidates(job)) and self.ability != "generate":
             raise InputError(
                 f"The answers to choose among come from the training list, and {job.task} has none here. "
                 "Add it, or use --protocol generate."
             )
 
     def work(self, job: Job) -> list[list[Request]]:
-        candidates = _candidates(job)
-        listed = () if self.ability == "generate" else candidates
-        shown = () if listed else candidates
-        return [job.requests(job.test, self.ability, lambda s: (job.kind.question(s, shown), listed))]
+        return [self._requests(job, self.shown(job))]
+
+    def _requests(self, job: Job, shown: Sequence[Shown]) -> list[Request]:
+        shared, views = _shared_candidates(job), job.views(_as_listed(job, shown))
+        asked = [self.ask(job, sample, shared) for sample, _ in shown]
+        views_each = len(views) // len(shown)
+        return [Request(self.ability, view, *asked[index // views_each]) for index, view in enumerate(views)]
+
+    def ask(self, job: Job, sample: Sample, shared: tuple[str, ...]) -> tuple[Question, tuple[str, ...]]:
+        """Return a sample's question and its candidates. `shared` are those of a kind without options."""
+        if not job.kind.has_options:
+            return job.kind.question(sample, ()), shared
+        if self.asks_for_letters(job.model):
+            return job.kind.question(sample, ()), option_letters(sample)
+        return Question(sample.text, "open"), sample.options
+
+    def asks_for_letters(self, model: Model) -> bool:
+        """Whether a question lists its options, and their letters are the candidates."""
+        return getattr(model.adapter, "answers_by_letter", False)
 
     def run(self, job: Job) -> ProtocolResult:
         untrained: dict[Sample, str] = {}
         if job.can("fit"):
-            model, untrained = fitted(job, _candidates(job))
+            model, untrained = fitted(job, _shared_candidates(job))
             job = replace(job, model=model)
-        outputs = job.compute(job.test, self.work(job)[0])
+        shown = self.shown(job)
+        outputs = job.compute(_as_listed(job, shown), self._requests(job, shown))
         failures = job.check_failures(outputs.failures, untrained)
-        return replace(self.judge(job, outputs), failures=failures)
+        if failed := {sample.id for sample in outputs.failures}:
+            # A question that lacks one rotation is left out whole. The others come from the cache.
+            if not (shown := [each for each in shown if each.sample.id not in failed]):
+                raise InputError(f"No question of {job.task} has an answer for each of its rotations.")
+            outputs = job.compute(_as_listed(job, shown), self._requests(job, shown))
+        result = self.judge(job, shown, outputs)
+        listed = set(job.classes)
+        off_list = sum(sample.target not in listed for sample in outputs.samples)
+        details = {"candidates": len(listed), "targets_off_list": off_list} if listed else {}
+        return replace(result, failures=failures, details={**details, **result.details})
 
     @abstractmethod
-    def judge(self, job: Job, outputs: SampleOutputs) -> ProtocolResult:
-        """Rank the targets, given the model's outputs."""
+    def judge(self, job: Job, shown: Sequence[Shown], outputs: SampleOutputs) -> ProtocolResult:
+        """Rank the targets, given the model's output for each sample as it was shown."""
 
 
-def _candidates(job: Job) -> tuple[str, ...]:
+def _as_listed(job: Job, shown: Sequence[Shown]) -> list[Sample]:
+    by_id = {sample.id: sample for sample in job.test}
+    return [by_id[each.sample.id] for each in shown]
+
+
+def _shared_candidates(job: Job) -> tuple[str, ...]:
     return tuple(job.kind.candidate_texts(job.classes, job.class_texts))
 
 
-def _list_details(job: Job, samples: Sequence[Sample]) -> dict[str, int]:
-    listed = set(job.classes)
-    return {"candidates": len(listed), "targets_off_list": sum(s.target not in listed for s in samples)}
-
-
+@dataclass(frozen=True)
 class Rank(_Asking):
-    """The model scores every candidate."""
+    """Ranks the answers by the model's score for each."""
 
     ability = "rank_answers"
     averages_views = True
+    added_options = ("rotate", "list_answers", "calibrate")
 
-    def judge(self, job: Job, outputs: SampleOutputs) -> ProtocolResult:
-        ranked = rank_samples(outputs.samples, outputs.average(outputs.every_view), job.classes)
-        return ProtocolResult(ranked, details=_list_details(job, outputs.samples))
+    list_answers: bool | None = None
+    """The prompt lists the classes or the options. Unset, the model decides."""
+    calibrate: bool | None = None
+    """Subtract each answer's score without the video. Unset, it is done where classes are not listed."""
+
+    def default_options(self, model: Model, kind: TaskKind) -> dict[str, Any]:
+        if self.list_answers is not None and not (kind.has_classes or kind.has_options):
+            raise InputError(
+                f"-P list_answers is for classes and options, which a {kind} task does not have."
+            )
+        if self.calibrate and model.sampling is None:
+            raise InputError(
+                f"{model.name} sees no video, so -P calibrate would leave nothing of its scores."
+            )
+        defaults = super().default_options(model, kind)
+        if not kind.has_classes:
+            return defaults
+        if self.list_answers is None and not getattr(model.adapter, "needs_class_list", True):
+            defaults["list_answers"] = False
+        unlisted = defaults.get("list_answers", self.list_answers) is False
+        if self.calibrate is None and unlisted and model.sampling:
+            defaults["calibrate"] = True
+        return defaults
+
+    def asks_for_letters(self, model: Model) -> bool:
+        return super().asks_for_letters(model) if self.list_answers is None else self.list_answers
+
+    def ask(self, job: Job, sample: Sample, shared: tuple[str, ...]) -> tuple[Question, tuple[str, ...]]:
+        if job.kind.has_classes and self.list_answers is False:
+            return Question("", "unlisted-action"), shared
+        return super().ask(job, sample, shared)
+
+    def work(self, job: Job) -> list[list[Request]]:
+        (requests,) = super().work(job)
+        return [requests, _without_video(requests)] if self._calibrates(job) else [requests]
+
+    def judge(self, job: Job, shown: Sequence[Shown], outputs: SampleOutputs) -> ProtocolResult:
+        rows: Iterable[NDArray[Any]] = outputs.every_view
+        if self._calibrates(job):
+            blind = job.engine.compute(job.model, _without_video(outputs.cached.requests), "calibration")
+            rows = (_calibrated(row, blind[index]) for index, row in enumerate(rows))
+        names = job.classes or ascii_uppercase
+        places = {name: place for place, name in enumerate(names)}
+        answers = [
+            rank_target(row, places.get(sample.target), names)
+            for (sample, _), row in zip(shown, outputs.average(rows), strict=True)
+        ]
+        result = self.joined(job, shown, answers)
+        details = {"calibrated": self._calibrates(job)} if self.calibrate else {}
+        return replace(result, details={**details, **result.details})
+
+    def _calibrates(self, job: Job) -> bool:
+        """A blind run's scores less themselves would all tie, so they stay as they are."""
+        return bool(self.calibrate) and not (job.ablation and job.ablation.hides_video)
+
+
+def _without_video(requests: Sequence[Request]) -> list[Request]:
+    return [replace(r, view=r.view and replace(r.view, ablation=ABLATIONS["blind"])) for r in requests]
+
+
+def _calibrated(scores: NDArray[Any], blind: NDArray[Any]) -> NDArray[np.float64]:
+    """An answer that is ruled out without the video keeps its own score."""
+    return scores.astype(np.float64) - np.where(np.isfinite(blind), blind, 0)
 
 
 class Generate(_Asking):
-    """The model replies freely, and the reply is read as one answer."""
+    """Reads the answer from a free reply."""
 
     ability: ClassVar[Ability] = "generate"
 
-    def judge(self, job: Job, outputs: SampleOutputs) -> ProtocolResult:
-        samples, replies = outputs.samples, list(outputs)
-        read = job.kind.reply_reader(job.classes, job.class_texts)
-        answers = [read(sample, reply.text) for sample, reply in zip(samples, replies, strict=True)]
-        listed = set(job.classes)
+    def ask(self, job: Job, sample: Sample, shared: tuple[str, ...]) -> tuple[Question, tuple[str, ...]]:
+        return job.kind.question(sample, shared), ()
+
+    def reader(self, job: Job) -> ReplyReader:
+        """Make the function that reads a reply."""
+        return job.kind.reply_reader(job.classes, job.class_texts)
+
+    def judge(self, job: Job, shown: Sequence[Shown], outputs: SampleOutputs) -> ProtocolResult:
+        read, listed, replies = self.reader(job), set(job.classes), list(outputs)
+        log = [_logged(*each, read) for each in zip(shown, outputs.cached.requests, replies, strict=True)]
         counts = {
-            "cut_off": sum(reply.cut_off for reply in replies),
-            "unreadable": answers.count(None),
-            "off_list": sum(answer not in listed for answer in answers) if listed else None,
+            "cut_off": sum(line.cut_off for line in log),
+            "unreadable": sum(line.reading is None and not line.refusal for line in log),
+            "refused": sum(bool(line.refusal) for line in log),
         }
-        if self.ability == "choose_answers":
-            answers = [answer if answer in listed else None for answer in answers]
-        shares = {
-            f"{key}_percent": round(100 * n / len(replies), 2) for key, n in counts.items() if n is not None
-        }
+        if listed:
+            counts["off_list"] = sum(line.reading not in listed for line in log)
+        if listed and self.ability == "choose_answers":
+            log = [
+                line if line.reading in listed else line.model_copy(update={"reading": None}) for line in log
+            ]
+        answers = [Ranked(line.reading, 1.0 if line.reading == line.target else None) for line in log]
+        result = self.joined(job, shown, answers)
+        shares = {f"{name}_percent": round(100 * count / len(log), 2) for name, count in counts.items()}
+        # Samples that share a request, as blind ones do, share its tokens.
+        tokens = _token_totals(list(dict(zip(outputs.cached.keys, replies, strict=True)).values()))
         notes = [
-            f"{count:,} of {len(replies):,} replies {problem}."
+            f"{count:,} of {len(log):,} replies {problem}."
             for count, problem in (
                 (counts["cut_off"], "were cut off"),
-                (answers.count(None), "could not be read as an answer, and count as wrong"),
+                (counts["refused"], "were refusals, and count as wrong"),
+                (
+                    sum(line.reading is None and not line.refusal for line in log),
+                    "could not be read as an answer, and count as wrong",
+                ),
+                (
+                    sum(reply.sampled for reply in replies),
+                    "were sampled at a temperature above 0, so another run may differ",
+                ),
             )
             if count
         ]
-        ranked = {
-            sample.id: Ranked(answer, 1.0 if answer == sample.target else None)
-            for sample, answer in zip(samples, answers, strict=True)
-        }
-        details = (_list_details(job, samples) if listed else {}) | shares
-        return ProtocolResult(ranked, details=details, notes=notes, depth=1)
+        details = {**shares, **tokens, **result.details}
+        return replace(result, details=details, notes=[*notes, *result.notes], depth=1, replies=log)
+
+
+def _logged(shown: Shown, request: Request, reply: Reply, read: ReplyReader) -> LoggedReply:
+    assert isinstance(request.text, Question)
+    return LoggedReply(
+        id=shown.sample.id,
+        rotation=shown.rotation,
+        prompt=reply.prompt or request.text.text,
+        reply=reply.text,
+        reading=None if reply.refusal else read(shown.sample, reply.text),
+        target=shown.sample.target,
+        cut_off=reply.cut_off,
+        refusal=reply.refusal,
+        prompt_tokens=reply.prompt_tokens,
+        reply_tokens=reply.reply_tokens,
+    )
+
+
+def _token_totals(replies: Sequence[Reply]) -> dict[str, int]:
+    counted = [
+        reply for reply in replies if reply.prompt_tokens is not None or reply.reply_tokens is not None
+    ]
+    totals = {
+        "prompt_tokens": sum(reply.prompt_tokens or 0 for reply in counted),
+        "reply_tokens": sum(reply.reply_tokens or 0 for reply in counted),
+    }
+    if len(counted) < len(replies):
+        totals["replies_without_token_counts"] = len(replies) - len(counted)
+    return totals if counted else {}
 
 
 class Choose(Generate):
-    """The model's reply is held to the candidates."""
+    """Reads the answer from a reply that is decoded so as to be one of the candidates."""
 
     ability = "choose_answers"
+    ask = _Asking.ask
+
+    def reader(self, job: Job) -> ReplyReader:
+        read = super().reader(job)
+        if not job.kind.has_options or self.asks_for_letters(job.model):
+            return read
+
+        def read_text(sample: Sample, reply: str) -> str | None:
+            # An option's text may itself be a letter.
+            is_one = sample.options.count(reply) == 1
+            return option_letters(sample)[sample.options.index(reply)] if is_one else read(sample, reply)
+
+        return read_text

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from fibbench.engine import Model
 from fibbench.errors import InputError
+from fibbench.kinds import KINDS
 from fibbench.plugins import PROTOCOLS, Built
 from fibbench.protocols.protocol import Protocol
 from fibbench.task import Kind
@@ -20,6 +22,7 @@ _PREFERRED = (
     "head",
     "zero-shot",
     "retrieval",
+    "match",
     "rank",
     "choose",
     "generate",
@@ -39,7 +42,11 @@ def choose_protocol(
         )
     if name is None or not _fits(_find(name), model, kind):
         raise _refusal(name, model, task, kind)
-    return PROTOCOLS.build(name, options)
+    built = PROTOCOLS.build(name, options)
+    defaults = built.instance.default_options(model, KINDS[kind])
+    return (
+        replace(PROTOCOLS.build(name, {**options, **defaults}), changed=built.changed) if defaults else built
+    )
 
 
 def _names() -> list[str]:

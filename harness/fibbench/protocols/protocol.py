@@ -11,9 +11,11 @@ from fibbench.engine import Model, Request
 from fibbench.engine.models import blaming
 from fibbench.engine.requests import Ability
 from fibbench.errors import InputError, RunError
-from fibbench.plugins import Built
+from fibbench.kinds import TaskKind
+from fibbench.plugins import Built, changed_options
 from fibbench.protocols.job import Job
 from fibbench.protocols.ranking import Ranked
+from fibbench.reply_log import LoggedReply
 from fibbench.task import Kind, Sample, TaskFacts
 from fibbench.terminal import first_few
 
@@ -32,6 +34,8 @@ class ProtocolResult:
     """Sentences that are shown as warnings, and kept in the record."""
     depth: int | None = None
     """The number of answers given, where they are not all ranked."""
+    replies: Sequence[LoggedReply] = ()
+    """For the local file beside the record."""
 
 
 class Protocol(ABC):
@@ -65,6 +69,10 @@ class Protocol(ABC):
     def variant(self) -> str:
         """The end of the protocol's name, for options that change what a score means."""
         return ""
+
+    def default_options(self, model: Model, kind: TaskKind) -> dict[str, Any]:
+        """Choose values for the unset options whose defaults depend on the model or on the kind of task."""
+        return {}
 
     def reads_training(self, model: Model) -> bool:
         """Whether a run of this model needs the training samples."""
@@ -103,7 +111,8 @@ def run_protocol(protocol: Built, job: Job) -> ProtocolResult:
 
 def recorded_options(protocol: Built) -> dict[str, Any]:
     """The protocol's options as a record holds them."""
-    unrecorded = set(protocol.instance.added_options) - protocol.changed.keys()
+    set_options = changed_options(type(protocol.instance), protocol.options)
+    unrecorded = set(protocol.instance.added_options) - set_options.keys()
     return {key: value for key, value in protocol.options.items() if key not in unrecorded}
 
 

@@ -22,6 +22,7 @@ from fibbench.records.results import exclusion_warnings, score_run, word_table
 from fibbench.records.samples import SampleRow
 from fibbench.records.schema import RunDocument
 from fibbench.records.setup import Setup, run_id
+from fibbench.reply_log import LoggedReply, reply_log_files
 from fibbench.terminal import warn
 
 RUN_FILE = "run.json"
@@ -132,6 +133,7 @@ def record_run(
     rows: Sequence[SampleRow],
     splits: Mapping[str, Collection[str]] | None = None,
     intact: Run | None = None,
+    replies: Sequence[LoggedReply] = (),
 ) -> Run:
     """Score and store the rows. `splits` has each split's sample ids; an ablation gives its `intact` run."""
     cells = columns.cells_of(rows)
@@ -150,7 +152,7 @@ def record_run(
     table = columns.table_of(cells, types, splits or {})
     has_words = KINDS[setup.task.kind].has_word_tables
     files = {WORDS_FILE: to_csv(word_table(setup, table)).encode()} if has_words else {}
-    run = Run.write(results, setup, table, files)
+    run = Run.write(results, setup, table, files | reply_log_files(replies))
     for sentence in exclusion_warnings(run.document):
         warn(f"{run.model} on {run.task}: {sentence}")
     return run

@@ -70,8 +70,8 @@ def describe_task(dataset: Dataset, notes: Sequence[str] = ()) -> TaskSetup:
         splits = SplitsSetup(
             source=dataset.splits.source, origin=dataset.splits.origin, digest=digest(members)
         )
-    texts = sorted((sample.id, sample.text) for sample in samples if sample.text)
     categories = sorted((sample.id, sample.category) for sample in samples if sample.category)
+    texts = sorted((s.id, s.text, *s.options) for s in samples if s.text or s.options)
     # The authors' `full` may lack some videos of the standard list, and is still the benchmark.
     sizes = {len(samples), *([len(dataset.listed.samples)] if splits and splits.origin == "authors" else [])}
     return TaskSetup(
@@ -133,7 +133,10 @@ def _samples_digest(job: Job, samples: Sequence[Sample]) -> str:
         return clip and (job.engine.file_hashes.known(clip.path), clip.span)
 
     return digest(
-        [(s.id, s.target, s.group, s.text, content(s)) for s in sorted(samples, key=lambda s: s.id)]
+        [
+            (s.id, s.target, s.group, s.text, content(s), *s.options)
+            for s in sorted(samples, key=lambda s: s.id)
+        ]
     )
 
 

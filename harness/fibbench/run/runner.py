@@ -56,7 +56,12 @@ def plan_all(requested: Sequence[RunSettings], engine: Engine, fetch: Fetch | No
     for model in {model.namespace_name: model for model in models.values()}.values():
         place = "Ray" if requested[0].engine.engine == "ray" else model.device
         inform(f"{model.name} runs on {place} in {model.dtype}.")
-        if not model.is_cacheable:
+        if not model.is_cacheable and model.can("use_journal"):
+            warn(
+                "Answers from this server will not be reused once this command has succeeded. "
+                "Name its weights with -M revision=... to keep them."
+            )
+        elif not model.is_cacheable:
             warn(f"{model.name} has no fingerprint, so its outputs are not kept for later runs.")
     return plans
 
@@ -129,7 +134,9 @@ def _carry_out(plan: Plan, engine: Engine) -> Iterator[Run]:
         setup = describe_run(plan, job, result, [*_data_notes(plan), *result.notes])
         unreadable = {sample.id for sample in job.test if sample.id not in result.ranked}
         rows = sample_rows(plan.dataset, plan.test, result.ranked, engine.cache, unreadable, len(job.classes))
-        run = record_run(plan.settings.results, setup, rows, plan.dataset.split_members(), intact)
+        run = record_run(
+            plan.settings.results, setup, rows, plan.dataset.split_members(), intact, result.replies
+        )
         intact = intact or run
         yield run
 

@@ -142,7 +142,7 @@ def top(k: int, name: str, title: str, *kinds: Kind, by_class: bool = False) -> 
 
 METRICS: list[Metric] = [
     top(1, "top1", "top-1", "classification"),
-    top(1, "accuracy", "accuracy", "fill-in"),
+    top(1, "accuracy", "accuracy", "fill-in", "multiple-choice"),
     top(5, "top5", "top-5", "classification", "fill-in"),
     top(1, "mean_class", "mean class", "classification", by_class=True),
     top(1, "mean_tpr", "mean TPR", "fill-in", by_class=True),
