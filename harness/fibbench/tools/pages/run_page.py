@@ -22,6 +22,7 @@ from fibbench.tools.pages import charts
 from fibbench.tools.pages.charts import Bar
 from fibbench.tools.pages.classes import Classes, ClassLine
 from fibbench.tools.pages.rendering import write_page
+from fibbench.tools.pages.replies import reply_groups
 from fibbench.tools.pages.strips import StripGroup
 from fibbench.tools.score_file import rating_texts as people
 
@@ -36,7 +37,8 @@ def write_report(run: Run, path: Path, strip_groups: Sequence[StripGroup] = ()) 
         with suppress(InputError, OSError):  # a neighbour may be anything
             if (other := load_run(folder)).setup.intact_run == run.id:
                 ablations.append(other)
-    write_page(path, "run.html", page=RunPage(run, ablations), strip_groups=strip_groups, site=None)
+    local = {"strip_groups": strip_groups, "reply_groups": reply_groups(run.run_dir)}
+    write_page(path, "run.html", page=RunPage(run, ablations), site=None, **local)
 
 
 class RunPage:
