@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import csv
+import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -82,6 +85,16 @@ class Row:
                 return texts
             raise InputError(f"{self.where}: {column!r} is empty. Fill it in, or delete the row.")
         return [self[column]]
+
+    def listed(self, column: str) -> list[str]:
+        """The items of a list, empty ones too. It may be written as text, as JSON or Python has it."""
+        value = self._cells.get(_key(column))
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+                value = parse(value.strip()) if isinstance(value, str) else value
+        if not isinstance(value, list | tuple):
+            raise InputError(f'{self.where}: {column!r} must be a list, as in ["a cat", "a dog"].')
+        return [self._text(item, column) for item in value]
 
     def number(self, column: str) -> float:
         """The cell as a finite number. Anything else is an `InputError`."""

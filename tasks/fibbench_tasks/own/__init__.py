@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fibbench import DataNotFoundError, InputError, Part, Partition, Sample, Splits, TaskFacts
 from fibbench.sources import Faults, first_few, identical_files_note, read_splits, spelled_as
+from fibbench_tasks.own.choices import notes_on_positions, with_answer_letters
 from fibbench_tasks.own.hub import hub_items
 from fibbench_tasks.own.items import DatasetItem, VideoFinder, folder_items, is_path_list, table_items
 from fibbench_tasks.own.names import assign_groups
@@ -94,9 +95,12 @@ class TaskFile:
         if not items:
             faults.check()
             raise InputError(f"The dataset that {self.file} names has no rows.")
+        if self.spec.columns and self.spec.columns.options:
+            items = with_answer_letters(items, self.spec, faults)
+            faults.check()
         items, classes, class_notes = self._name_classes(items, faults)
         samples, sides, notes = self._divide(items, data, faults)
-        notes += class_notes
+        notes += class_notes + notes_on_positions(samples)
         parts: dict[Part, list[Sample]] = defaultdict(list)
         for side, sample in dict.fromkeys(zip(sides, samples, strict=True)):
             parts[side].append(sample)
@@ -126,7 +130,7 @@ class TaskFile:
             return samples, sides, ["There is no test part, so the validation part is evaluated."]
         if not is_saved and (splits := self.splits(data)):
             return samples, self._sides_by_splits(samples, splits), []
-        if not is_saved and self.spec.test_share == 1:
+        if not is_saved and self.spec.tests_all:
             return samples, ["test"] * len(samples), []
         parts = partition_groups(samples, self.spec, path, saved, bases)
         note = f"No test part is named, so fibbench's own is used (test_share = {self.spec.test_share:g})."

@@ -18,6 +18,7 @@ from fibbench_tasks.own.spec import Columns
 from fibbench_tasks.shared.caption_lists import read_caption_map
 from fibbench_tasks.shared.class_files import is_total
 from fibbench_tasks.shared.list_entries import as_segment, class_name, file_start
+from fibbench_tasks.shared.options import read_options, without_letters
 from fibbench_tasks.shared.path_lists import has_extension, read_path_list, split_line
 
 _GAP = re.compile(r"_{3,}")
@@ -42,6 +43,7 @@ class DatasetItem:
     first_name: str = ""
     """What the first row of the same file calls it."""
     category: str = ""
+    options: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -136,6 +138,7 @@ def row_items(
         lambda: row[columns.group] if columns.group else "",
         lambda: row[columns.id] if columns.id else "",
         lambda: row.get(columns.category) if columns.category else "",
+        lambda: without_letters(read_options(row, columns.options)) if columns.options else (),
     ]
     cells = []
     for read in readers:
@@ -143,10 +146,10 @@ def row_items(
             cells.append(read())
     if len(cells) < len(readers):
         return []
-    (video, path), part, segment, (target, texts), group, key, category = cells
+    (video, path), part, segment, (target, texts), group, key, category, options = cells
     keys = [f"{key}#{index}" if key and len(texts) > 1 else key for index in range(len(texts))]
     return [
-        DatasetItem(row.where, video, path, target, text, part, group, key, segment, category=category)
+        DatasetItem(row.where, video, path, target, text, part, group, key, segment, "", category, options)
         for text, key in zip(texts, keys, strict=True)
     ]
 
@@ -168,7 +171,10 @@ def _target_and_texts(row: Row, columns: Columns) -> tuple[str, list[str]]:
                 "or save the table as JSON Lines or Parquet, which hold lists."
             )
         return "", captions
-    assert columns.question and columns.answer
+    assert columns.answer
+    if columns.options:
+        return row[columns.answer], [row.get(columns.question) if columns.question else ""]
+    assert columns.question
     question, gaps = _GAP.subn("_____", row[columns.question])
     if gaps != 1:
         raise InputError(f"{row.where}: the question has {gaps} gaps. Write exactly one, as _____.")

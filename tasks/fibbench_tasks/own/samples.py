@@ -34,15 +34,10 @@ def make_samples(
         seen[video] += 1
         rate = spec.frame_rate if item.segment and item.path and item.path.is_dir() else None
         clip = Clip(item.path, item.segment, rate) if item.path else None
+        target, other_id = item.target or video, "" if key == video else video
         samples.append(
             Sample(
-                key,
-                item.target or video,
-                clip,
-                group,
-                item.text,
-                "" if key == video else video,
-                item.category,
+                key, target, clip, group, item.text, other_id, category=item.category, options=item.options
             )
         )
     if spec.kind == "classification":
@@ -72,7 +67,9 @@ def _check_ids(items: Sequence[DatasetItem], samples: Sequence[Sample], faults: 
     for item, sample in zip(items, samples, strict=True):
         earlier, same = first.setdefault((item.part, sample.id), (item, sample))
         # A second class of one video is reported as that.
-        if same != sample and (sample.text or replace(same, target=sample.target) != sample):
+        if same != sample and (
+            sample.text or sample.options or replace(same, target=sample.target) != sample
+        ):
             faults.add(
                 f"Two different rows have the id {sample.id}:\n  {earlier.where}\n  {item.where}\n"
                 "Delete one, or give each its own id."

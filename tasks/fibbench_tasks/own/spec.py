@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from fibbench import InputError, Part
 from fibbench.sources import check_version, read_text
+from fibbench_tasks.shared.options import AnswerForm
 
 VERSION = 1
 
@@ -44,6 +45,8 @@ class Columns(_Section):
     caption: str | None = None
     question: str | None = None
     answer: str | None = None
+    options: str | tuple[str, ...] | None = None
+    category: str | None = None
     id: str | None = None
     group: str | None = None
     category: str | None = None
@@ -53,17 +56,22 @@ class Columns(_Section):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if sum(map(bool, (self.label, self.caption, self.question))) != 1:
-            raise ValueError("name one of 'label', 'caption', or 'question' with 'answer'.")
-        for first, second in (("question", "answer"), ("start", "end")):
+        if sum(map(bool, (self.label, self.caption, self.question or self.options))) != 1:
+            raise ValueError(
+                "name one of 'label', 'caption', 'question' with 'answer', or 'options' with 'answer'."
+            )
+        for first, second in (("options" if self.options else "question", "answer"), ("start", "end")):
             if (getattr(self, first) is None) != (getattr(self, second) is None):
                 raise ValueError(f"{first!r} and {second!r} go together.")
+        if isinstance(self.options, tuple) and not 2 <= len(set(self.options)) == len(self.options):
+            raise ValueError("'options' is one column that holds a list, or two or more different columns.")
         return self
 
     @property
     def names(self) -> list[str]:
         """The columns that the table must have."""
-        return [name for name in self.model_dump().values() if name]
+        named = filter(None, self.model_dump().values())
+        return [name for each in named for name in ([each] if isinstance(each, str) else each)]
 
 
 class Spec(_Section):
@@ -85,6 +93,8 @@ class Spec(_Section):
     test_share: float = Field(0.2, gt=0, le=1)
     seed: int = 0
     mirror_safe: bool = True
+    answer_form: AnswerForm | None = None
+    shuffle_options: bool = False
     columns: Columns | None = None
 
     @model_validator(mode="after")
@@ -103,14 +113,24 @@ class Spec(_Section):
             raise ValueError("'classes' goes with a 'label' column.")
         if self.group_pattern and self.columns and self.columns.group:
             raise ValueError("give 'group_pattern' or a group column, not both.")
+        if (self.answer_form or self.shuffle_options) and not (self.columns and self.columns.options):
+            raise ValueError("'answer_form' and 'shuffle_options' go with an 'options' column.")
         return self
 
     @property
-    def kind(self) -> Literal["classification", "retrieval", "fill-in"]:
+    def kind(self) -> Literal["classification", "retrieval", "fill-in", "multiple-choice"]:
         """The kind of task, which follows from the columns."""
         if self.columns is None or self.columns.label:
             return "classification"
+        if self.columns.options:
+            return "multiple-choice"
         return "retrieval" if self.columns.caption else "fill-in"
+
+    @property
+    def tests_all(self) -> bool:
+        """Whether rows without a part are all test rows. No protocol trains on multiple-choice questions."""
+        has_options = bool(self.columns and self.columns.options)
+        return self.test_share == 1 or (has_options and "test_share" not in self.model_fields_set)
 
 
 def read_spec(path: Path) -> Spec:
