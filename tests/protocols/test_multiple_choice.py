@@ -213,7 +213,9 @@ def test_a_failed_rotation_leaves_its_question_out(served, server):
 
 
 def test_ablations_splits_compare_reports_and_the_board(served, cli):
-    Path("splits.json").write_text(json.dumps({"full": NAMES, "debiased": ["q1", "q2", "q3"]}))
+    Path("splits.json").write_text(
+        json.dumps({"full": [f"q{n}" for n in range(6)], "debiased": ["q1", "q2", "q3"]})
+    )
     intact, blind, *others = served("--splits", "splits.json", "--ablate", "all")
     assert [accuracy(run) for run in (intact, *others)] == [100] * 4
     assert blind.scores["debiased"]["n"] == 3
@@ -224,7 +226,8 @@ def test_ablations_splits_compare_reports_and_the_board(served, cli):
     assert cli("report", blind.run_dir, "--task", "quiz.toml", "--workers", 0, "--output", "r.html").code == 0
     assert "C. green" in Path("r.html").read_text()
     assert cli("leaderboard", "--html", "site").code == 0
-    assert "16.7" in Path("LEADERBOARD.md").read_text()
+    assert "16.7" in Path("site/index.html").read_text()
+    assert cli("leaderboard").code == cli("leaderboard", "--check").code == 0
     assert not any("secret" in page.read_text() for page in Path("site").rglob("*.*"))
 
 

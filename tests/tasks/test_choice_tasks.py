@@ -6,16 +6,16 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from fibbench_tasks.mvbench import MvBench
-from fibbench_tasks.nextqa import NextQa
-from fibbench_tasks.shared.options import without_letters
-from fibbench_tasks.tvbench import TvBench
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 from fibbench import InputError
+from fibbench_tasks.mvbench import MvBench
+from fibbench_tasks.nextqa import NextQa
 from fibbench_tasks.own import TaskFile
+from fibbench_tasks.shared.options import without_letters
+from fibbench_tasks.tvbench import TvBench
 from support import real_data
 
 PETS = ["a cat", "a dog, wet", "an owl"]

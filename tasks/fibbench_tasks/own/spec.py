@@ -46,7 +46,6 @@ class Columns(_Section):
     question: str | None = None
     answer: str | None = None
     options: str | tuple[str, ...] | None = None
-    category: str | None = None
     id: str | None = None
     group: str | None = None
     category: str | None = None

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import fibbench
-from support import plain_frames, write_video
+from fibbench.reply_log import read_reply_log
+from support import REPOSITORY, plain_frames, write_video
 from support.chat_server import completion, text_of
 from support.toys import start, wait_until
 
@@ -142,3 +143,14 @@ def test_replies_are_logged_counted_and_shown_only_locally(cli, server, command)
         ["git", "ls-files", "--others", "--exclude-standard", "results"], text=True
     )
     assert {Path(line).name for line in listed.splitlines()} == {"run.json", "samples.parquet", "words.csv"}
+
+
+def test_a_frozen_file_of_replies_opens():
+    (line,) = read_reply_log(REPOSITORY / "tests" / "frozen" / "replies-1")
+    assert (line.id, line.rotation, line.reply, line.reading, line.reply_tokens) == (
+        "q0",
+        1,
+        "It is red",
+        None,
+        3,
+    )
