@@ -49,12 +49,12 @@ class NextQa:
         )
 
     def _sample(self, row: Row) -> Sample:
-        video = video_stem(row["video" if "video" in row else "video_id"])
+        video = video_stem(row["video" if "video" in row else "video_id"]).removesuffix(".0")
         options, code = read_options(row, _OPTIONS, fewest=len(_OPTIONS)), row["type"].upper()
         if code[0] not in _FAMILIES:
             raise InputError(f"{row.where}: {code[:20]!r} is no type of NExT-QA, as CW, TN and DL are.")
         return Sample(
-            id=f"{video}_{row['qid']}",
+            id=f"{video}_{row.number('qid'):g}",
             target=answer_letter(row["answer"], options, ["index"], row.where),
             clip=None,
             group=video,

@@ -136,7 +136,9 @@ def _read_file(path: Path) -> list[_Question]:
             row.number("fps") if row.get("fps") else None,
         )
 
-    return read_rows(path, ["video", "question", "candidates", "answer"], read)
+    if questions := read_rows(path, ["video", "question", "candidates", "answer"], read):
+        return questions
+    raise InputError(f"{path} holds no question. Delete it, or get a new copy.")
 
 
 def _check_one_source_a_file(samples: Sequence[Sample]) -> None:

@@ -30,9 +30,10 @@ def read_options(row: Row, columns: str | Sequence[str], fewest: int = 2) -> tup
             "or move the others up and check the answer."
         )
     if not fewest <= len(options) <= len(LETTERS):
+        advice = " A list needs commas between its items." if isinstance(columns, str) else ""
         raise InputError(
             f"{row.where}: a question has from {fewest} to {len(LETTERS)} options, and this has "
-            f"{len(options)}. A list needs commas between its items."
+            f"{len(options)}.{advice}"
         )
     return tuple(options)
 
