@@ -276,7 +276,7 @@ def test_calibration_takes_away_what_a_model_says_blind(walls):
     assert default.setup.protocol.options == {"list_answers": False, "calibrate": True}
     assert column(run(calibrate=False)) == ["blue"] * 3
     listed = run(list_answers=True)
-    assert (column(listed), listed.setup.protocol.options) == (["blue"] * 3, {})
+    assert column(listed) == ["blue"] * 3
     assert "asked action red" in Path("events.log").read_text()
 
 
@@ -288,3 +288,7 @@ def test_an_option_that_means_nothing_here_is_refused(cli, walls, option, cause)
     result = cli("run", "--model", "majority", *walls(), "-P", f"{option}=true")
     assert result.code == 2
     assert cause in " ".join(result.err.split())
+
+
+def test_unset_options_stay_out_of_a_record(walls):
+    assert fibbench.evaluate("majority", walls()[1], workers=0).setup.protocol.options == {}
