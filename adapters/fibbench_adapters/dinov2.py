@@ -36,7 +36,7 @@ class Dinov2:
     @checkpoint_property
     def preprocess(self) -> Preprocess:
         self.checkpoint.model_type("dinov2", "dinov2_with_registers")
-        return read_preprocess(self.checkpoint, resample=3)
+        return read_preprocess(self.checkpoint, defaults={"resample": 3})
 
     @refusing_changes
     def load(self, device: str, dtype: str) -> None:

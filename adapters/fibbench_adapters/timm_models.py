@@ -22,7 +22,7 @@ _TIMM_CROP_SHARE = 0.875
 
 
 class TimmModel:
-    """`resnet18`: embeds each frame as the input of a timm model's classifier."""
+    """`timm` and `resnet18`: embeds each frame as the input of a timm model's classifier."""
 
     facts = CheckpointFacts(
         ModelFacts(

@@ -7,13 +7,13 @@ from typing import Any
 
 from fibbench import ModelFacts
 from fibbench_adapters.shared.checkpoints import CheckpointFacts, refusing_changes
-from fibbench_adapters.shared.transformers_base import TransformersEncoder, facts_by_hub_id
+from fibbench_adapters.shared.transformers_base import FixedClipEncoder, facts_by_hub_id
 
 _DEFAULT = "microsoft/xclip-base-patch16-zero-shot"
 _TEXTS_AT_ONCE = 256
 
 
-class XClip(TransformersEncoder):
+class XClip(FixedClipEncoder):
     """`xclip`: scores each video against each text with the full forward pass."""
 
     facts = CheckpointFacts(

@@ -15,6 +15,7 @@ from support.adapters import error_share, made_up_frames, on_clip, opened
 DIRECTIONS = ["up", "right", "left", "down"]
 TINY = {
     "dinov2": checkpoints.dinov2,
+    "siglip2": lambda folder: checkpoints.image_text_model(folder, "Siglip"),
     "resnet18": checkpoints.timm_model,
     "videomae": lambda folder: checkpoints.videomae(folder, DIRECTIONS),
     "timesformer": lambda folder: checkpoints.timesformer(folder, DIRECTIONS),

@@ -243,3 +243,36 @@ def original_videomae(path, *, tubelet=2):
     path.parent.mkdir(parents=True, exist_ok=True)
     torch.save({"model": weights | {"clip_decoder.0.head.weight": torch.ones(2, 2)}, "epoch": 3}, path)
     return path
+
+
+def image_text_model(folder, family):
+    """A CLIP, or a SigLIP 2 whose tokenizer, like the real one, leaves lower-casing to its caller."""
+    import transformers
+    from tokenizers import Tokenizer, models, processors
+
+    vocabulary = {token: n for n, token in enumerate(["<pad>", *string.ascii_letters, " ", "<eos>"])}
+    ids = {"vocab_size": len(vocabulary), "pad_token_id": 0, "bos_token_id": 0, "eos_token_id": 54}
+    core = Tokenizer(models.BPE(vocabulary, []))
+    core.post_processor = processors.TemplateProcessing("$A <eos>", special_tokens=[("<eos>", 54)])
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, pad_token="<pad>", eos_token="<eos>", do_lower_case=family == "Siglip"
+    ).save_pretrained(folder)
+    sizes = SIZES | {"num_hidden_layers": 1}
+    config = getattr(transformers, f"{family}Config")(
+        text_config=sizes | ids, vision_config=sizes | {"image_size": 32, "patch_size": 16}
+    )
+    frame = {"height": 32, "width": 32}
+    geometry = {"size": frame} if family == "Siglip" else {"size": {"shortest_edge": 32}, "crop_size": frame}
+    getattr(transformers, f"{family}ImageProcessor")(**geometry).save_pretrained(folder)
+    return _save(_build(getattr(transformers, f"{family}Model"), config), folder)
+
+
+def image_model(folder, model_class="ViTForImageClassification", processor="ViT", settings=None, **sizes):
+    """An image encoder with a processor config as terse as those of 2021."""
+    import transformers
+
+    model_class = getattr(transformers, model_class)
+    sizes = sizes or SIZES | {"num_hidden_layers": 1, "image_size": 32, "patch_size": 16}
+    content = {"image_processor_type": f"{processor}ImageProcessor", "size": 32, **IMAGENET}
+    write_json(folder / "preprocessor_config.json", content | (settings or {}))
+    return _save(_build(model_class, model_class.config_class(**sizes)), folder)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property, wraps
 from importlib.metadata import version
@@ -117,17 +117,8 @@ class Checkpoint:
         """List the names of its files."""
         if self.local:
             return tuple(_model_files(self.local)) if self.local.is_dir() else (self.local.name,)
-        from huggingface_hub import get_cached_repo_tree, snapshot_download
-        from huggingface_hub.errors import CachedRepoTreeNotFoundError
-        from huggingface_hub.utils import disable_progress_bars
-
-        with self._hub_errors(), disable_progress_bars():
-            # This also stores the commit's list of files, so that later runs need no network.
-            folder = snapshot_download(self.source, revision=self.revision, allow_patterns="config.json")
-        try:
-            return tuple(file.path for file in get_cached_repo_tree(self.source, revision=self.revision))
-        except CachedRepoTreeNotFoundError:  # offline, with a cache that another program filled
-            return tuple(_model_files(Path(folder)))
+        with self._hub_errors():
+            return _hub_files(self.source, self.revision, self._revision)
 
     def file(self, *names: str) -> Path:
         """Return the path of the first of these files that it has, downloading it if need be."""
@@ -295,6 +286,35 @@ class CheckpointFacts:
         if self._describe:
             return self._describe(adapter, self._default)
         return adapter.checkpoint.describe(self._default, self._known)
+
+
+def _hub_files(repository: str, commit: str, revision: str | None) -> tuple[str, ...]:
+    """List the files of the commit that `revision` was resolved to."""
+    from huggingface_hub import errors, get_cached_repo_tree, model_info, snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    try:
+        with disable_progress_bars():
+            # This also stores the commit's list of files, so that later runs need no network.
+            folder = snapshot_download(repository, revision=commit, allow_patterns="config.json")
+    except errors.LocalEntryNotFoundError as error:
+        if not isinstance(error.__cause__, errors.HfHubHTTPError):
+            raise
+        folder = None
+    with suppress(errors.CachedRepoTreeNotFoundError):
+        return tuple(file.path for file in get_cached_repo_tree(repository, revision=commit))
+    # Some mirrors of the hub serve a model's files and its description, but no tree.
+    try:
+        described = model_info(repository, revision=revision)
+    except (errors.HTTPError, errors.OfflineModeIsEnabled):
+        if folder is None:
+            raise
+    else:
+        if described.sha == commit:
+            return tuple(file.rfilename for file in described.siblings or ())
+    if folder is None:
+        raise RunError(f"{repository} changed on the hub while it was being read. Run the command again.")
+    return tuple(_model_files(Path(folder)))  # offline, or with a cache that another program filled
 
 
 def _is_beside_model(name: str) -> bool:

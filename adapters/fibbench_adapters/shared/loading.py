@@ -95,8 +95,11 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
 
     # Without a vocabulary, transformers builds an empty one and says nothing.
     checkpoint.file("tokenizer.json", "vocab.json", "vocab.txt", "spiece.model")
-    with quiet_transformers():
-        return AutoTokenizer.from_pretrained(checkpoint.folder(weights=False), trust_remote_code=False)
+    try:
+        with quiet_transformers():
+            return AutoTokenizer.from_pretrained(checkpoint.folder(weights=False), trust_remote_code=False)
+    except (ImportError, OSError, ValueError) as error:
+        raise InputError(f"The tokenizer of {checkpoint} cannot be loaded: {_first_line(error)}") from error
 
 
 def mixed_precision(device: str, dtype: str) -> torch.autocast:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,18 +11,33 @@ from fibbench import InputError, Preprocess
 from fibbench_adapters.shared.checkpoints import Checkpoint
 
 _PIL_FILTERS: Mapping[int, Any] = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+_SQUASHING = {"default_to_square": True, "do_center_crop": False}
+_IMAGE_PROCESSORS: Mapping[str, Mapping[str, Any]] = {
+    "Beit": {"resample": 3, **_SQUASHING},
+    "Bit": {"resample": 3, "do_center_crop": True, "crop_size": 224},
+    "CLIP": {"resample": 3, "do_center_crop": True, "crop_size": 224},
+    "ConvNext": {"resample": 3, "crop_pct": 0.875, "squash_from": 384},
+    "DeiT": {"resample": 3, "default_to_square": True, "do_center_crop": True, "crop_size": 224},
+    "DINOv3ViT": {"resample": 2, **_SQUASHING},
+    "Siglip": {"resample": 3, **_SQUASHING},
+    "ViT": {"resample": 2, **_SQUASHING},
+}
+# By model type, for the first configs, which name no processor.
+_USUAL_PROCESSORS = {"vit": "ViT", "deit": "DeiT", "beit": "Beit", "swin": "ViT", "clip": "CLIP"}
 
 
-def read_preprocess(checkpoint: Checkpoint, size: Any = None, resample: int = 2) -> Preprocess:
+def read_preprocess(
+    checkpoint: Checkpoint, size: Any = None, defaults: Mapping[str, Any] | None = None
+) -> Preprocess:
     """Translate a checkpoint's processor config into a `Preprocess`.
 
-    `size` is the only input size that the model takes, if any; `resample` its processor's default.
+    `size` is the only input size that the model takes, if any. `defaults` are its processor class's.
     """
-    settings = _settings(checkpoint)
+    settings = {**(defaults or {}), **_settings(checkpoint)}
     try:
         resize, crop = _geometry(settings, size)
         mean, std = _normalisation(settings)
-        found = Preprocess(resize, crop, _PIL_FILTERS[settings.get("resample", resample)], mean, std)
+        found = Preprocess(resize, crop, _PIL_FILTERS[settings.get("resample", 2)], mean, std)
         if size and found.size != pair(size):
             raise ValueError(f"it makes frames of {found.size}, but the model takes {pair(size)}")
     except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
@@ -31,6 +47,20 @@ def read_preprocess(checkpoint: Checkpoint, size: Any = None, resample: int = 2)
             "Correct its processor config, in a local copy if need be."
         ) from error
     return found
+
+
+def image_processor_defaults(checkpoint: Checkpoint) -> Mapping[str, Any]:
+    """Return what the checkpoint's class of image processor does where its config is silent."""
+    settings = _settings(checkpoint)
+    name = settings.get("image_processor_type") or settings.get("feature_extractor_type")
+    name = name or _USUAL_PROCESSORS.get(checkpoint.config["model_type"])
+    family = re.sub(r"(ImageProcessor|FeatureExtractor)(Fast|Pil)?$", "", str(name))
+    if family not in _IMAGE_PROCESSORS:
+        raise InputError(
+            f"The image_processor_type of the checkpoint {checkpoint} is {name}, and fibbench follows only "
+            f"those of {', '.join(_IMAGE_PROCESSORS)}. Correct its processor config, or write an adapter."
+        )
+    return _IMAGE_PROCESSORS[family]
 
 
 def pair(size: Any) -> tuple[int, int]:
@@ -65,6 +95,11 @@ def _geometry(settings: Mapping[str, Any], model_size: Any) -> tuple[Any, Any]:
     if not settings.get("do_resize", True):
         raise ValueError("do_resize is off, so clips would have no common size")
     size = settings["size"]
+    if "squash_from" in settings:  # ConvNeXt's processor, which ResNet uses too: its size is the crop's
+        side = _side(size["shortest_edge"] if isinstance(size, Mapping) else size)
+        if side >= settings["squash_from"]:
+            return (side, side), None
+        return int(side / (settings["crop_pct"] or 0.875)), (side, side)
     if isinstance(size, Mapping):
         size = {key: value for key, value in size.items() if value is not None}
         resize: Any = _side(size["shortest_edge"]) if size.keys() == {"shortest_edge"} else pair(size)

@@ -24,24 +24,15 @@ def facts_by_hub_id(licence: str | None, prefix: str, trained_on: Mapping[str, s
 
 
 class TransformersEncoder:
-    """An adapter that reads its frame count, preprocessing and tokenizer from a transformers checkpoint."""
+    """An adapter that reads its settings and tokenizer from a transformers checkpoint."""
 
     model_types: ClassVar[tuple[str, ...]]
-    _resample = 2
 
     def __init__(self, checkpoint: str, revision: str | None = None) -> None:
         self.checkpoint = Checkpoint(checkpoint, revision)
 
     def fingerprint(self) -> str:
         return self.checkpoint.fingerprint("transformers")
-
-    @checkpoint_property
-    def sampling(self) -> Sampling:
-        return Sampling(count=self._setting("num_frames"), fixed=True)
-
-    @checkpoint_property
-    def preprocess(self) -> Preprocess:
-        return read_preprocess(self.checkpoint, self._setting("image_size"), self._resample)
 
     @checkpoint_property
     def _tokenizer(self) -> Any:
@@ -51,7 +42,12 @@ class TransformersEncoder:
 
     def _tokenize(self, texts: Sequence[str], device: Any) -> Any:
         length = self._setting("max_position_embeddings", "text_config")
-        options = {"padding": "max_length", "truncation": True, "return_tensors": "pt"}
+        options = {
+            "padding": "max_length",
+            "padding_side": "right",
+            "truncation": True,
+            "return_tensors": "pt",
+        }
         return self._tokenizer(list(texts), max_length=length, **options).to(device)
 
     def _too_long(self, texts: Sequence[str]) -> list[bool]:
@@ -74,7 +70,21 @@ class TransformersEncoder:
         return AutoConfig.from_pretrained(self.checkpoint.folder(weights=False), trust_remote_code=False)
 
 
-class TransformersVideo(TransformersEncoder):
+class FixedClipEncoder(TransformersEncoder):
+    """An encoder of whole clips, whose checkpoint fixes their length and frame size."""
+
+    _resample = 2
+
+    @checkpoint_property
+    def sampling(self) -> Sampling:
+        return Sampling(count=self._setting("num_frames"), fixed=True)
+
+    @checkpoint_property
+    def preprocess(self) -> Preprocess:
+        return read_preprocess(self.checkpoint, self._setting("image_size"), {"resample": self._resample})
+
+
+class TransformersVideo(FixedClipEncoder):
     """A video model that gives tokens, their mean, and its classifier's scores if it has one."""
 
     protocol = "attentive"
