@@ -42,7 +42,7 @@ class CaptionEmbed:
             raise ValueError("a caption needs a prompt, and max_tokens of at least 1")
         question = Question(prompt, max_tokens=max_tokens)
         self.inputs = {"captions": Input(captioner, captioner_options or {}, question=question)}
-        self.checkpoint = Checkpoint(embedder, revision, option="-M embedder")
+        self.checkpoint = Checkpoint(embedder, revision, option="-M embedder", takes_peft=True)
         self._encoder = SentenceEncoder(self.checkpoint, style)
 
     def fingerprint(self) -> str:

@@ -61,7 +61,7 @@ class OpenClip:
     def checkpoint(self) -> Checkpoint:
         if self._source or not self._pretrained:
             source = (self._source or _DEFAULT).removeprefix("hf-hub:").removeprefix("local-dir:")
-            return Checkpoint(source, self._revision)
+            return Checkpoint(source, self._revision, takes_peft=True)
         repository, _, file = self._tag.get("hf_hub", "").rpartition("/")
         if not repository:
             raise InputError(
@@ -100,7 +100,9 @@ class OpenClip:
         from open_clip.convert import convert_state_dict
         from open_clip.model import convert_to_custom_text_state_dict
 
-        from fibbench_adapters.shared.loading import fill, read_weights
+        from fibbench_adapters.shared.loading import fill
+        from fibbench_adapters.shared.peft_adapters import with_adapter
+        from fibbench_adapters.shared.weight_files import read_weights
 
         self._placement = device, dtype
         quick_gelu = self._uses_quick_gelu()
@@ -115,7 +117,7 @@ class OpenClip:
         weights = {key: value for key, value in weights.items() if not _is_unused(key)}
         weights |= {key: value for key, value in model.state_dict().items() if _is_unused(key)}
         fill(model, weights, self.checkpoint)
-        self._model = model.to(device).eval().requires_grad_(False)
+        self._model = with_adapter(model, self.checkpoint).to(device).eval().requires_grad_(False)
 
     def encode_frames(self, frames: Any) -> Any:
         from fibbench_adapters.shared.loading import mixed_precision

@@ -25,17 +25,18 @@ class Dinov2:
     facts = CheckpointFacts(
         _FACTS, {f"facebook/dinov2-{size}": _FACTS for size in ("base", "large", "giant")}
     )
+    model_types = ("dinov2", "dinov2_with_registers")
     frames = 8
 
     def __init__(self, checkpoint: str = _DEFAULT, revision: str | None = None) -> None:
-        self.checkpoint = Checkpoint(checkpoint, revision)
+        self.checkpoint = Checkpoint(checkpoint, revision, takes_peft=True)
 
     def fingerprint(self) -> str:
         return self.checkpoint.fingerprint("transformers")
 
     @checkpoint_property
     def preprocess(self) -> Preprocess:
-        self.checkpoint.model_type("dinov2", "dinov2_with_registers")
+        self.checkpoint.model_type(*self.model_types)
         return read_preprocess(self.checkpoint, defaults={"resample": 3})
 
     @refusing_changes

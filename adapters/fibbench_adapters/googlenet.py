@@ -32,7 +32,8 @@ class GoogLeNet(PublishedModel):
         import torch
         from torchvision.models import GoogLeNet as Network
 
-        from fibbench_adapters.shared.loading import fill, read_weights, without
+        from fibbench_adapters.shared.loading import fill, without
+        from fibbench_adapters.shared.weight_files import read_weights
 
         path = self._weights_file("googlenet")
         # These weights were trained on pixels from -1 to 1; `transform_input` converts to that.

@@ -39,6 +39,7 @@ class TransformersImage(TransformersEncoder):
     )
     model_types = (*_IMAGE_TEXT, *_CLASS_TOKEN, *_POOLED)
     frames = 8
+    general_names = ("transformers",)
 
     def __init__(self, checkpoint: str = _DEFAULT, revision: str | None = None) -> None:
         super().__init__(checkpoint, revision)

@@ -95,7 +95,7 @@ class InternVid:
         return SimpleTokenizer(context_length=_TEXT_LENGTH)
 
     def _weights(self) -> dict[str, Any]:
-        from fibbench_adapters.shared.loading import read_weights
+        from fibbench_adapters.shared.weight_files import read_weights
 
         return read_weights(self.checkpoint.weights_file("model.safetensors", "pytorch_model.bin"))
 

@@ -38,7 +38,7 @@ class MaskedLm:
     dtypes = ("float32",)  # half-precision logits tie, and a tie for first place counts as wrong
 
     def __init__(self, checkpoint: str = DEFAULT, revision: str | None = None) -> None:
-        self.checkpoint = Checkpoint(checkpoint, revision)
+        self.checkpoint = Checkpoint(checkpoint, revision, takes_peft=True)
 
     def fingerprint(self) -> str:
         return f"1 {self.checkpoint.fingerprint('transformers')}"

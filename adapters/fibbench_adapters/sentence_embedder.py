@@ -34,7 +34,7 @@ class SentenceEmbedder:
         role: Role = "query",
         style: Style = "auto",
     ) -> None:
-        self.checkpoint = Checkpoint(checkpoint, revision)
+        self.checkpoint = Checkpoint(checkpoint, revision, takes_peft=True)
         self._encoder = SentenceEncoder(self.checkpoint, style)
         self._role, self._instruction = role, instruction
 

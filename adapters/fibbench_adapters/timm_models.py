@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import pickle
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -33,6 +32,7 @@ class TimmModel:
         )
     )
     frames = 8
+    general_names = ("timm",)
 
     def __init__(self, checkpoint: str = _DEFAULT, revision: str | None = None) -> None:
         self._source, self._revision = checkpoint, revision
@@ -43,7 +43,7 @@ class TimmModel:
         source = self._source.removeprefix("hf-hub:").removeprefix("hf_hub:").removeprefix("local-dir:")
         if "/" not in source and not source.endswith(WEIGHT_SUFFIXES) and not Path(source).exists():
             source = f"timm/{source}" if "." in source else _default_weights(source)
-        return Checkpoint(source, self._revision)
+        return Checkpoint(source, self._revision, takes_peft=True)
 
     def fingerprint(self) -> str:
         return self.checkpoint.fingerprint("timm")
@@ -79,19 +79,33 @@ class TimmModel:
 
     @refusing_changes
     def load(self, device: str, dtype: str) -> None:
-        import timm
-        from safetensors import SafetensorError
+        from fibbench_adapters.shared.peft_adapters import with_adapter
 
         self._placement = device, dtype
+        self._model = with_adapter(self._create(), self.checkpoint).to(device).eval().requires_grad_(False)
+
+    def _create(self) -> Any:
+        import timm
+
+        from fibbench_adapters.shared.loading import fill
+        from fibbench_adapters.shared.weight_files import UNREADABLE, read_weights
+
+        name = f"local-dir:{self.checkpoint.folder()}"
         try:
             # Asking timm to drop the classifier would make it load leniently.
-            model = timm.create_model(f"local-dir:{self.checkpoint.folder()}", pretrained=True)
-        except (RuntimeError, ValueError, SafetensorError, pickle.UnpicklingError) as error:
-            raise InputError(
-                f"The checkpoint {self.checkpoint} cannot be loaded: {' '.join(str(error).split())[:400]}\n"
-                "Give -M checkpoint a complete timm checkpoint."
-            ) from error
-        self._model = model.to(device).eval().requires_grad_(False)
+            return timm.create_model(name, pretrained=True)
+        except (RuntimeError, ValueError, AttributeError, *UNREADABLE) as error:
+            files = self.checkpoint.weights_files()
+            if len(files) != 1 or not timm.is_model(str(self.checkpoint.config.get("architecture"))):
+                cause = " ".join(str(error).split())[:400]
+                raise InputError(
+                    f"The checkpoint {self.checkpoint} cannot be loaded: {cause}\n"
+                    "Give -M checkpoint a complete timm checkpoint."
+                ) from error
+        # Perhaps a trainer saved it, in a form that timm does not read.
+        model = timm.create_model(name, pretrained=False)
+        fill(model, read_weights(files[0]), self.checkpoint)
+        return model
 
     def encode_frames(self, frames: Any) -> Any:
         from fibbench_adapters.shared.loading import mixed_precision

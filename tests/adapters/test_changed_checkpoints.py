@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 import fibbench
 from fibbench import RunError
 from fibbench_adapters.googlenet import GoogLeNet
-from fibbench_adapters.shared import loading, local_files
+from fibbench_adapters.shared import loading, local_files, weight_files
 from fibbench_adapters.shared.checkpoints import Checkpoint
 from fibbench_adapters.videomae import VideoMae
 from support import checkpoints
@@ -87,7 +87,8 @@ def test_weights_that_are_swapped_and_put_back_during_the_load_are_refused(
     tmp_path, monkeypatch, name, make, step
 ):
     weights = make(tmp_path / "model") / "model.safetensors"
-    original, real = weights.read_bytes(), getattr(loading, step)
+    module = loading if step == "load_pretrained" else weight_files
+    original, real = weights.read_bytes(), getattr(module, step)
 
     def swapping(*arguments):
         zero_in_place(weights)
@@ -95,7 +96,7 @@ def test_weights_that_are_swapped_and_put_back_during_the_load_are_refused(
         weights.write_bytes(original)
         return loaded
 
-    monkeypatch.setattr(loading, step, swapping)
+    monkeypatch.setattr(module, step, swapping)
     with pytest.raises(RunError, match="changed while it was being loaded"):
         opened(name, checkpoint=str(weights.parent)).load()
 

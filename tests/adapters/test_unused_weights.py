@@ -1,5 +1,7 @@
 """No adapter ignores a checkpoint's weights in silence, or takes a Git LFS pointer for them."""
 
+import sys
+
 import pytest
 import torch
 import transformers
@@ -50,10 +52,11 @@ def test_weights_inside_the_model_that_it_has_no_place_for_are_refused(model):
         open_it().adapter.fingerprint()
 
 
-def test_an_adapter_beside_the_weights_is_refused_before_the_cache_is_asked(model):
+def test_a_peft_adapter_that_cannot_be_applied_is_refused_before_the_cache_is_asked(model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "peft", None)
     file, _, open_it = model
     save_file({"delta": torch.ones(1)}, file.with_name("adapter_model.safetensors"))
-    with pytest.raises(InputError, match="PEFT adapter"):
+    with pytest.raises(InputError, match=r"PEFT adapter.*merge_and_unload"):
         open_it().adapter.fingerprint()
 
 

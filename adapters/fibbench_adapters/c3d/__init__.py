@@ -35,7 +35,8 @@ class C3d(PublishedModel):
         import torch
 
         from fibbench_adapters.c3d.network import CLASSIFIERS, Network, renamed
-        from fibbench_adapters.shared.loading import fill, read_weights, without
+        from fibbench_adapters.shared.loading import fill, without
+        from fibbench_adapters.shared.weight_files import read_weights
 
         path = self._weights_file("c3d")
         with torch.device("meta"):

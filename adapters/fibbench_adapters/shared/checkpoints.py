@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, wraps
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from fibbench import InputError, ModelFacts, RunError
 from fibbench.sources import refuse_lfs_pointer
-from fibbench_adapters.shared.local_files import Snapshot, stamps
-from fibbench_adapters.shared.unused_weights import refuse_lora_in_file
+from fibbench_adapters.shared import hub
+from fibbench_adapters.shared.local_files import (
+    Snapshot,
+    is_beside_model,
+    model_files,
+    one_copy,
+    stamps,
+    tensor_names,
+)
+from fibbench_adapters.shared.unused_weights import refuse_lora
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pth", ".pt", ".ckpt")
-_WEIGHT_FORMATS = (r"(^|/)model(-.*)?\.safetensors$", r"(^|/)pytorch_model(-.*)?\.bin$", r"\.safetensors$")
-_PEFT_WEIGHTS = re.compile(r"adapter_model\.(safetensors|bin)")
+PEFT_CONFIG, PEFT_WEIGHTS = "adapter_config.json", ("adapter_model.safetensors", "adapter_model.bin")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-# What a training script leaves beside the weights. It can be several times their size.
-_TRAINING_STATE = re.compile(r"(optimizer|scheduler|scaler|rng_state|trainer_state|training_args).*|.*\.md")
 
 _T = TypeVar("_T")
 
@@ -43,7 +50,8 @@ class Checkpoint:
     """A hub id, a folder or a file. Nothing is read until it is asked for.
 
     `option` is how the user names it on the command line, for messages. `member` picks one weights file
-    of a folder or hub id that holds several.
+    of a folder or hub id that holds several. A PEFT adapter is refused unless the caller `takes_peft`. It
+    then has its base model's files too, and the caller merges it in after loading.
     """
 
     def __init__(
@@ -52,13 +60,14 @@ class Checkpoint:
         revision: str | None = None,
         option: str = "-M checkpoint",
         member: str | None = None,
+        takes_peft: bool = False,
     ) -> None:
         self.source = str(source)
         self.option = option
         self.member = member
         self.derived: dict[str, Any] = {}
         """The values of the `checkpoint_property`s that were computed from this content."""
-        self._revision = revision
+        self._revision, self._takes_peft = revision, takes_peft
         self._snapshot: Snapshot | None = None
 
     def __str__(self) -> str:
@@ -108,21 +117,55 @@ class Checkpoint:
             self._snapshot = old.updated(self._local_files())
             if self._snapshot.digest != old.digest:
                 self.derived.clear()
-        self._refuse_lora()
+        if base := self.base:
+            before = base.revision
+            base.fingerprint()
+            if base.revision != before:
+                self.derived.clear()
+        self._refuse_unapplied_weights()
         content = self.revision if self.local or not self.member else f"{self.revision}/{self.member}"
+        if self.has_peft_adapter:
+            content, libraries = f"{content} on {(self.base or self).revision}", (*libraries, "peft")
         return " ".join([content, *(f"{library}=={version(library)}" for library in libraries)])
 
     @checkpoint_property
-    def files(self) -> tuple[str, ...]:
-        """List the names of its files."""
+    def own_files(self) -> tuple[str, ...]:
+        """List the names of the files in its own folder or repository."""
         if self.local:
-            return tuple(_model_files(self.local)) if self.local.is_dir() else (self.local.name,)
+            return tuple(model_files(self.local)) if self.local.is_dir() else (self.local.name,)
         with self._hub_errors():
-            return _hub_files(self.source, self.revision, self._revision)
+            return hub.list_files(self.source, self.revision, self._revision)
+
+    @checkpoint_property
+    def files(self) -> tuple[str, ...]:
+        """List the names of its files and, of a PEFT adapter, its base model's."""
+        return tuple(dict.fromkeys([*self.own_files, *(self.base.files if self.base else ())]))
+
+    @property
+    def has_peft_adapter(self) -> bool:
+        """Whether it holds a PEFT adapter, alone or beside a whole model."""
+        return any(name in self.own_files for name in PEFT_WEIGHTS)
+
+    @checkpoint_property
+    def base(self) -> Checkpoint | None:
+        """Return the model that its PEFT adapter's config names, unless it holds a whole model itself."""
+        if not (self._takes_peft and self.has_peft_adapter):
+            return None
+        if _model_weights(name for name in self.own_files if "/" not in name):
+            return None
+        if PEFT_CONFIG not in self.own_files:
+            raise InputError(f"The PEFT adapter {self} has no {PEFT_CONFIG}. Save it with `save_pretrained`.")
+        config = self.read_json(PEFT_CONFIG)
+        option = f"base_model_name_or_path in its {PEFT_CONFIG}"
+        if not isinstance(source := config.get("base_model_name_or_path"), str):
+            raise InputError(f"The PEFT adapter {self} does not name its base model. Set {option}.")
+        return Checkpoint(source, config.get("revision"), option)
 
     def file(self, *names: str) -> Path:
         """Return the path of the first of these files that it has, downloading it if need be."""
-        name = next((name for name in names if name in self.files), None)
+        name = next((name for name in names if name in self.own_files), None)
+        if name is None and self.base:
+            return self.base.file(*names)
         if name is None:
             raise InputError(
                 f"The checkpoint {self} has no {' or '.join(names)}. "
@@ -164,15 +207,25 @@ class Checkpoint:
         """Return a folder for `from_pretrained`: the configs, the tokenizer and one copy of the weights."""
         self._refuse_lone_file()
         if weights:
-            self._refuse_lora()
-        if self.local:
-            for name in _one_copy(list(self.files)) if weights else ():
-                refuse_lfs_pointer(self.local / name)
-            return self.local
-        names = [name for name in self.files if _is_beside_model(name)]
-        wanted = [name for name in names if name.endswith((".json", ".txt", ".model", ".jinja"))]
-        paths = [self.file(name) for name in wanted + (_one_copy(names) if weights else [])]
-        return min((path.parent for path in paths or [self.file("config.json")]), key=lambda p: len(p.parts))
+            self._refuse_unapplied_weights()
+        if not (self._takes_peft and self.has_peft_adapter):
+            return self._own_folder(weights)
+        # The adapter's own files stay out, or transformers would apply it and check nothing.
+        view = Path(self._temporary_folder.name)
+        for checkpoint in filter(None, (self, self.base)):
+            folder = checkpoint._own_folder(weights)
+            for name in set(model_files(folder)) - {PEFT_CONFIG, *PEFT_WEIGHTS}:
+                if not (view / name).exists():
+                    (view / name).parent.mkdir(exist_ok=True)
+                    (view / name).symlink_to(folder / name)
+        return view
+
+    def weights_files(self) -> list[Path]:
+        """Return the file or shards with the whole model: in a usual format, or the only one of any."""
+        folder = self.folder()
+        names = [name for name in model_files(folder) if "/" not in name]
+        any_kind = [name for name in names if name.endswith(WEIGHT_SUFFIXES)]
+        return [folder / name for name in _model_weights(names) or (any_kind if len(any_kind) == 1 else ())]
 
     def model_type(self, *accepted: str) -> str:
         """Return the `model_type` in its config, and refuse one that is not among these."""
@@ -191,16 +244,33 @@ class Checkpoint:
         summary = facts.summary or default.summary
         return replace(facts, summary=summary, checkpoint=self.name, revision=self.revision)
 
-    def _refuse_lora(self) -> None:
-        """Refuse LoRA weights before the cache is asked, where the base model's outputs may lie."""
-        if adapters := [name for name in self.files if _PEFT_WEIGHTS.fullmatch(name)]:
+    @checkpoint_property
+    def _temporary_folder(self) -> TemporaryDirectory[str]:
+        return TemporaryDirectory(prefix="fibbench-")
+
+    def _own_folder(self, weights: bool) -> Path:
+        self._refuse_lone_file()
+        names = [name for name in self.own_files if is_beside_model(name)]
+        large = _model_weights(names) if weights else []
+        if self.local:
+            for name in large:
+                refuse_lfs_pointer(self.local / name)
+            return self.local
+        small = [name for name in names if name.endswith((".json", ".txt", ".model", ".jinja"))]
+        paths = [self.file(name) for name in small + large] or [self.file("config.json")]
+        return min((path.parent for path in paths), key=lambda folder: len(folder.parts))
+
+    def _refuse_unapplied_weights(self) -> None:
+        """Refuse them before the cache is asked, where the base model's outputs may lie."""
+        if self.has_peft_adapter and not (self._takes_peft and find_spec("peft")):
+            remedy = "Install `fibbench[peft]`, or merge" if self._takes_peft else "Merge"
             raise InputError(
-                f"The checkpoint {self} holds a PEFT adapter ({adapters[0]}), which would not be applied. "
-                "Merge it into its base model (`merge_and_unload`) and save the result in a new folder."
+                f"The checkpoint {self} holds a PEFT adapter, which cannot be applied here. {remedy} it into "
+                "its base model (`merge_and_unload`) and save the result in a new folder."
             )
         for path in self._local_files().values():
-            if path.suffix == ".safetensors":
-                refuse_lora_in_file(path, self)
+            if path.suffix == ".safetensors" and path.name not in PEFT_WEIGHTS:
+                refuse_lora(tensor_names(path), self)
 
     def _refuse_lone_file(self) -> None:
         if self.local and self.local.is_file():
@@ -208,7 +278,7 @@ class Checkpoint:
 
     def _local_files(self) -> dict[str, Path]:
         if self.local and self.local.is_dir():
-            return {name: self.local / name for name in _model_files(self.local)}
+            return {name: self.local / name for name in model_files(self.local)}
         return {"": self.local} if self.local else {}
 
     @contextmanager
@@ -216,7 +286,8 @@ class Checkpoint:
         """Refuse whatever the block read if a local file was written meanwhile, even to its old content."""
         before = stamps(self._local_files())
         try:
-            yield
+            with self.base.unchanged() if self.base else nullcontext():
+                yield
         finally:
             if stamps(self._local_files()) != before:
                 raise RunError(
@@ -237,22 +308,9 @@ class Checkpoint:
             errors.HFValidationError,
         ) as error:
             raise InputError(
-                f"The checkpoint {self} is not on this disk, and {self._hub_cause(error)}.\n"
+                f"The checkpoint {self} is not on this disk, and {hub.cause_of(error, self._revision)}.\n"
                 f"If you have a copy, or can download one elsewhere, pass it with {self.option}=FOLDER."
             ) from error
-
-    def _hub_cause(self, error: BaseException) -> str:
-        from huggingface_hub import errors
-
-        if isinstance(error, errors.GatedRepoError):
-            return "the hub asks you to accept its terms on its page and run `hf auth login`"
-        if isinstance(error, errors.RevisionNotFoundError):
-            return f"the hub has no revision {self._revision!r} of it"
-        if isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError):
-            return "the hub has no such model, or it is private (`hf auth login`)"
-        if isinstance(error, errors.HfHubHTTPError):
-            return f"the hub refused it (HTTP {error.response.status_code})"
-        return self._hub_cause(error.__cause__) if error.__cause__ else "the hub cannot be reached"
 
 
 def refusing_changes(load: Callable[[Any, str, str], None]) -> Callable[[Any, str, str], None]:
@@ -288,53 +346,5 @@ class CheckpointFacts:
         return adapter.checkpoint.describe(self._default, self._known)
 
 
-def _hub_files(repository: str, commit: str, revision: str | None) -> tuple[str, ...]:
-    """List the files of the commit that `revision` was resolved to."""
-    from huggingface_hub import errors, get_cached_repo_tree, model_info, snapshot_download
-    from huggingface_hub.utils import disable_progress_bars
-
-    try:
-        with disable_progress_bars():
-            # This also stores the commit's list of files, so that later runs need no network.
-            folder = snapshot_download(repository, revision=commit, allow_patterns="config.json")
-    except errors.LocalEntryNotFoundError as error:
-        if not isinstance(error.__cause__, errors.HfHubHTTPError):
-            raise
-        folder = None
-    with suppress(errors.CachedRepoTreeNotFoundError):
-        return tuple(file.path for file in get_cached_repo_tree(repository, revision=commit))
-    # Some mirrors of the hub serve a model's files and its description, but no tree.
-    try:
-        described = model_info(repository, revision=revision)
-    except (errors.HTTPError, errors.OfflineModeIsEnabled):
-        if folder is None:
-            raise
-    else:
-        if described.sha == commit:
-            return tuple(file.rfilename for file in described.siblings or ())
-    if folder is None:
-        raise RunError(f"{repository} changed on the hub while it was being read. Run the command again.")
-    return tuple(_model_files(Path(folder)))  # offline, or with a cache that another program filled
-
-
-def _is_beside_model(name: str) -> bool:
-    """Whether a file is part of the model. Of folders, only those like `1_Pooling` count."""
-    folder, _, base = name.rpartition("/")
-    in_place = not folder or re.fullmatch(r"\d+_\w+|additional_chat_templates", folder)
-    return bool(in_place) and not base.startswith(".") and not _TRAINING_STATE.fullmatch(base)
-
-
-def _one_copy(names: list[str]) -> list[str]:
-    """Pick one format of each folder's weights: the one that loaders prefer."""
-    chosen = []
-    for folder in sorted({name.rpartition("/")[0] for name in names}):
-        inside = [name for name in names if name.rpartition("/")[0] == folder]
-        formats = ([name for name in inside if re.search(form, name)] for form in _WEIGHT_FORMATS)
-        chosen += next(filter(None, formats), [])
-    return chosen
-
-
-def _model_files(folder: Path) -> list[str]:
-    paths = [*folder.glob("*"), *folder.glob("*/*")]
-    names = (path.relative_to(folder).as_posix() for path in paths if path.is_file())
-    return sorted(filter(_is_beside_model, names))
+def _model_weights(names: Iterable[str]) -> list[str]:
+    return one_copy([name for name in names if name not in PEFT_WEIGHTS])

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import pickle
-from argparse import Namespace
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 
 from fibbench import InputError
-from fibbench.sources import refuse_lfs_pointer
 from fibbench_adapters.shared.checkpoints import Checkpoint
+from fibbench_adapters.shared.local_files import tensor_names
+from fibbench_adapters.shared.peft_adapters import adapter_weights, with_adapter
 from fibbench_adapters.shared.unused_weights import account_for_unused, refuse_lora, some
-
-_UNREADABLE = (SafetensorError, pickle.UnpicklingError, EOFError)
+from fibbench_adapters.shared.weight_files import UNREADABLE, Weights, read_model_tensors, split_off_attribute
 
 
 @contextmanager
@@ -38,39 +34,86 @@ def quiet_transformers() -> Iterator[None]:
 
 
 def load_pretrained(
-    model_class: Any,
-    checkpoint: Checkpoint,
-    device: str,
-    dtype: str,
-    unused: tuple[str, ...] = (),
-    **options: Any,
+    model_class: Any, checkpoint: Checkpoint, device: str, dtype: str, unused: tuple[str, ...] = ()
 ) -> Any:
     """Load a transformers model in eval mode. Weights that start with one of `unused` may be absent."""
-    folder = checkpoint.folder()
+    model, _ = load_on_cpu(model_class, checkpoint, dtype, unused)
+    model.to(device).eval().requires_grad_(False)
+    if checkpoint.local:
+        copy_out_of_files(model)
+    return model
+
+
+def load_on_cpu(
+    model_class: Any, checkpoint: Checkpoint, dtype: str, unused: tuple[str, ...]
+) -> tuple[Any, bool]:
+    """Return the model, and whether a plain `from_pretrained` of the checkpoint's folder gives the same."""
+    checkpoint.folder()
     checkpoint.file("config.json")  # without one, transformers builds its default architecture
+    try:
+        model, is_plain = _load_strictly(model_class, checkpoint, dtype, unused), True
+    except InputError:
+        if not (weights := _as_a_trainer_saved(checkpoint)):
+            raise
+        model, is_plain = _load_strictly(model_class, checkpoint, dtype, unused, weights), False
+    return with_adapter(model, checkpoint), is_plain and not checkpoint.has_peft_adapter
+
+
+def _as_a_trainer_saved(checkpoint: Checkpoint) -> Weights:
+    """Read weights that have a prefix, or lie inside a trainer's file. Empty where that changes nothing."""
+    weights: Weights = {}
+    saved_names: set[str] = set()
+    for path in checkpoint.weights_files():
+        if path.suffix == ".safetensors":
+            if not (names := tensor_names(path)):
+                return {}
+            saved_names.update(names)
+        weights |= read_model_tensors(path)
+    inside, others = split_off_attribute(weights)
+    account_for_unused(others.keys() & inside.keys(), (), checkpoint)
+    weights = others | inside
+    return {} if weights.keys() == saved_names else weights
+
+
+def _load_strictly(
+    model_class: Any,
+    checkpoint: Checkpoint,
+    dtype: str,
+    unused: tuple[str, ...],
+    weights: Weights | None = None,
+) -> Any:
     with quiet_transformers():
         try:
-            model, report = model_class.from_pretrained(
-                folder,
-                dtype=getattr(torch, dtype),
-                trust_remote_code=False,
-                output_loading_info=True,
-                ignore_mismatched_sizes=True,  # so that they are reported, and refused below by name
-                **options,
-            )
-        except (OSError, ValueError, RuntimeError, *_UNREADABLE) as error:
+            model, report = _from_pretrained(model_class, checkpoint.folder(), dtype, weights)
+        except (OSError, ValueError, RuntimeError, AttributeError, *UNREADABLE) as error:
             raise InputError(
                 f"The checkpoint {checkpoint} cannot be loaded: {_first_line(error)}\n"
                 f"Give {checkpoint.option} a complete checkpoint of this model, in the transformers format."
             ) from error
     refuse_lora(report["unexpected_keys"], checkpoint)
-    missing = [key for key in report["missing_keys"] if not key.startswith(unused)]
-    _refuse_unfit(checkpoint, missing, report["mismatched_keys"])
+    replaced = adapter_weights(model, checkpoint).keys()  # an adapter may bring a whole new classifier
+    missing = [key for key in set(report["missing_keys"]) - replaced if not key.startswith(unused)]
+    _refuse_unfit(checkpoint, missing, [row for row in report["mismatched_keys"] if row[0] not in replaced])
     account_for_unused(report["unexpected_keys"], _backbone_parts(model), checkpoint)
-    model.to(device).eval().requires_grad_(False)
-    if checkpoint.local:
-        copy_out_of_files(model)
     return model
+
+
+def _from_pretrained(model_class: Any, folder: Path, dtype: str, weights: Weights | None) -> tuple[Any, Any]:
+    options = {
+        "dtype": getattr(torch, dtype),
+        "output_loading_info": True,
+        "ignore_mismatched_sizes": True,  # so that they are reported, and refused by name
+    }
+    if weights is None:
+        return model_class.from_pretrained(folder, trust_remote_code=False, **options)
+    from transformers import AutoConfig
+
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    if hasattr(model_class, "from_config"):  # an Auto class takes no state dict
+        with torch.device("meta"):
+            empty = model_class.from_config(config, trust_remote_code=False)
+        model_class, config = type(empty), empty.config
+    return model_class.from_pretrained(None, config=config, state_dict=weights, **options)
 
 
 def _backbone_parts(model: Any) -> list[str]:
@@ -105,41 +148,6 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
 def mixed_precision(device: str, dtype: str) -> torch.autocast:
     """Run a float32 module in `dtype`. Casting the module instead would round its position tables."""
     return torch.autocast(torch.device(device).type, getattr(torch, dtype), enabled=dtype != "float32")
-
-
-def read_weights(path: Path) -> dict[str, torch.Tensor]:
-    """Read the tensors of a safetensors or PyTorch file. A pickle is never allowed to run code."""
-    content = _read_file(path)
-    for wrapper in ("model", "module", "state_dict"):
-        if isinstance(content, Mapping) and isinstance(content.get(wrapper), Mapping):
-            others = [str(key) for key, value in content.items() if key != wrapper and _tensors_of(value)]
-            account_for_unused(others, (), path)
-            content = content[wrapper]
-    weights = {key.removeprefix("module."): value for key, value in _tensors_of(content).items()}
-    if not weights:
-        raise InputError(f"{path} holds no weights. Give the file that the model's authors publish.")
-    refuse_lora(weights, path)
-    return weights
-
-
-def _read_file(path: Path) -> Any:
-    refuse_lfs_pointer(path)
-    try:
-        if path.suffix == ".safetensors":
-            return load_file(path)
-        # Training scripts save their arguments beside the weights.
-        with torch.serialization.safe_globals([Namespace]):
-            return torch.load(path, map_location="cpu", weights_only=True)
-    except (*_UNREADABLE, RuntimeError, ValueError, KeyError, IndexError) as error:
-        raise InputError(
-            f"{path} is damaged, or holds Python objects that would run code when read. Download it again "
-            "or, if you trust it, save its weights alone with safetensors in the project that made it."
-        ) from error
-
-
-def _tensors_of(content: Any) -> dict[str, torch.Tensor]:
-    items = content.items() if isinstance(content, Mapping) else ()
-    return {str(key): value for key, value in items if torch.is_tensor(value)}
 
 
 def without(

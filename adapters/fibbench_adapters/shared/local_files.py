@@ -1,4 +1,4 @@
-"""The content of a checkpoint on disk, and whether it has changed since it was hashed."""
+"""Which of a checkpoint's files make up the model, their hashes, and whether they have changed since."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import xxhash
+from safetensors import SafetensorError, safe_open
 
 # A file written this recently could change again within its clock's tick, with no sign of it.
 _SETTLING_SECONDS = 2
@@ -20,6 +21,9 @@ _READ_BY_LOADERS = re.compile(
     r"\.(safetensors|bin|pth|pth\.tar|pt|ckpt|model|jinja)$"
     r"|(config|token|vocab|merges|index|modules|template)[^/]*\.(json|txt)$"
 )
+# What a training script leaves beside the weights. It can be several times their size.
+_TRAINING_STATE = re.compile(r"(optimizer|scheduler|scaler|rng_state|trainer_state|training_args).*|.*\.md")
+_WEIGHT_FORMATS = (r"(^|/)model(-.*)?\.safetensors$", r"(^|/)pytorch_model(-.*)?\.bin$", r"\.safetensors$")
 
 Files = Mapping[str, Path]
 """A folder's files by name, or a lone file under the empty name."""
@@ -75,3 +79,35 @@ class Snapshot:
 def _hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+
+
+def is_beside_model(name: str) -> bool:
+    """Whether a file is part of the model. Of folders, only those like `1_Pooling` count."""
+    folder, _, base = name.rpartition("/")
+    in_place = not folder or re.fullmatch(r"\d+_\w+|additional_chat_templates", folder)
+    return bool(in_place) and not base.startswith(".") and not _TRAINING_STATE.fullmatch(base)
+
+
+def one_copy(names: list[str]) -> list[str]:
+    """Pick one format of each folder's weights: the one that loaders prefer."""
+    chosen = []
+    for folder in sorted({name.rpartition("/")[0] for name in names}):
+        inside = [name for name in names if name.rpartition("/")[0] == folder]
+        formats = ([name for name in inside if re.search(form, name)] for form in _WEIGHT_FORMATS)
+        chosen += next(filter(None, formats), [])
+    return chosen
+
+
+def model_files(folder: Path) -> list[str]:
+    paths = [*folder.glob("*"), *folder.glob("*/*")]
+    names = (path.relative_to(folder).as_posix() for path in paths if path.is_file())
+    return sorted(filter(is_beside_model, names))
+
+
+def tensor_names(path: Path) -> list[str]:
+    """Read the names in a safetensors file's header. A damaged file has none, and its loader says so."""
+    try:
+        with safe_open(path, "numpy") as file:
+            return list(file.keys())
+    except (SafetensorError, OSError):
+        return []

@@ -78,7 +78,9 @@ def _side(value: Any) -> int:
 
 
 def _settings(checkpoint: Checkpoint) -> Mapping[str, Any]:
-    if "processor_config.json" in checkpoint.files:
+    if checkpoint.base and not any(name.endswith("processor_config.json") for name in checkpoint.own_files):
+        return _settings(checkpoint.base)
+    if "processor_config.json" in checkpoint.own_files:
         whole = checkpoint.read_json("processor_config.json")
         if nested := whole.get("video_processor") or whole.get("image_processor"):
             return nested

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import numpy as np
 
 from fibbench import InputError
-from fibbench_adapters.shared.checkpoints import Checkpoint, checkpoint_property
+from fibbench_adapters.shared.checkpoints import WEIGHT_SUFFIXES, Checkpoint, checkpoint_property
+from fibbench_adapters.shared.local_files import model_files
 
 Role = Literal["query", "passage"]
 Style = Literal["auto", "e5", "instruct", "checkpoint"]
@@ -63,22 +68,14 @@ class SentenceEncoder:
         """Load the model, and refuse an incomplete one."""
         import torch
         from sentence_transformers import SentenceTransformer
-        from transformers import AutoModel
 
-        from fibbench_adapters.shared.loading import (
-            copy_out_of_files,
-            load_pretrained,
-            load_tokenizer,
-            quiet_transformers,
-        )
+        from fibbench_adapters.shared.loading import copy_out_of_files, load_tokenizer, quiet_transformers
 
-        # sentence-transformers leaves absent weights random and cannot be asked which, so a trial load asks.
-        load_pretrained(AutoModel, self.checkpoint, "cpu", dtype, unused=("pooler.", "decoder."))
         load_tokenizer(self.checkpoint)
         try:
-            with quiet_transformers():
+            with quiet_transformers(), self._plain_folder(dtype) as folder:
                 self._model = SentenceTransformer(
-                    str(self.checkpoint.folder()),
+                    str(folder),
                     device=device,
                     trust_remote_code=False,
                     model_kwargs={"dtype": getattr(torch, dtype)},
@@ -105,13 +102,39 @@ class SentenceEncoder:
         tokens = self._model.tokenizer([prefix + text for text in texts], verbose=False)["input_ids"]
         return [len(ids) > self._model.max_seq_length for ids in tokens]
 
+    @contextmanager
+    def _plain_folder(self, dtype: str) -> Iterator[Path]:
+        """Yield a folder whose weights load whole and as they are: the checkpoint's, or a temporary one.
+
+        sentence-transformers leaves absent weights random and cannot be asked which, so a trial load asks.
+        """
+        from transformers import AutoModel
+
+        from fibbench_adapters.shared.loading import load_on_cpu
+
+        model, is_plain = load_on_cpu(AutoModel, self.checkpoint, dtype, unused=("pooler.", "decoder."))
+        folder = self.checkpoint.folder()
+        if is_plain:
+            del model
+            yield folder
+            return
+        with TemporaryDirectory(prefix="fibbench-") as name:
+            for file in model_files(folder):
+                if "/" in file or not file.endswith((*WEIGHT_SUFFIXES, ".index.json")):
+                    Path(name, file).parent.mkdir(exist_ok=True)
+                    shutil.copyfile(folder / file, Path(name, file))
+            model.save_pretrained(name)
+            del model
+            yield Path(name)
+
     @checkpoint_property
     def _style(self) -> Style:
         if self._wanted_style != "auto":
             return self._wanted_style
         # A folder of the hub's cache is named by its commit, with the model's name two levels up.
-        local = self.checkpoint.local
-        name = local.parts[-3] if local and local.parent.name == "snapshots" else self.checkpoint.name
+        trained_from = self.checkpoint.base or self.checkpoint
+        local = trained_from.local
+        name = local.parts[-3] if local and local.parent.name == "snapshots" else trained_from.name
         styles = (style for style, pattern in _STYLE_BY_NAME.items() if pattern.search(name.lower()))
         return next(styles, "checkpoint")
 

@@ -29,7 +29,7 @@ class TransformersEncoder:
     model_types: ClassVar[tuple[str, ...]]
 
     def __init__(self, checkpoint: str, revision: str | None = None) -> None:
-        self.checkpoint = Checkpoint(checkpoint, revision)
+        self.checkpoint = Checkpoint(checkpoint, revision, takes_peft=True)
 
     def fingerprint(self) -> str:
         return self.checkpoint.fingerprint("transformers")

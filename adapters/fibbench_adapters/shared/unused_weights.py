@@ -4,11 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
-
-from safetensors import SafetensorError, safe_open
 
 from fibbench import InputError
 from fibbench.sources import inform
@@ -30,12 +26,6 @@ def refuse_lora(names: Iterable[str], source: object) -> None:
         )
 
 
-def refuse_lora_in_file(path: Path, source: object) -> None:
-    """Apply `refuse_lora` to a safetensors file's header. A damaged file is left for its loader to name."""
-    with suppress(SafetensorError, OSError), safe_open(path, "numpy") as file:
-        refuse_lora(file.keys(), source)
-
-
 def account_for_unused(names: Collection[str], parts: Collection[str], source: object) -> None:
     """Refuse unused weights inside the model's top-level `parts`, and name the others, such as heads."""
     refuse_lora(names, source)
@@ -46,6 +36,11 @@ def account_for_unused(names: Collection[str], parts: Collection[str], source: o
             f"The checkpoint {source} has weights that this model has no place for: {some(spare)}. "
             "It is of another architecture, or its config does not belong to its weights."
         )
+    name_unused(names, source)
+
+
+def name_unused(names: Collection[str], source: object) -> None:
+    """Tell the user, once, that these weights are not used."""
     if names:
         _inform_once(f"Not used from the checkpoint {source}: {some(_outer_names(names), 6)}.")
 

@@ -8,8 +8,9 @@ import torch
 
 from fibbench import InputError
 from fibbench_adapters.shared.checkpoints import Checkpoint
-from fibbench_adapters.shared.loading import check_shapes, depth_of, fill, read_weights, shape_of, without
+from fibbench_adapters.shared.loading import check_shapes, depth_of, fill, shape_of, without
 from fibbench_adapters.shared.unused_weights import account_for_unused
+from fibbench_adapters.shared.weight_files import read_weights
 
 # The authors' value; transformers defaults to 1e-12.
 _EPSILON = 1e-6

@@ -52,6 +52,7 @@ class Vlm:
     frames = 8
     max_batch_size = 1024
     answers_by_letter = True
+    general_names = ("vlm",)
     neutral_options: ClassVar = ("concurrency", "timeout", "retries", "api_key_env")
 
     def __init__(
@@ -81,11 +82,13 @@ class Vlm:
             raise ValueError("engine_options are vLLM's: add -M backend=vllm")
         if backend == "vllm" and not find_spec("vllm"):
             raise InputError(
-                "vLLM is not installed; docs/vlms.md says how to. "
+                "vLLM is not installed: `pip install 'fibbench[vllm]'` adds it. "
                 "Or start `vllm serve` in an environment of its own, and use -M backend=openai."
             )
         default = type(self).facts
-        self.checkpoint = Checkpoint(checkpoint or str(default.checkpoint), revision)
+        self.checkpoint = Checkpoint(
+            checkpoint or str(default.checkpoint), revision, takes_peft=backend == "transformers"
+        )
         self._revision, self._kind, self._concurrency = revision, backend, concurrency
         self._engine_options = engine_options or {}
         self._prompts = PromptBuilder(prompt, max_tokens, max_side)

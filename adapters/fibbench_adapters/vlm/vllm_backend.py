@@ -30,7 +30,8 @@ class VllmBackend:
 
         self._sampling, self._structure = SamplingParams, StructuredOutputsParams
         self._format = ChatFormat(checkpoint)
-        options: dict[str, Any] = {"dtype": dtype, "enable_prefix_caching": True}
+        # -1 is the longest context that fits the GPU. The model's own often does not, and vLLM would stop.
+        options: dict[str, Any] = {"dtype": dtype, "enable_prefix_caching": True, "max_model_len": -1}
         if self._format.sees_images:
             # Memory is set aside for the largest input allowed, and no video is ever sent.
             options["limit_mm_per_prompt"] = {"video": 0}

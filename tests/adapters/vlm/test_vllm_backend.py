@@ -1,5 +1,9 @@
-"""vLLM itself is not run. A stand-in takes only what its 0.35.0 release takes, and computes the plain way."""
+"""vLLM's engine is not run: a stand-in computes the plain way.
 
+Where vLLM is installed, every call is also bound to its real signatures and classes.
+"""
+
+import inspect
 import sys
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
@@ -48,7 +52,7 @@ class LLM:
         assert (generation_config, logprobs_mode, trust_remote_code) == ("vllm", "raw_logprobs", False)
         self.plain = PlainChat(model)
         self.plain.options = mm_processor_kwargs
-        self.named = {}
+        self.named, self.max_model_len = {}, max_model_len
 
     def generate(self, prompts, sampling_params=None, *, use_tqdm=True):
         pairs = zip(prompts, sampling_params, strict=True)
@@ -109,6 +113,41 @@ def test_it_ranks_and_writes_as_the_transformers_back_end_does(loaded, monkeypat
     expected = reference.rank_answers(queries(), words)
     assert ours.rank_answers(queries(), words) == pytest.approx(expected, abs=1e-3)
     assert ours.generate(queries()) == reference.generate(queries())
+
+
+def test_the_context_fits_the_gpu_unless_the_user_sets_it(loaded):
+    models = loaded("vllm"), loaded("vllm", engine_options={"max_model_len": 512})
+    assert [model._backend._engine.max_model_len for model in models] == [-1, 512]
+
+
+def test_every_call_binds_to_the_real_vllm(tiny, monkeypatch):
+    vllm = pytest.importorskip("vllm", reason="needs the vllm extra")
+    from vllm.inputs import TokensPrompt
+    from vllm.logprobs import Logprob
+
+    real, calls = vllm.LLM, []
+
+    class Checked(LLM):
+        def __init__(self, *arguments, **options):
+            bound = inspect.signature(real).bind(*arguments, **options)
+            vllm.EngineArgs(model=bound.arguments["model"], **options)
+            super().__init__(*arguments, **options)
+
+        def generate(self, prompts, settings, **options):
+            inspect.signature(real.generate).bind(self, prompts, settings, **options)
+            assert all(prompt.keys() <= TokensPrompt.__annotations__.keys() for prompt in prompts)
+            calls.extend(settings)
+            return super().generate(prompts, settings, **options)
+
+    monkeypatch.setattr(vllm, "LLM", Checked)
+    monkeypatch.setattr(vllm_backend, "os", SimpleNamespace(environ={}))
+    model = Vlm(str(tiny()), backend="vllm")
+    model.load("cpu", "float32")
+    assert model.rank_answers(queries(), ["run", "red"]).shape == (2, 2)
+    assert len(model.choose_answers(queries(), ["run", "red"])) == len(model.generate(queries())) == 2
+    assert {type(settings) for settings in calls} == {vllm.SamplingParams}
+    assert {"text", "finish_reason", "logprobs"} <= vllm.CompletionOutput.__dataclass_fields__.keys()
+    assert "logprob" in Logprob.__dataclass_fields__
 
 
 def test_a_capitalised_choice_is_its_candidate(loaded):
