@@ -1,34 +1,54 @@
-"""X-CLIP. It adapts each text to the video, so it scores pairs and has no text features of its own."""
+"""X-CLIP. Its full forward pass adapts each text to the video, and so scores pairs."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 from fibbench import ModelFacts
 from fibbench_adapters.shared.checkpoints import CheckpointFacts, refusing_changes
 from fibbench_adapters.shared.transformers_base import FixedClipEncoder, facts_by_hub_id
 
 _DEFAULT = "microsoft/xclip-base-patch16-zero-shot"
+_KNOWN = facts_by_hub_id(
+    "MIT", "microsoft/xclip-", dict.fromkeys(("base-patch32", "base-patch16", "large-patch14"), "k400")
+)
 _TEXTS_AT_ONCE = 256
 
 
 class XClip(FixedClipEncoder):
-    """`xclip`: scores each video against each text with the full forward pass."""
+    """`xclip`: scores each video against each text with the full forward pass.
+
+    With `scoring=embeddings` it embeds videos and texts apart, without its prompt generator, as mteb does.
+    """
 
     facts = CheckpointFacts(
         ModelFacts("X-CLIP, through its full forward pass", _DEFAULT, licence="MIT", training_sets=("k400",)),
-        facts_by_hub_id(
-            "MIT",
-            "microsoft/xclip-",
-            dict.fromkeys(("base-patch32", "base-patch16", "large-patch14"), "k400"),
-        ),
+        describe=lambda adapter, default: adapter.describe(default),
     )
     protocol = "zero-shot"
     model_types = ("xclip",)
+    added_options = ("scoring",)
 
-    def __init__(self, checkpoint: str = _DEFAULT, revision: str | None = None) -> None:
+    def __init__(
+        self,
+        checkpoint: str = _DEFAULT,
+        revision: str | None = None,
+        scoring: Literal["pairs", "embeddings"] = "pairs",
+    ) -> None:
         super().__init__(checkpoint, revision)
+        self._scoring = scoring
+        # A protocol goes by a model's abilities, so it has only those of its scoring.
+        if scoring == "embeddings":
+            self.encode_texts, self.score_pairs = self._embed_texts, None  # type: ignore[assignment]
+
+    def describe(self, default: ModelFacts) -> ModelFacts:
+        """Return the checkpoint's facts, with a summary that says how it is scored."""
+        facts = self.checkpoint.describe(default, _KNOWN)
+        return (
+            facts if self._scoring == "pairs" else replace(facts, summary="X-CLIP, by its plain embeddings")
+        )
 
     @refusing_changes
     def load(self, device: str, dtype: str) -> None:
@@ -57,6 +77,9 @@ class XClip(FixedClipEncoder):
 
     def cuts_short(self, texts: Sequence[str]) -> list[bool]:
         return self._too_long(texts)
+
+    def _embed_texts(self, texts: Sequence[str]) -> Any:
+        return self._model.text_projection(self._encode(texts))
 
     def _encode(self, texts: Sequence[str]) -> Any:
         import torch

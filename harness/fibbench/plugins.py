@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import inspect
 import json
+import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
@@ -22,7 +23,7 @@ from fibbench.errors import FibbenchError, InputError, RunError
 from fibbench.files import digest
 from fibbench.redaction import remember_secrets, without_secrets
 from fibbench.task import TaskFacts
-from fibbench.terminal import did_you_mean
+from fibbench.terminal import did_you_mean, inform
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Built:
     """The options that differ from their defaults."""
     source: Any = None
     """The name, class or object that it was built from."""
+    chosen_for: str | None = None
+    """The hub id or folder that the user gave in place of a name."""
 
 
 @dataclass
@@ -102,7 +105,10 @@ class Registry:
             raise InputError(f"{owner} refuses its options: {error}") from error
         except (Exception, SystemExit) as error:
             raise RunError(f"{owner} cannot be built: {type(error).__name__}: {error}") from error
-        return Built(name, instance, resolved, changed_options(factory, resolved), wanted)
+        changed = changed_options(factory, resolved)
+        # So that a new option changes no cache key or run id until someone sets it.
+        unset = set(getattr(factory, "added_options", ())) - changed.keys()
+        return Built(name, instance, {k: v for k, v in resolved.items() if k not in unset}, changed, wanted)
 
     def _entry(self, name: str) -> EntryPoint:
         if ":" in name and EntryPoint.pattern.match(name):
@@ -124,11 +130,36 @@ class Registry:
         return entries[0]
 
 
+class ModelRegistry(Registry):
+    """A registry that also takes a hub id or a folder, and asks plugins which adapter runs it."""
+
+    def build(self, wanted: Any, options: Mapping[str, Any]) -> Built:
+        wanted = os.fspath(wanted) if isinstance(wanted, PurePath) else wanted
+        if not self._is_checkpoint(wanted):
+            return super().build(wanted, options)
+        if "checkpoint" in options:
+            raise InputError(f"--model {wanted} names the checkpoint already. Leave out -M checkpoint.")
+        for entry in sorted(entry_points(group="fibbench.adapter_choosers"), key=lambda entry: entry.name):
+            if chosen := entry.load()(wanted, options.get("revision")):
+                name, implied = chosen
+                inform(f"Running {wanted} with the adapter {name}.")
+                return replace(super().build(name, {**implied, **options}), chosen_for=wanted)
+        raise InputError(
+            f"No adapter is known to run the checkpoint {wanted}. If one of `fibbench list models` does, "
+            f"give --model NAME -M checkpoint={wanted}. Otherwise write an adapter."
+        )
+
+    def _is_checkpoint(self, wanted: Any) -> bool:
+        if not isinstance(wanted, str) or not wanted or wanted in self._entries:
+            return False
+        return "/" in wanted or os.path.exists(wanted)  # noqa: PTH110 (Path.exists raises on a long name)
+
+
 def _provider(entry: EntryPoint) -> str:
     return f"{entry.value} from {entry.dist.name}" if entry.dist else entry.value
 
 
-MODELS = Registry("fibbench.adapters", "model", "-M")
+MODELS = ModelRegistry("fibbench.adapters", "model", "-M")
 TASKS = Registry("fibbench.tasks", "task", "-T")
 PROTOCOLS = Registry("fibbench.protocols", "protocol", "-P")
 

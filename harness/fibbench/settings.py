@@ -71,7 +71,7 @@ class RunSettings:
     """One model on one task."""
 
     model: Any
-    """A registered name, `module:Class` or an adapter object."""
+    """A registered name, a hub id, a folder, `module:Class` or an adapter object."""
     task: TaskSettings
     model_options: Mapping[str, Any] = field(default_factory=dict)
     protocol: str | None = None

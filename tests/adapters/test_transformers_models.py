@@ -215,6 +215,14 @@ def test_xclip_scores_are_its_full_forward_pass_with_each_text_encoded_once(tmp_
     assert not model.can("encode_texts")
     assert on_texts(model, "cuts_short", ["a " * 75, "a " * 76]).tolist() == [False, True]
 
+    apart = opened("xclip", checkpoint=folder, scoring="embeddings")
+    embedded = on_texts(apart, "encode_texts", texts)
+    assert error_share(embedded, library.get_text_features(**tokens).pooler_output) < 1e-4
+    video = library.get_video_features(pixels).pooler_output[0]
+    assert error_share(on_clip(apart, "encode_videos", FRAMES), video) < 1e-4
+    assert not apart.can("score_pairs")
+    assert model.built.options.keys() == {"checkpoint", "revision"}, "cache keys and run ids hash these"
+
     (folder / "tokenizer.json").unlink()
     with pytest.raises(InputError, match=r"has no tokenizer\.json"):
         on_texts(opened("xclip", checkpoint=folder), "cuts_short", texts)

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 def run(
     models: Annotated[
         list[str],
-        typer.Option("--model", metavar="NAME", help="A model's name, or module:Class. Can repeat."),
+        typer.Option(
+            "--model", metavar="NAME", help="A model's name, a hub id, a folder or module:Class. Can repeat."
+        ),
     ],
     tasks: Annotated[
         list[str], typer.Option("--task", metavar="NAME", help="A task's name, or a TOML file. Can repeat.")

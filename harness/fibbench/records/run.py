@@ -102,7 +102,7 @@ class Run(Record):
     @staticmethod
     def heading(setup: Setup) -> dict[str, Any]:
         fields = {
-            "model": setup.model.label,
+            "model": setup.model.shown_name,
             "task": setup.task.name,
             "protocol": setup.protocol.name,
             "labels": setup.labels,

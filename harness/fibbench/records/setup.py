@@ -48,6 +48,8 @@ class ModelSetup(Frozen):
     """The model of a run."""
 
     label: Text
+    title: Text | None = None
+    """The checkpoint's name, shown in place of a general adapter's. It is no part of the id."""
     name: Text
     """The registered name."""
     options: Options = {}
@@ -59,6 +61,11 @@ class ModelSetup(Frozen):
     """Hash of a third-party adapter's source, the files that its options name and the weights it holds."""
     facts: ModelFacts = ModelFacts()
     inputs: dict[str, InputModel] = {}
+
+    @property
+    def shown_name(self) -> str:
+        """Return what tables call the model."""
+        return self.title or self.label
 
 
 class SplitsSetup(Frozen):
@@ -193,7 +200,7 @@ def bias_id(setup: dict[str, Any], columns: list[str]) -> str:
 def _run_settings(setup: dict[str, Any]) -> dict[str, Any]:
     inputs = {key: _without(model, "facts") for key, model in setup["model"].get("inputs", {}).items()}
     parts = {
-        "model": _without(setup["model"], "facts", "changed") | {"inputs": inputs},
+        "model": _without(setup["model"], "facts", "changed", "title") | {"inputs": inputs},
         "protocol": _without(setup["protocol"], "details", "changed"),
     }
     return _settings(setup | parts)

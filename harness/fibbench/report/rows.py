@@ -36,7 +36,7 @@ class BoardRow:
 
     @property
     def name(self) -> str:
-        return self.setup.model.label + (f" ({self.variant})" if self.variant else "")
+        return self.setup.model.shown_name + (f" ({self.variant})" if self.variant else "")
 
     @property
     def frames(self) -> int | None:
@@ -159,6 +159,8 @@ def _but_for_seed(setup: Setup) -> dict[str, Any]:
 def _chosen(setup: Setup) -> dict[str, Any]:
     # Someone who gave the model a label has said what its options make it.
     options = setup.model.changed if setup.model.label == setup.model.name else {}
+    if setup.model.title:
+        options = {key: value for key, value in setup.model.changed.items() if key != "checkpoint"}
     return {**options, **setup.frame_options, **setup.protocol.changed}
 
 

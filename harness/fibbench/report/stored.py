@@ -69,7 +69,7 @@ def _task_names(record: Run | Bias) -> set[str]:
 
 
 def _model_names(run: Run) -> set[str]:
-    return {run.setup.model.label, run.setup.model.name}
+    return {run.setup.model.shown_name, run.setup.model.label, run.setup.model.name}
 
 
 def _check_known(noun: str, wanted: Sequence[str], known: set[str], results: Path) -> None:

@@ -102,8 +102,11 @@ def library_versions() -> dict[str, str]:
 
 def _describe_model(model: Model, label: str | None) -> ModelSetup:
     named = {**model.inputs, **({"starts_from": model.start} if model.start else {})}
+    is_general = model.built.chosen_for or model.name in getattr(model.adapter, "general_names", ())
+    title = model.facts.checkpoint if is_general and not label else None
     return ModelSetup(
-        label=label or model.name,
+        label=label or (model.built.chosen_for and title) or model.name,
+        title=title,
         name=model.name,
         options=dict(model.built.options),
         changed=dict(model.built.changed),
@@ -151,9 +154,11 @@ def _train_coverage(plan: Plan, job: Job, used: int) -> Coverage | None:
 
 def _command(plan: Plan, ablation: str | None) -> str:
     settings, task = plan.settings, plan.settings.task
+    built = plan.model.built
     flags = {
-        "--model": settings.model if isinstance(settings.model, str) else plan.model.class_path,
-        "-M": plan.model.built.changed,
+        "--model": built.chosen_for
+        or (settings.model if isinstance(settings.model, str) else plan.model.class_path),
+        "-M": {k: v for k, v in built.changed.items() if not (built.chosen_for and k == "checkpoint")},
         **task_flags(task, plan.dataset.task.name),
         "--protocol": plan.protocol.name,
         "-P": plan.protocol.changed,
