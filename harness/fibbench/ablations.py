@@ -33,6 +33,8 @@ class Ablation:
     is_random: bool = False
     """Each video gets a seed of its own."""
     seed: int = 0
+    meaning: str = ""
+    """As reports explain it."""
 
     @property
     def hides_video(self) -> bool:
@@ -67,10 +69,10 @@ def _reversed(count: int, seed: int) -> Order:
 ABLATIONS = {
     ablation.name: ablation
     for ablation in (
-        Ablation("blind", reorder=None),
-        Ablation("single-frame", _middle_frame),
-        Ablation("shuffle", _shuffled, is_random=True),
-        Ablation("reverse", _reversed),
+        Ablation("blind", reorder=None, meaning="the model sees no video"),
+        Ablation("single-frame", _middle_frame, meaning="the model sees only the middle frame"),
+        Ablation("shuffle", _shuffled, is_random=True, meaning="the model sees the frames in a random order"),
+        Ablation("reverse", _reversed, meaning="the model sees the frames backwards"),
     )
 }
 

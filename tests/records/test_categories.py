@@ -46,10 +46,10 @@ def test_the_terminal_and_the_report_show_chance_and_categories(cli, capsys):
     print_runs([run], as_json=False)
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert ["chance", "33.0", "24.5"] in lines
-    assert ["why", "12", "50.0", "58.3"] in [line[:4] for line in lines]
+    assert ["why", "58.3", "50.0", "12"] in [line[:2] + line[-2:] for line in lines]
     cli("report", run.run_dir, "--output", "page.html")
     page = Path("page.html").read_text()
-    assert "top-1 by category" in page
+    assert "Top-1 by category" in page
     assert HOSTILE not in page
 
 

@@ -9,10 +9,12 @@ from markdown_it import MarkdownIt
 
 from fibbench import ModelFacts, Sampling
 from fibbench.records import Coverage, InputModel, record_run
+from fibbench.report.glossary import glossary_markdown
 from support import REPOSITORY
 from support.records import HOSTILE, rows_of, setup_of, store, store_bias
 
 RESULTS = Path("results")
+LINEAR, BIAS = "toy: linear protocol", "Scores from descriptions alone"
 PAGE = Path("LEADERBOARD.md")
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -58,27 +60,83 @@ def test_models_share_a_rank_unless_a_test_separates_them(board):
     store(RESULTS, ranks(99, 59), "nearly")
     store(RESULTS, ranks(20, 90), "honest")
     page = board()
-    rows = page["toy: linear"]
+    rows = page[LINEAR]
     assert [(row["Model"], row["Rank"], row["Rank after"]) for row in rows] == [
-        ("shortcut", "1", "2 (-1)"),
-        ("nearly", "1", "2 (-1)"),
-        ("honest", "3", "1 (+2)"),
+        ("shortcut", "1", "2 (down 1)"),
+        ("nearly", "1", "2 (down 1)"),
+        ("honest", "3", "1 (up 2)"),
     ]
     assert [rows[0][key].split(" [")[0] for key in ("Full", "Debiased", "Drop")] == ["80.0", "60.0", "20.0"]
     assert rows[0]["Coverage"] == "200 of 200"
-    assert page["Overview"][0] == {
-        "Classification, top-1": "honest",
-        "Protocol": "linear",
-        "Frames": "-",
-        "toy": "55.0 / 90.0 / -35.0",
-    }
+
+
+@pytest.mark.parametrize(
+    ("models", "sentence"),
+    [
+        (
+            {"a": (100, 60), "b": (20, 90)},
+            "On the full set, a leads with 80.0 % top-1, 25.0 points ahead of b; the paired test confirms "
+            "that lead. After debiasing, b leads with 90.0 %, 30.0 points ahead of a; the paired test "
+            "confirms that lead.",
+        ),
+        (
+            {"a": (100, 60), "b": (50, 59)},
+            "After debiasing, a still leads with 60.0 %, 1.0 points ahead of b; the paired test cannot tell "
+            "the two apart.",
+        ),
+        (
+            {"a": (60, 60), "b": (60, 60), "c": (60, 59), "d": (9, 9)},
+            "a and b tie for the lead with 60.0 % top-1, and the paired test cannot tell c from them.",
+        ),
+        ({"a": (100, 60)}, "80.0 % top-1. After debiasing it scores 60.0 %: a clear drop of 20.0 points."),
+        ({"a": (59, 61)}, "a gain of 1.0 points, which the test cannot tell from zero."),
+    ],
+)
+def test_a_table_opens_with_who_leads_and_whether_the_test_can_tell(cli, models, sentence):
+    for name, right in models.items():
+        store(RESULTS, ranks(*right), name)
+    assert sentence in cli("leaderboard", "--output", "-").out.split("| Rank |")[0]
+
+
+def test_whole_benchmarks_lead_and_a_tasks_sets_are_named_by_what_differs(board):
+    store(RESULTS, ranks(50, 50), task="a", task_standard_size=False)
+    store(RESULTS, ranks(50, 50)[:100], task="b", origin=None, task_standard_size=False)
+    store(RESULTS, ranks(50, 50), task="b", origin=None, protocol="head")
+    for model in "xy":
+        store(RESULTS, ranks(50, 50), model, "b")
+    assert list(board())[:4] == [
+        "b, 200 items, splits of splits.json: linear protocol",
+        "b, 200 items, no splits: head protocol",
+        "b, 100 items: linear protocol (sample)",
+        "a: linear protocol (sample)",
+    ]
+
+
+def test_a_tasks_note_goes_wherever_its_scores_do(cli):
+    for model, task, notes in (
+        ("x", "a", ["Re-encoded.", "Cut short."]),
+        ("y", "a", ["Re-encoded."]),
+        ("x", "b", []),
+    ):
+        store(RESULTS, ranks(50, 50), model, task, task_notes=notes)
+    page = cli("leaderboard", "--output", "-").out
+    assert "- Note: Re-encoded.\n- Note for x: Cut short." in page.split("### b")[0]
+    for text in (page.split("## Overview")[1], cli("leaderboard", "--format", "latex").out):
+        assert "Note for a: Re-encoded." in text and "Note for x on a: Cut short." in text
+    lines = csv.DictReader(cli("leaderboard", "--format", "csv").out.splitlines())
+    assert [line["notes"] for line in lines] == ["Re-encoded. Cut short.", "Re-encoded.", ""]
+
+
+def test_the_glossary_in_the_docs_is_the_sites():
+    written = (REPOSITORY / "docs" / "glossary.md").read_text("utf-8")
+    assert written == glossary_markdown(), "Run `python -m fibbench.report.glossary > docs/glossary.md`."
 
 
 def test_seeds_make_one_row_with_their_mean_and_spread(board):
     for seed, right in enumerate((50, 60, 70)):
         run = store(RESULTS, ranks(right, right), seed=seed, train_per_class=5, training_digest=str(seed))
     shutil.copytree(run.run_dir, RESULTS / "a copy")
-    (row,) = board()["toy: linear"]
+    (row,) = board()[LINEAR]
     assert row["Model"] == "m (seeds 0, 1, 2)"
     assert row["Full"].startswith("60.0 ± 10.0 [")
 
@@ -89,7 +147,7 @@ def test_other_settings_make_rows_that_say_how_they_differ(board):
     store(RESULTS, ranks(70, 70), model_options={"size": "l"}, model_changed={"size": "l"})
     runs = [store(RESULTS, ranks(60 - i, 60), "n", model_fingerprint=str(i), seed=i) for i in (1, 2)]
     names = ["m (frames=8)", "m (frames=1)", "m (size=l)", *(f"n (run {run.id[:6]})" for run in runs)]
-    assert [row["Model"] for row in board()["toy: linear"]] == names
+    assert [row["Model"] for row in board()[LINEAR]] == names
 
 
 def test_a_line_of_the_overview_is_one_setting_on_every_dataset(board, cli):
@@ -99,14 +157,15 @@ def test_a_line_of_the_overview_is_one_setting_on_every_dataset(board, cli):
     store(RESULTS, ranks(60, 60), "n", "a", sampling=Sampling(16))
     store(RESULTS, ranks(50, 50), "n", "b", sampling=Sampling(4))
     store(RESULTS, ranks(40, 40), "o", "b", sampling=Sampling(2))
-    assert [[cell.split(" /")[0] for cell in row.values()] for row in board()["Overview"]] == [
-        ["m (frames=1)", "linear", "1", "80.0", ""],
-        ["m (frames=8)", "linear", "8", "90.0", "70.0"],
-        ["n (frames=16)", "linear", "16", "60.0", ""],
-        ["n (frames=4)", "linear", "4", "", "50.0"],
-        ["o", "linear", "2", "", "40.0"],
+    overview = board()["Classification, linear protocol: top-1 (%)"]
+    assert [[cell.split(" /")[0] for cell in row.values()] for row in overview] == [
+        ["m (frames=8)", "90.0", "70.0", "8"],
+        ["m (frames=1)", "80.0", "", "1"],
+        ["n (frames=16)", "60.0", "", "16"],
+        ["n (frames=4)", "", "50.0", "4"],
+        ["o", "", "40.0", "2"],
     ]
-    assert "o & linear & 2 &  &  &  & 40.0 & " in cli("leaderboard", "--format", "latex").out
+    assert r"o &  &  &  & 40.0 & 40.0 & 0.0 & 2 \\" in cli("leaderboard", "--format", "latex").out
     lines = csv.DictReader(cli("leaderboard", "--format", "csv").out.splitlines())
     assert {line["full"]: line["frames"] for line in lines}["40.0"] == "2"
 
@@ -115,7 +174,7 @@ def test_an_ablation_has_the_name_of_its_intact_run(board):
     store(RESULTS, ranks(90, 90), model_fingerprint="old")
     intact = store(RESULTS, ranks(80, 80), model_fingerprint="new")
     store(RESULTS, ranks(10, 10), model_fingerprint="new", ablation="blind", intact=intact)
-    _, second, ablated = board()["toy: linear"]
+    (_, second), (ablated,), _ = board().values()
     assert ablated["Model"] == second["Model"] == f"m (run {intact.id[:6]})"
 
 
@@ -124,7 +183,7 @@ def test_a_row_says_that_it_trained_on_less(cli):
     store(RESULTS, ranks(90, 90), "a", train_coverage=whole, task_options={"train_list": None})
     store(RESULTS, ranks(80, 80), "b", train_coverage=short, task_options={"train_list": "few.txt"})
     cli("leaderboard")
-    rows = tables(PAGE.read_text())["toy: linear"]
+    rows = tables(PAGE.read_text())[LINEAR]
     assert [(row["Model"], row["Coverage"]) for row in rows] == [
         ("a", "200 of 200"),
         ("b ¶", "200 of 200; trained on 60 of 83"),
@@ -138,8 +197,8 @@ def test_a_row_says_that_it_trained_on_less(cli):
 def test_another_split_is_not_passed_off_as_the_debiased_one(board, cli):
     rows = rows_of(ranks(90, 50))
     record_run(RESULTS, setup_of(), rows, {"night": {row.id for row in rows[100:]}})
-    assert board()["Overview"][0]["toy (split: night)"] == "70.0 / 50.0 / 20.0"
-    assert "{toy (split: night)}" in cli("leaderboard", "--format", "latex").out
+    assert board()[LINEAR][0]["Split night"].startswith("50.0")
+    assert "Full & Split night & Drop" in cli("leaderboard", "--format", "latex").out
     (line,) = csv.DictReader(cli("leaderboard", "--format", "csv").out.splitlines())
     assert line["split"] == "night"
 
@@ -147,8 +206,8 @@ def test_another_split_is_not_passed_off_as_the_debiased_one(board, cli):
 def test_the_share_kept_says_whose_splits_it_is_of(board, cli):
     store_bias(RESULTS, origin="fibbench")
     page = board()
-    assert page["Bias of the datasets"][0]["Dataset"] == "toy (UTD-style splits)"
-    assert [row["Label"] for row in page["Leaderboard"]] == ["UTD-style splits"]
+    assert page[BIAS][0]["Dataset"] == "toy (UTD-style splits)"
+    assert "UTD-style" in [row["Term"] for row in page["Terms"]]
     assert "toy (UTD-style splits) & " in cli("leaderboard", "--format", "latex").out
     (line,) = csv.DictReader(cli("leaderboard", "--format", "csv").out.splitlines())
     assert (line["splits"], line["labels"]) == ("fibbench", "")
@@ -183,20 +242,23 @@ def test_labels_and_marks(cli):
     store(RESULTS, ranks(60, 60), "secret", trained_on=None, imported=True, **common)
     assert cli("leaderboard").code == 0
     page = tables(PAGE.read_text())
-    names = [row["Model"] for row in page["k400-utd: linear (sample, partial)"]]
+    names = [row["Model"] for row in page["k400-utd: linear protocol (sample, partial, UTD-style splits)"]]
     assert names == ["clean", "seen †", "through †", "secret ‡ (imported)"]
-    assert {row["Label"] for row in page["Leaderboard"]} >= {"sample", "partial", "imported", "†", "‡"}
+    assert set(re.findall(r"\n- (\S+): ", PAGE.read_text())) == {"sample", "partial", "imported", "†", "‡"}
     assert "UTD-style splits made by fibbench, not the authors'" in PAGE.read_text()
-    assert "k400-utd (sample, partial, UTD-style splits)" in page["Overview"][0]
 
 
 def test_ablations_are_shown_but_not_ranked(board):
     intact = store(RESULTS, ranks(90, 80), kind="fill-in")
     store(RESULTS, ranks(80, 20), kind="fill-in", ablation="blind", intact=intact)
-    ranked, ablated = board()["toy: linear"]
-    assert ranked["Accuracy"].startswith("85.0")
+    (ranked,), (ablated,), _ = board().values()
+    assert ranked["Full"].startswith("85.0")
     assert ranked["Mean TPR"].startswith("85.0")
-    assert (ablated["Ablation"], ablated["Full"][:4], ablated["Debiased"][:4]) == ("blind", "35.0", "60.0")
+    assert (ablated["Ablation"], ablated["Loss, full"][:4], ablated["Loss, debiased"][:4]) == (
+        "blind",
+        "35.0",
+        "60.0",
+    )
 
 
 def test_the_page_is_the_same_bytes_anywhere_and_its_links_lead_to_records(cli, tmp_path):
@@ -207,7 +269,7 @@ def test_the_page_is_the_same_bytes_anywhere_and_its_links_lead_to_records(cli, 
         cli("leaderboard", "--results", f"{folder}/my results", "--output", f"{folder}/docs/board.md")
     page = Path("one/docs/board.md").read_bytes()
     assert page == Path("two/docs/board.md").read_bytes()
-    links = re.findall(r"\]\((.*?)\)", page.decode())
+    links = re.findall(r"\]\(([^#]*?)\)", page.decode())
     assert len(links) == 4
     assert all(Path("one/docs", link.replace("%20", " ")).is_file() for link in links)
 
@@ -295,8 +357,8 @@ def test_a_selection_goes_to_stdout_and_leaves_the_page_alone(cli):
             store(RESULTS, ranks(50, 50), model, task)
     shutil.copy(REPOSITORY / "results" / "published.csv", RESULTS)
     page = tables(cli("leaderboard", "--model", "dino", "--task", "k400").out)
-    assert list(page) == ["Overview", "k400-utd: linear", "Published: k400"]
-    assert [row["Model"] for row in page["k400-utd: linear"]] == ["dino"]
+    assert list(page) == ["k400-utd: linear protocol", "Published: k400", "Terms"]
+    assert [row["Model"] for row in page["k400-utd: linear protocol"]] == ["dino"]
     assert not PAGE.exists()
     done = cli("leaderboard", "--model", "dinno")
     assert (done.code, "Did you mean dino?" in done.err) == (2, True)
@@ -306,7 +368,7 @@ def test_published_figures_stand_apart_and_second_hand_ones_say_so(board, cli):
     RESULTS.mkdir()
     file = Path(shutil.copy(REPOSITORY / "results" / "published.csv", RESULTS))
     rows = [row for heading, rows in board().items() for row in rows if heading.startswith("Published")]
-    assert all(row["Source"].endswith("(second-hand)") == ("summary" in row["Source"]) for row in rows)
+    assert all(row["Model"].endswith("(second-hand)") == ("summary" in row["Source"]) for row in rows)
     assert any(row["Model"] == "FrozenBiLM" and row["accuracy"] == "63.5" for row in rows)
     file.write_text(file.read_text() + "k400,m,s,val,top1,50,a paper,perhaps\n")
     assert "first_hand is yes or no" in cli("leaderboard").err
@@ -315,12 +377,12 @@ def test_published_figures_stand_apart_and_second_hand_ones_say_so(board, cli):
 def test_the_bias_overview(board, cli):
     bias = store_bias(RESULTS, task_standard_size=False)
     assert bias.summary["grid"]["objects"]["sequence"]["difference"]["top1"]["value"] == 12.5
-    (row,) = board()["Bias of the datasets"]
+    (row,) = board()[BIAS]
     columns = ("Dataset", "Chance", "Objects", "Activities", "Verbs", "Objects, trained", "Share kept")
     shown = ["toy (sample)", "25.0", "75.0", "-", "25.0", "87.5", "25.0"]
     assert [row[column].split(" [")[0] for column in columns] == shown
     assert (
-        r"toy (sample) & e5 & 25.0 & 75.0 & -- & 25.0 & 87.5 & 25.0 \\"
+        r"toy (sample) & 75.0 & 25.0 & -- & 25.0 & 87.5 & 25.0 & e5 \\"
         in cli("leaderboard", "--format", "latex").out
     )
     store(RESULTS, ranks(50, 50))
@@ -333,9 +395,9 @@ def test_names_stay_text_in_every_format(cli, board, name):
     store(RESULTS, ranks(40, 60), name, task=name, protocol=name)
     store_bias(RESULTS, embedder=name)
     page = board()
-    (row,) = page[f"{name}: {name}"]
-    assert (row["Model"], row["Coverage"], page["Overview"][0]["Protocol"]) == (name, "200 of 200", name)
-    assert page["Bias of the datasets"][0]["Embedder"] == name
+    (row,) = page[f"{name}: {name} protocol"]
+    assert (row["Model"], row["Coverage"]) == (name, "200 of 200")
+    assert page[BIAS][0]["Embedder"] == name
 
     (line,) = csv.DictReader(cli("leaderboard", "--format", "csv").out.splitlines())
     assert line["model"] == ("'" + name if name.startswith("=") else name)
@@ -343,7 +405,7 @@ def test_names_stay_text_in_every_format(cli, board, name):
 
     latex = cli("leaderboard", "--format", "latex").out
     body = latex.split("\\midrule\n")[1].splitlines()[0]
-    assert body.split(" & ")[2:] == ["--", "50.0", "60.0", r"$-$10.0 \\"]
+    assert body.split(" & ")[1:] == ["50.0", "60.0", "$-$10.0", r"-- \\"]
     assert not re.search(
         r"[\\{}<>|&%$#_^~]", re.sub(r"\\text\w+\{\}|\\[&%$#_{}]|\{[][*]\}", "", body.split(" & ")[0])
     )
@@ -353,7 +415,7 @@ def test_names_stay_text_in_every_format(cli, board, name):
 
 def test_a_line_break_in_a_name_does_not_end_its_row(board):
     store(RESULTS, ranks(40, 60), "a\n\n# b\x1b")
-    assert board()["toy: linear"][0]["Model"] == "a  # b\ufffd"
+    assert board()[LINEAR][0]["Model"] == "a  # b\ufffd"
 
 
 def test_a_missing_folder_is_named(cli):

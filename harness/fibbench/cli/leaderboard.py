@@ -58,6 +58,21 @@ def leaderboard(
     overview: Annotated[
         Overview | None, Option(case_sensitive=False, help="Which overview latex or csv writes.")
     ] = None,
+    metrics: Annotated[
+        list[str] | None,
+        Option(
+            "--metric",
+            metavar="NAME",
+            help="For latex or csv, such as top5. Can repeat. Default: the main one.",
+        ),
+    ] = None,
+    splits: Annotated[
+        list[str] | None,
+        Option("--split", metavar="NAME", help="For latex or csv. Can repeat. Default: full and debiased."),
+    ] = None,
+    intervals: Annotated[
+        bool, Option("--intervals", help="Add the 95 % intervals to a LaTeX table.")
+    ] = False,
     html: Annotated[
         Path | None, Option(metavar="DIR", help="Write a static site here, with a report for each run.")
     ] = None,
@@ -65,9 +80,10 @@ def leaderboard(
     """Rebuild the leaderboard from the stored records."""
     from fibbench.report.board import build_board
     from fibbench.report.check import check_records, holds
+    from fibbench.report.markdown import render_markdown
 
-    if overview and form is Format.markdown:
-        raise InputError("--overview goes with --format latex or csv. The Markdown page has both overviews.")
+    if (overview or metrics or splits or intervals) and form is Format.markdown:
+        raise InputError("--overview, --metric, --split and --intervals go with --format latex or csv.")
     if html and (check or form is not Format.markdown):
         raise InputError("--html goes with neither --check nor --format. Give each its own command.")
     if html:
@@ -82,8 +98,13 @@ def leaderboard(
         count, problems = check_records(results)
         if problems:
             raise RunError("\n".join([f"The records in {results} fail the check:", *problems]))
-    board = build_board(results, models or (), tasks or ())
-    text = _render(board, form, overview, output.parent)
+    metrics, splits = list(dict.fromkeys(metrics or ())), list(dict.fromkeys(splits or ()))
+    board = build_board(results, models or (), tasks or (), metrics)
+    if form is Format.markdown:
+        text = render_markdown(board, output.parent)
+    else:
+        export = load_tool("pages.exports:export")
+        text = export(board, form.value, overview and overview.value, metrics, splits, intervals)
     if check:
         if not holds(output, text):
             state = "stale" if output.exists() else "missing"
@@ -100,18 +121,3 @@ def leaderboard(
 def _write_site(board: Board, folder: Path) -> None:
     write_site = load_tool("pages.site:write_site")
     inform(f"Wrote {write_site(board, folder)}.")
-
-
-def _render(board: Board, form: Format, overview: Overview | None, beside: Path) -> str:
-    from fibbench.report.markdown import render_markdown
-
-    if form is Format.markdown:
-        return render_markdown(board, beside)
-    has_runs = any(ranking.rows for ranking in board.rankings)
-    if overview is Overview.bias or (overview is None and board.biases and not has_runs):
-        if not board.biases:
-            raise InputError("There is no bias record to export. `fibbench bias` makes one.")
-        return load_tool(f"pages.exports:bias_{form}")(board)
-    if not has_runs:
-        raise InputError("There is no run to export. `fibbench run` makes one.")
-    return load_tool(f"pages.exports:models_{form}")(board)

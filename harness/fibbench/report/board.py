@@ -14,11 +14,14 @@ from fibbench.kinds import KINDS
 from fibbench.records import Run, TaskSetup
 from fibbench.records import samples as columns
 from fibbench.records.bias import Bias
+from fibbench.records.results import ranked_samples
 from fibbench.report.published import Published, read_published
 from fibbench.report.rows import BoardRow, name_rows, rows_of
 from fibbench.report.stored import read_stored
-from fibbench.report.wording import EXCLUSION_MEANINGS, LABEL_MEANINGS, MARK_MEANINGS, split_labels
-from fibbench.scoring import hits, places
+from fibbench.report.wording import split_labels
+from fibbench.scoring import Metric, RankedSamples
+from fibbench.scoring.leaderboard_ranks import significantly_better
+from fibbench.scoring.metrics import Mean
 
 
 def main_split(splits: Collection[str]) -> str | None:
@@ -31,7 +34,7 @@ class SampleSet:
     """The very same scored samples, splits and gallery. Only runs that share one are ranked together."""
 
     name: str
-    """The task's name, numbered where the task has several sets."""
+    """The task's name, with what tells this set from its others."""
     task: TaskSetup
     labels: list[str]
     sizes: dict[str, int]
@@ -50,15 +53,6 @@ class SampleSet:
         return self.labels + split_labels(self.task.splits)
 
     @property
-    def overview_caveats(self) -> list[str]:
-        """For a table that calls the main split debiased, whatever its name."""
-        return (
-            self.caveats
-            if self.main_split in (None, "debiased")
-            else [*self.caveats, f"split: {self.main_split}"]
-        )
-
-    @property
     def main_split(self) -> str | None:
         return main_split(self.sizes)
 
@@ -72,6 +66,16 @@ class Ranking:
     rows: list[BoardRow]
     """The best on the full set first, and those that take no rank last."""
     ablations: list[BoardRow]
+
+    def contenders(self, split: str, metric: str) -> list[BoardRow]:
+        """List the rows that are ranked on this split and metric, the best first."""
+        ranked = [row for row in self.rows if (split, metric) in row.beaten_by]
+        return sorted(ranked, key=lambda row: -row.score(split, metric))
+
+    def leaders(self, split: str, metric: str) -> list[BoardRow]:
+        """List the best row, and then those that the paired test cannot tell from it."""
+        ranked = self.contenders(split, metric)
+        return [row for row in ranked if ranked[0] not in row.beaten_by[split, metric]]
 
     @property
     def copies_differ(self) -> bool:
@@ -91,19 +95,9 @@ class Board:
     """Everything that the leaderboard shows."""
 
     rankings: list[Ranking]
+    """Each task's together, and those that compare most models first."""
     biases: list[Bias]
     published: list[Published]
-
-    @property
-    def legend(self) -> dict[str, str]:
-        """The meaning of each label and mark in use."""
-        rows = [row for ranking in self.rankings for row in (*ranking.rows, *ranking.ablations)]
-        used = {label for ranking in self.rankings for label in ranking.samples.caveats}
-        used |= {label for bias in self.biases for label in bias_caveats(bias)}
-        used |= {sign for row in rows for sign in row.marks}
-        used |= {name for row in rows for run in row.runs for name in run.exclusions}
-        meanings = LABEL_MEANINGS | EXCLUSION_MEANINGS | MARK_MEANINGS
-        return {key: text for key, text in meanings.items() if key in used}
 
 
 def bias_caveats(bias: Bias) -> list[str]:
@@ -119,19 +113,30 @@ class _Gathered:
     key: str
     samples: pa.Table
     runs: list[Run] = field(default_factory=list)
-    right: dict[Path, np.ndarray] = field(default_factory=dict)
+    ranked: dict[Path, RankedSamples] = field(default_factory=dict)
 
 
-def build_board(results: Path, models: Sequence[str] = (), tasks: Sequence[str] = ()) -> Board:
-    """Rank the stored runs of these models and tasks; by default, all."""
+def build_board(
+    results: Path, models: Sequence[str] = (), tasks: Sequence[str] = (), metrics: Collection[str] = ()
+) -> Board:
+    """Rank the stored runs of these models and tasks (by default, all) by the main metric and `metrics`."""
     stored = read_stored(results, models, tasks)
     by_task: dict[str, list[Run]] = {}
     for run in sorted(stored.runs, key=lambda run: (run.task, run.model, run.id)):
         by_task.setdefault(run.task, []).append(run)
-    rankings = [ranking for runs in by_task.values() for ranking in _rankings(runs)]
+    of_tasks = [sorted(_rankings(runs, metrics), key=_prominence) for runs in by_task.values()]
+    rankings = [
+        ranking for task in sorted(of_tasks, key=lambda task: _prominence(task[0])) for ranking in task
+    ]
     name_rows([[*ranking.rows, *ranking.ablations] for ranking in rankings])
     for ranking in rankings:
-        ranking.rows.sort(key=lambda row: ("full" not in row.ranks, -row.score, row.name))
+        ranking.rows.sort(
+            key=lambda row: (
+                not row.is_ranked_on("full"),
+                -row.score("full", ranking.samples.metric),
+                row.name,
+            )
+        )
         ranking.ablations.sort(key=lambda row: (row.name, row.setup.ablation))
     biases = list({bias.record.id: bias for bias in stored.biases}.values())
     biases.sort(key=lambda bias: (bias.record.task, bias.record.embedder, bias.record.id))
@@ -143,34 +148,70 @@ def build_board(results: Path, models: Sequence[str] = (), tasks: Sequence[str] 
     return Board(rankings, biases, published)
 
 
-def _rankings(runs: Sequence[Run]) -> list[Ranking]:
+def _prominence(ranking: Ranking) -> tuple[bool, int, bool]:
+    return bool(ranking.samples.labels), -len(ranking.rows), ranking.samples.main_split is None
+
+
+def _rankings(runs: Sequence[Run], metrics: Collection[str]) -> list[Ranking]:
     sets = sorted(_gather(runs), key=lambda gathered: -len(gathered.samples))
     rankings = []
-    for number, gathered in enumerate(sets, 1):
+    for name, gathered in zip(_set_names(sets), sets, strict=True):
         first = gathered.runs[0]
-        groups = columns.codes(gathered.samples["group"])[0]
-        masks = {"full": np.ones(len(groups), bool), **columns.split_masks(gathered.samples)}
+        ranked = gathered.ranked[first.run_dir]
         samples = SampleSet(
-            name=first.task + (f", set {number}" if len(sets) > 1 else ""),
+            name=name,
             task=first.setup.task,
             labels=_set_labels(first),
-            sizes={name: int(mask.sum()) for name, mask in masks.items()},
+            sizes={split: int(mask.sum()) for split, mask in ranked.masks.items()},
             resampled=first.setup.resampled,
-            groups=int(groups.max(initial=-1)) + 1,
+            groups=int(ranked.groups.max(initial=-1)) + 1,
             gallery_size=first.setup.protocol.details.get("gallery_size"),
         )
         for protocol in sorted({run.protocol for run in gathered.runs}):
             rows = rows_of([run for run in gathered.runs if run.protocol == protocol])
             intact = [row for row in rows if not row.setup.ablation]
-            right = [np.stack([gathered.right[run.run_dir] for run in row.runs]) for row in intact]
-            for split, inside in masks.items():
-                ranked = [n for n, row in enumerate(intact) if inside.any() and row.is_ranked_on(split)]
-                for n, place in zip(ranked, places([right[n] for n in ranked], inside, groups), strict=True):
-                    intact[n].ranks[split] = place
-            for row, seeds in zip(intact, right, strict=True):
-                row.score = float(seeds.mean())
+            for metric in KINDS[samples.task.kind].metrics:
+                if metric.name in (samples.metric, *metrics):
+                    _test_pairs(intact, gathered, metric)
             rankings.append(Ranking(samples, protocol, intact, [row for row in rows if row.setup.ablation]))
     return rankings
+
+
+def _test_pairs(rows: Sequence[BoardRow], gathered: _Gathered, metric: Metric) -> None:
+    """Fill in each row's `beaten_by`, on every split."""
+    if not isinstance(metric, Mean):
+        return
+    shared = gathered.ranked[gathered.runs[0].run_dir]
+    credits = {
+        row: np.stack([metric.credit(gathered.ranked[run.run_dir].ranks) for run in row.runs]) for row in rows
+    }
+    for split, inside in shared.masks.items():
+        ranked = [
+            row for row in rows if row.is_ranked_on(split) and row.estimate("scores", split, metric.name)
+        ]
+        if ranked:
+            classes = shared.classes if metric.by_class else None
+            found = significantly_better([credits[row] for row in ranked], inside, shared.groups, classes)
+            for row, better in zip(ranked, found, strict=True):
+                row.beaten_by[split, metric.name] = [ranked[position] for position in sorted(better)]
+
+
+def _set_names(sets: Sequence[_Gathered]) -> list[str]:
+    """Name a task's sets by what differs: their size, else their splits too, else a number too."""
+    tasks = [each.runs[0].setup.task for each in sets]
+    details = [
+        [f"{len(each.samples):,} items" for each in sets],
+        [f"splits of {task.splits.source}" if task.splits else "no splits" for task in tasks],
+        [f"set {number}" for number in range(1, len(sets) + 1)],
+    ]
+    names = [task.name for task in tasks]
+    for detail in details:
+        pairs = list(zip(names, detail, strict=True))
+        names = [
+            f"{name}, {own}" if any(name == same and own != other for same, other in pairs) else name
+            for name, own in pairs
+        ]
+    return names
 
 
 def _set_labels(run: Run) -> list[str]:
@@ -197,5 +238,5 @@ def _gather(runs: Sequence[Run]) -> list[_Gathered]:
         if gathered is None:
             sets.append(gathered := _Gathered(key, samples))
         gathered.runs.append(run)
-        gathered.right[run.run_dir] = hits(columns.numbers(scored["rank"]))
+        gathered.ranked[run.run_dir] = ranked_samples(setup, scored)
     return sets

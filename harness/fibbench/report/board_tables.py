@@ -1,4 +1,4 @@
-"""The leaderboard's tables, built once for Markdown, HTML and LaTeX."""
+"""The leaderboard's sections and tables, built once for every format."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ from dataclasses import replace
 from fibbench.kinds import KINDS
 from fibbench.records.bias import BIAS_FILE, Bias
 from fibbench.records.run import RUN_FILE
-from fibbench.report import wording
-from fibbench.report.board import Board, Ranking, SampleSet, bias_caveats
+from fibbench.report import glossary, takeaways, wording
+from fibbench.report.board import Board, Ranking, bias_caveats
 from fibbench.report.published import Published
 from fibbench.report.rows import BoardRow
-from fibbench.report.table import Cell, Column, Figure, Table, numeric
-from fibbench.report.wording import METRIC_NAMES, NOTHING, labelled, split_title
+from fibbench.report.table import Cell, Column, Figure, Section, Table, numeric
+from fibbench.report.wording import METRIC_NAMES, NOTHING, capitalised, labelled, split_title
+from fibbench.scoring.metrics import METRICS, Mean
 
 BIAS_FIGURES = {
     "objects": ("objects", "common_sense"),
@@ -24,90 +25,96 @@ BIAS_FIGURES = {
 """The concept and the measure of each figure that the board shows of a bias record."""
 
 
-def overview_tables(board: Board) -> list[Table]:
-    """Tabulate models by datasets, one table for each kind of task."""
-    tables = []
-    for kind in KINDS.values():
-        rankings = [each for each in board.rankings if each.samples.task.kind == kind.name and each.rows]
-        if rankings:
-            tables.append(_overview(rankings, f"{kind.name.capitalize()}, {METRIC_NAMES[kind.main_metric]}"))
-    return tables
+def sections(board: Board) -> list[Section]:
+    """List the page's sections in order. One without tables is left out."""
+    whole = [ranking for ranking in board.rankings if not ranking.samples.labels]
+    others = [ranking for ranking in board.rankings if ranking.samples.labels]
+    found = [
+        Section("Whole benchmarks", "", _results(whole)),
+        Section(
+            "Samples and incomplete sets",
+            "These runs were not scored on the whole of a standard test set, so their scores are not a "
+            "benchmark's.",
+            _results(others),
+        ),
+        Section(
+            "Overview",
+            "The same scores, with one protocol's test sets side by side. Compare within a column only.",
+            [overview_table(rankings) for rankings in comparable(board) if len(rankings) > 1],
+        ),
+        Section("Bias of the datasets", "", [bias_table(board)] if board.biases else []),
+        Section(
+            "Published figures",
+            "Other people's results, as context. They use other protocols, frames and copies of the data, so "
+            "they are not ranked with the runs above.",
+            _published_tables(board.published),
+        ),
+    ]
+    return [section for section in found if section.tables]
 
 
-def _overview(rankings: Sequence[Ranking], title: str) -> Table:
-    lines: dict[tuple[str, str], dict[SampleSet, BoardRow]] = {}
-    for ranking in rankings:
-        for row in ranking.rows:
-            lines.setdefault((ranking.protocol, row.name), {})[ranking.samples] = row
-    sets = list(dict.fromkeys(ranking.samples for ranking in rankings))
-    table = Table([Column("Model"), Column("Protocol"), *numeric("Frames")], title=title)
-    for samples in sets:
-        titles = ["Full", "Debiased", "Drop"] if samples.main_split else ["Full"]
-        table.columns += numeric(*titles, group=labelled(samples.name, samples.overview_caveats))
-    for (protocol, name), rows in sorted(lines.items(), key=lambda line: line[0]):
-        cells = [cell for samples in sets for cell in _overview_cells(rows.get(samples), samples)]
-        table.add(name, protocol, wording.frames_text(next(iter(rows.values())).frames), *cells)
-    return table
+def _results(rankings: Sequence[Ranking]) -> list[Table]:
+    tables = (build(ranking) for ranking in rankings for build in (_ranking_table, _ablation_table))
+    return [table for table in tables if table.rows]
 
 
-def _overview_cells(row: BoardRow | None, samples: SampleSet) -> list[Cell]:
-    count = 3 if samples.main_split else 1
-    if row is None:
-        return [Cell()] * count
-    full, *others = (Cell.of(_without_interval(figure)) for figure in headline(row, samples).values())
-    link = row.runs[0].run_dir / RUN_FILE
-    return [replace(full, marks=row.marks, labels=row.exclusion_labels, link=link), *others][:count]
-
-
-def _without_interval(figure: Figure | None) -> Figure | None:
-    return figure and {key: value for key, value in figure.items() if key in ("value", "sd")}
-
-
-def headline(row: BoardRow, samples: SampleSet) -> dict[str, Figure | None]:
-    """Return a row's full score, debiased score and drop."""
-    split = samples.main_split or ""
-    return {
-        "full": row.estimate("scores", "full", samples.metric),
-        "debiased": row.estimate("scores", split, samples.metric),
-        "drop": row.estimate("drop", split, samples.metric),
-    }
-
-
-def ranking_table(ranking: Ranking) -> Table:
-    """Tabulate the runs that are ranked together."""
+def _about(ranking: Ranking, columns: list[Column], title: str, lead: str) -> Table:
     samples = ranking.samples
-    rows = [_ranked_cells(row, samples) for row in ranking.rows]
-    table = Table(
-        [Column(title, numeric=title != "Model") for title in next(iter(rows), {})],
-        title=labelled(f"{samples.name}: {ranking.protocol}", samples.labels),
-        lead=_describe_ranking(ranking),
+    return Table(
+        columns,
+        title=f"{samples.name}: {title}",
+        lead=lead,
+        labels=samples.caveats,
+        keywords=[samples.task.dataset],
     )
-    for cells in rows:
-        table.add(*cells.values())
-    for row in ranking.rows:
-        reasons = {name: found["reason"] for run in row.runs for name, found in run.exclusions.items()}
-        table.notes += [f"{row.name} is {name}: {reason}." for name, reason in reasons.items()]
+
+
+def _ranking_table(ranking: Ranking) -> Table:
+    rows = [_ranked_cells(ranking, row) for row in ranking.rows]
+    split = ranking.samples.main_split
+    essential = [_split_column(split), "Drop"] if split else ["Full"]
+    columns = [
+        Column(title, title != "Model", essential=title in essential) for title in next(iter(rows), {})
+    ]
+    table = _about(ranking, columns, f"{ranking.protocol} protocol", takeaways.of_ranking(ranking))
+    for row, cells in zip(ranking.rows, rows, strict=True):
+        table.add(*cells.values(), keywords=row.keywords)
+    table.notes = [_method(ranking), *glossary.explain_protocol(ranking.protocol)]
+    table.notes += _caveats(table) + _row_notes(ranking.rows)
+    table.plotted = ["Full", _split_column(split)] if split else []
     return table
 
 
-def _ranked_cells(row: BoardRow, samples: SampleSet) -> dict[str, str | Cell]:
-    main, has_words = samples.main_split, KINDS[samples.task.kind].has_word_tables
-    cells: dict[str, str | Cell] = {
-        "Rank": wording.rank_text(row.ranks.get("full")),
-        "Model": _model_cell(row),
-    }
-    cells["Frames"] = wording.frames_text(row.frames)
-    for split in samples.sizes:
-        title = "Accuracy" if has_words and split == "full" else split_title(split)
-        title = title if title != split else f"Split {split}"
-        cells[title] = Cell.of(row.estimate("scores", split, samples.metric))
-        if has_words and split in ("full", main):
-            tpr = Cell.of(row.estimate("scores", split, "mean_tpr"))
-            cells["Mean TPR" if split == "full" else f"{title} mean TPR"] = tpr
+def _ranked_cells(ranking: Ranking, row: BoardRow) -> dict[str, str | Cell]:
+    """Make a row's cells by their columns' titles, the most telling first."""
+    samples, kind = ranking.samples, KINDS[ranking.samples.task.kind]
+    main, metric, rank = samples.main_split, samples.metric, row.ranks.get("full")
+    cells: dict[str, str | Cell] = {"Rank": str(rank or NOTHING), "Model": _model_cell(row)}
+    cells["Full"] = _score_cell(ranking, row, "full", metric)
     if main:
-        cells["Drop"] = Cell.of(row.estimate("drop", main, samples.metric))
-        cells["Rank after"] = wording.rank_after(row.ranks.get("full"), row.ranks.get(main))
-    return cells | {"Coverage": row.coverage}
+        cells[_split_column(main)] = _score_cell(ranking, row, main, metric)
+        cells["Drop"] = Cell.of(row.estimate("drop", main, metric))
+        cells["Rank after"] = wording.rank_after(rank, row.ranks.get(main))
+    for split in samples.sizes:
+        cells.setdefault(_split_column(split), _score_cell(ranking, row, split, metric))
+    if kind.has_word_tables:
+        cells["Mean TPR"] = Cell.of(row.estimate("scores", "full", "mean_tpr"))
+        if main:
+            cells[f"{_split_column(main)} mean TPR"] = Cell.of(row.estimate("scores", main, "mean_tpr"))
+    if any(other.estimate("video_to_text", "full", metric) for other in ranking.rows):
+        cells["Video to text"] = Cell.of(row.estimate("video_to_text", "full", metric))
+    if len(_chances(ranking)) > 1:
+        cells["Chance"] = Cell.exact(row.chance)
+    return cells | {"Frames": wording.frames_text(row.frames), "Coverage": row.coverage}
+
+
+def _split_column(split: str) -> str:
+    return f"Split {split}" if split_title(split) == split else split_title(split)
+
+
+def _score_cell(ranking: Ranking, row: BoardRow, split: str, metric: str) -> Cell:
+    leads = len(ranking.contenders(split, metric)) > 1 and row in ranking.leaders(split, metric)
+    return replace(Cell.of(row.estimate("scores", split, metric)), bold=leads)
 
 
 def _model_cell(row: BoardRow) -> Cell:
@@ -115,24 +122,32 @@ def _model_cell(row: BoardRow) -> Cell:
     return Cell(
         row.name,
         link=seeds[0].link,
-        marks=row.marks.replace("§", ""),
-        labels=(["imported"] if row.setup.imported else []) + row.exclusion_labels,
+        marks=row.marks.replace("§", ""),  # the label `imported` says the same
+        labels=row.labels,
         seeds=seeds if len(seeds) > 1 else (),
     )
 
 
-def _describe_ranking(ranking: Ranking) -> str:
+def _chances(ranking: Ranking) -> list[float]:
+    return sorted({row.chance for row in ranking.rows if row.chance is not None})
+
+
+def _chance_text(ranking: Ranking) -> str:
+    return f"chance {' or '.join(map(wording.chance_text, _chances(ranking))) or 'not recorded'}"
+
+
+def _method(ranking: Ranking) -> str:
     samples = ranking.samples
     sizes = ", ".join(f"{size:,} {split}" for split, size in samples.sizes.items())
-    metric = METRIC_NAMES[samples.metric]
     direction = ", text to video" if KINDS[samples.task.kind].has_gallery else ""
+    groups = wording.counted(samples.groups, samples.resampled.removesuffix("s"))
     sentences = [
-        f"{metric[0].upper()}{metric[1:]}{direction}.",
-        f"Samples: {sizes}.",
-        f"Intervals resample {wording.counted(samples.groups, samples.resampled.removesuffix('s'))}.",
+        f"{capitalised(METRIC_NAMES[samples.metric])} in percent{direction}; {_chance_text(ranking)}.",
+        f"Test items: {sizes}.",
+        f"The 95 % intervals resample {groups}.",
     ]
     if samples.gallery_size:
-        sentences.append(f"The gallery has {samples.gallery_size} videos on every split.")
+        sentences.append(f"The gallery has {samples.gallery_size:,} videos on every split.")
     if samples.task.splits:
         sentences.append(f"Scored on {wording.whose_splits(samples.task.splits)}.")
     if samples.main_split not in (None, "debiased"):
@@ -144,17 +159,103 @@ def _describe_ranking(ranking: Ranking) -> str:
     return " ".join(sentences)
 
 
-def ablation_table(ranking: Ranking) -> Table:
-    """Tabulate what each ablation costs on each split."""
+def _caveats(table: Table, *others: str) -> list[str]:
+    """Explain every label and mark in the table, and `others`."""
+    signs = (sign for row in table.rows for cell in row.cells for sign in (*cell.labels, *cell.marks))
+    return glossary.explain([*table.labels, *signs, *others])
+
+
+def _row_notes(rows: Sequence[BoardRow], on: str = "") -> list[str]:
+    """Say why any row takes no rank, and list the records' notes. A note that only some have names them."""
+    names: dict[str, dict[str, None]] = {}
+    for row in rows:
+        name = labelled(row.name, [row.setup.ablation] if row.setup.ablation else [])
+        for note in (note for run in row.runs for note in run.setup.task.notes):
+            names.setdefault(note, {})[name] = None
+    notes = []
+    for row in rows:
+        reasons = {name: found["reason"] for run in row.runs for name, found in run.exclusions.items()}
+        notes += [f"{row.name}{f' on {on}' if on else ''} is {name}: {why}." for name, why in reasons.items()]
+    for note, have_it in names.items():
+        about = " on ".join(filter(None, [", ".join(have_it) if len(have_it) < len(rows) else "", on]))
+        notes.append(f"Note{f' for {about}' if about else ''}: {note}")
+    return notes
+
+
+def _ablation_table(ranking: Ranking) -> Table:
     samples = ranking.samples
-    table = Table(
-        [Column("Model"), Column("Ablation"), *numeric(*map(split_title, samples.sizes))],
-        lead="What each ablation costs, as a paired drop from the intact run:",
-    )
+    titles = [f"Loss, {split_title(split).lower()}" for split in samples.sizes]
+    columns = [Column("Model"), Column("Ablation"), *numeric(*titles, "Score, full")]
+    title = f"ablations under the {ranking.protocol} protocol"
+    table = _about(ranking, columns, title, takeaways.of_ablations(ranking))
     for row in ranking.ablations:
-        costs = (Cell.of(row.estimate("ablation_drop", split, samples.metric)) for split in samples.sizes)
-        table.add(_model_cell(row), row.setup.ablation or "", *costs)
+        losses = (Cell.of(row.estimate("ablation_drop", split, samples.metric)) for split in samples.sizes)
+        score = Cell.of(row.estimate("scores", "full", samples.metric))
+        table.add(_model_cell(row), row.setup.ablation or "", *losses, score, keywords=row.keywords)
+    table.notes = [
+        f"A loss is the intact run's {METRIC_NAMES[samples.metric]} minus the ablated run's, in points.",
+        *_caveats(table, *(row.setup.ablation or "" for row in ranking.ablations)),
+        *_row_notes(ranking.ablations),
+    ]
     return table
+
+
+def comparable(board: Board) -> list[list[Ranking]]:
+    """Gather the rankings of one kind of task and one protocol, whole benchmarks first."""
+    found: dict[tuple[str, str], list[Ranking]] = {}
+    for ranking in sorted(board.rankings, key=lambda ranking: bool(ranking.samples.labels)):
+        if ranking.rows:
+            found.setdefault((ranking.samples.task.kind, ranking.protocol), []).append(ranking)
+    return list(found.values())
+
+
+def overview_table(rankings: Sequence[Ranking], metric: str = "", splits: Sequence[str] = ()) -> Table:
+    """Tabulate models by test sets, for rankings that are `comparable`.
+
+    By default it has the main metric, on the full set and the main split, and the drop.
+    """
+    kind, protocol = KINDS[rankings[0].samples.task.kind], rankings[0].protocol
+    metric = metric or kind.main_metric
+    rows = {row.name: row for ranking in rankings for row in ranking.rows}
+    unit = " (%)" if any(each.name == metric and each.is_percentage for each in METRICS) else ""
+    title = f"{capitalised(kind.name)}, {protocol} protocol: {METRIC_NAMES[metric]}{unit}"
+    table = Table([Column("Model")], title=title)
+    cells: dict[str, list[Cell]] = {name: [] for name in rows}
+    for ranking in rankings:
+        own = {row.name: _overview_cells(ranking, row, metric, splits) for row in ranking.rows}
+        titles = list(next(iter(own.values())))
+        chance = [_chance_text(ranking)] if metric == kind.main_metric else []
+        table.columns += numeric(
+            *titles, group=labelled(ranking.samples.name, ranking.samples.caveats + chance)
+        )
+        for name in rows:
+            cells[name] += own[name].values() if name in own else [Cell()] * len(titles)
+    table.columns += numeric("Frames")
+    for name, row in rows.items():
+        table.add(name, *cells[name], wording.frames_text(row.frames), keywords=row.keywords)
+    table.lead = takeaways.of_leaders(rankings) if metric == kind.main_metric else ""
+    table.notes = [
+        *glossary.explain_protocol(protocol),
+        *_caveats(table, *(label for ranking in rankings for label in ranking.samples.caveats)),
+        *(note for ranking in rankings for note in _row_notes(ranking.rows, ranking.samples.name)),
+    ]
+    return table
+
+
+def _overview_cells(ranking: Ranking, row: BoardRow, metric: str, wanted: Sequence[str]) -> dict[str, Cell]:
+    samples = ranking.samples
+    splits = [split for split in wanted or ("full", samples.main_split or "") if split in samples.sizes]
+    cells = {_split_column(split): _score_cell(ranking, row, split, metric) for split in splits}
+    # A drop by class starts from the classes that survive, so it is not the difference of these columns.
+    if "full" in splits and any(m.name == metric and isinstance(m, Mean) and not m.by_class for m in METRICS):
+        for split in (split for split in splits if split != "full"):
+            title = "Drop" if len(splits) == 2 else f"Drop, {split_title(split).lower()}"
+            cells[title] = Cell.of(row.estimate("drop", split, metric))
+    first = next(iter(cells))
+    cells[first] = replace(
+        cells[first], link=row.runs[0].run_dir / RUN_FILE, marks=row.marks, labels=row.exclusion_labels
+    )
+    return cells
 
 
 def bias_figures(bias: Bias) -> dict[str, Figure | None]:
@@ -168,36 +269,38 @@ def bias_figures(bias: Bias) -> dict[str, Figure | None]:
 
 def bias_table(board: Board) -> Table:
     """Tabulate how much of each dataset can be solved from descriptions of its frames."""
-    titles = [name.replace("_", ", ").capitalize() for name in BIAS_FIGURES]
-    names = [Column("Dataset"), Column("Embedder"), Column("Descriptions")]
-    table = Table(
-        [*names, *numeric("Coverage", "Chance", *titles, "Share kept")],
-        title="Bias of the datasets",
-        lead="Top-1 or R@1 from descriptions of the sequence of frames alone, with no training unless the "
-        "column says so. These are UTD-style measurements, not the authors' figures.",
-    )
+    objects, *others = (name.replace("_", ", ").capitalize() for name in BIAS_FIGURES)
+    figures = numeric(objects, "Chance", *others, "Share kept", "Coverage")
+    columns = [Column("Dataset"), *figures, Column("Embedder"), Column("Descriptions")]
+    table = Table(columns, title="Scores from descriptions alone")
+    found = []
     for bias in board.biases:
         record = bias.record
+        first, *rest = map(Cell.of, bias_figures(bias).values())
         table.add(
             Cell(record.task, link=bias.run_dir / BIAS_FILE, labels=bias_caveats(bias)),
+            *(first, Cell.exact(record.chance), *rest, Cell.exact(record.share_kept)),
+            wording.coverage_text(record.coverage.model_dump()),
             record.embedder,
             record.setup.descriptions,
-            wording.coverage_text(record.coverage.model_dump()),
-            Cell.exact(record.chance),
-            *map(Cell.of, bias_figures(bias).values()),
-            Cell.exact(record.share_kept),
+            keywords=[bias.setup.task.dataset],
         )
+        if first.figure:
+            name = labelled(record.task, bias.caveats)
+            found.append(f"{first.value} % of {name}, where chance is {wording.chance_text(record.chance)} %")
+    table.lead = f"Descriptions of the objects alone solve {'; '.join(found)}." if found else ""
+    notes = (f"Note for {bias.task}: {note}" for bias in board.biases for note in bias.setup.task.notes)
+    table.notes = [
+        "Top-1 or R@1 in percent, from descriptions of the objects, activities or verbs in a sequence of "
+        "frames. Each is common sense bias, but the column that says trained, which is dataset bias. These "
+        "are UTD-style measurements, not the authors' figures.",
+        *_caveats(table),
+        *dict.fromkeys(notes),
+    ]
     return table
 
 
-PUBLISHED_LEAD = (
-    "Other people's results, as context. They use other protocols, frames and copies of the data, so they "
-    "are not ranked with the runs above. A second-hand figure comes from a summary of a paper, and has not "
-    "been checked against the paper."
-)
-
-
-def published_tables(figures: Sequence[Published]) -> list[Table]:
+def _published_tables(figures: Sequence[Published]) -> list[Table]:
     """Tabulate other people's results, one table for each dataset."""
     tables = []
     for dataset in sorted({figure.dataset for figure in figures}):
@@ -208,6 +311,6 @@ def published_tables(figures: Sequence[Published]) -> list[Table]:
         tables.append(table := Table(columns, title=f"Published: {dataset}"))
         for figure in chosen:
             values = (str(figure.values.get(metric, NOTHING)) for metric in metrics)
-            source = Cell(figure.source, labels=[] if figure.first_hand else ["second-hand"])
-            table.add(figure.model, figure.setting, figure.split, *values, source)
+            model = Cell(figure.model, labels=[] if figure.first_hand else ["second-hand"])
+            table.add(model, figure.setting, figure.split, *values, figure.source)
     return tables

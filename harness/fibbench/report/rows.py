@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from fibbench.files import digest
+from fibbench.kinds import KINDS
 from fibbench.records import Coverage, Run, Setup
 from fibbench.report.overlap import overlapping_sets, undeclared
 from fibbench.report.wording import coverage_text
@@ -17,7 +18,7 @@ from fibbench.report.wording import coverage_text
 _FRAMES = "sampling.count"
 
 
-@dataclass
+@dataclass(eq=False)
 class BoardRow:
     """The runs of one model and setting, which differ only in their seed."""
 
@@ -25,10 +26,8 @@ class BoardRow:
     """In the order of their seeds."""
     variant: str = ""
     """The settings that tell this row from a plain run of its model."""
-    score: float = 0.0
-    """The share right on the full set, which orders the rows."""
-    ranks: dict[str, int] = field(default_factory=dict)
-    """By split. A row has no rank on a split that it is excluded from."""
+    beaten_by: dict[tuple[str, str], list[BoardRow]] = field(default_factory=dict, repr=False)
+    """The rows that are significantly better, by split and metric, wherever this row is ranked."""
 
     @property
     def setup(self) -> Setup:
@@ -37,6 +36,33 @@ class BoardRow:
     @property
     def name(self) -> str:
         return self.setup.model.shown_name + (f" ({self.variant})" if self.variant else "")
+
+    @property
+    def keywords(self) -> list[str]:
+        """The model's other names."""
+        model = self.setup.model
+        return [model.name, model.label, model.facts.checkpoint or ""]
+
+    @property
+    def labels(self) -> list[str]:
+        """The caveats of this row alone, such as `imported` or `degenerate`."""
+        return [*(["imported"] if self.setup.imported else []), *self.exclusion_labels]
+
+    @property
+    def ranks(self) -> dict[str, int]:
+        """The rank by the main metric, on each split where the row takes one."""
+        main = KINDS[self.setup.task.kind].main_metric
+        return {split: rank for split, _ in self.beaten_by if (rank := self.rank(split, main))}
+
+    def rank(self, split: str, metric: str) -> int | None:
+        """Return one more than the number of significantly better rows, if this row is ranked."""
+        better = self.beaten_by.get((split, metric))
+        return None if better is None else 1 + len(better)
+
+    @cached_property
+    def chance(self) -> float | None:
+        """The main metric of a random guess, if the record tells it."""
+        return self.runs[0].summary.get("chance")
 
     @property
     def frames(self) -> int | None:
@@ -76,16 +102,16 @@ class BoardRow:
         signs = {"†": self.overlaps, "‡": self.undeclared, "§": self.setup.imported, "¶": self.short_training}
         return "".join(sign for sign, applies in signs.items() if applies)
 
-    @cached_property
-    def _summaries(self) -> list[dict[str, Any]]:
-        return [run.summary for run in self.runs]
+    def score(self, split: str, metric: str) -> float:
+        """Return the seeds' mean score, which must exist."""
+        return statistics.fmean(run.scores[split][metric]["value"] for run in self.runs)
 
     def estimate(self, section: str, split: str, metric: str) -> dict[str, float] | None:
         """The seeds' mean `value`, `low` and `high` and, for several seeds, their standard deviation `sd`.
 
         `section` is a key of a run's summary, such as `scores` or `drop`.
         """
-        found = [summary.get(section, {}).get(split, {}).get(metric) for summary in self._summaries]
+        found = [run.document.get(section, {}).get(split, {}).get(metric) for run in self.runs]
         if not all(isinstance(each, dict) for each in found):
             return None
         mean = {key: statistics.fmean(each[key] for each in found) for key in ("value", "low", "high")}

@@ -9,8 +9,8 @@ from pathlib import Path
 from fibbench.kinds import KINDS
 from fibbench.records import Run
 from fibbench.records.results import class_rows
-from fibbench.report.board import main_split
-from fibbench.report.table import Cell, Column, Emphasis, Table, numeric
+from fibbench.report import run_tables, takeaways
+from fibbench.report.table import Cell, Column, Emphasis, Table
 from fibbench.report.terminal_table import print_lines, print_table
 from fibbench.report.wording import (
     LABEL_MEANINGS,
@@ -22,7 +22,6 @@ from fibbench.report.wording import (
     whose_splits,
     with_interval,
 )
-from fibbench.scoring import metrics_of
 from fibbench.terminal import plain, stdout
 
 _FEWEST_OCCURRENCES = 20
@@ -48,7 +47,7 @@ def print_runs(runs: Sequence[Run], as_json: bool) -> None:
         for run in together:
             if run in whole or run.coverage != whole[0].coverage:
                 print_lines([_conditions(run)])
-        tables = [_scores(whole), *map(category_table, whole)]
+        tables = [_scores(whole), *map(_categories, whole)]
         tables += _ablations([run for run in together if run.setup.ablation])
         if KINDS[together[0].setup.task.kind].has_word_tables:
             tables += [_words(run) for run in whole]
@@ -57,7 +56,9 @@ def print_runs(runs: Sequence[Run], as_json: bool) -> None:
                 stdout.print()
                 print_table(table)
         stdout.print()
-        print_lines(_footnotes(together))
+        print_lines((one_line(takeaways.of_run(run)) for run in whole), "bold")
+        stdout.print()
+        print_lines(_footnotes(together, tables[0]))
 
 
 def _title(run: Run) -> str:
@@ -76,26 +77,25 @@ def _grid(figures: int) -> Table:
 
 
 def _scores(runs: Sequence[Run]) -> Table:
-    """A block for each split, whose columns are the full score, the split's score and the drop."""
-    kind = runs[0].setup.task.kind
-    metrics = [metric.name for metric in metrics_of(kind)]
+    """Make a block for each split, whose columns are the full score, the split's score and the drop."""
+    main = METRIC_NAMES[KINDS[runs[0].setup.task.kind].main_metric]
     splits = [name for name in runs[0].scores if name != "full"]
     table = _grid(3 if splits else 1)
-    for split in splits or [""]:
-        first = split == next(iter(splits), "")
-        if not first:
+    for position, split in enumerate(splits or [""]):
+        if position:
             table.add()
-        names = ["full" if first else "", *([split, "drop"] if split else [])]
+        names = ["full", split, "drop"] if split else ["full"]
         table.add("", *names, emphasis="bold")
         table.add("", *(_size(runs, name) for name in names[:2]), emphasis="dim")
+        rows = [run_tables.score_rows(run, split) for run in runs]
+        titles = list(dict.fromkeys(title for of_run in rows for title in of_run))
         # With several runs, only the first split has room for every metric.
-        for metric in metrics if first or len(runs) == 1 else metrics[:1]:
-            cells = [_figures(run, "scores", "drop", split, metric, first) for run in runs]
-            _add_metric(table, METRIC_NAMES[metric], runs, cells, "bold" if metric == metrics[0] else "")
-            if metric == metrics[0]:
+        for title in titles[:1] if position and len(runs) > 1 else titles:
+            if not title.endswith(run_tables.VIDEO_TO_TEXT) or title == main + run_tables.VIDEO_TO_TEXT:
+                cells = [of_run.get(title, []) for of_run in rows]
+                _add_metric(table, title, runs, cells, "bold" if title == main else "")
+            if title == main:
                 _add_chance(table, runs, names[:2])
-        cells = [_figures(run, "video_to_text", "video_to_text_drop", split, "r1", first) for run in runs]
-        _add_metric(table, "R@1 video to text", runs, cells, "")
     return table
 
 
@@ -114,32 +114,15 @@ def _add_chance(table: Table, runs: Sequence[Run], splits: Sequence[str]) -> Non
         table.add("  chance", *cells, emphasis="dim")
 
 
-def category_table(run: Run) -> Table:
-    """Tabulate the main metric for each category, on the full set and the main split."""
-    summary, metric = run.summary, KINDS[run.setup.task.kind].main_metric
-    splits = ["full", *filter(None, [main_split(run.scores)])]
-    table = Table(
-        [Column("category"), *numeric("n", "chance", *splits)],
-        title=f"{_title(run)}: {METRIC_NAMES[metric]} by category",
-    )
-    for name, scores in summary.get("categories", {}).items():
-        figures = (Cell.of(scores[split].get(metric)) for split in splits)
-        table.add(name, f"{scores['full']['n']:,}", chance_text(summary["category_chance"][name]), *figures)
+def _categories(run: Run) -> Table:
+    table = run_tables.category_table(run)
+    table.title = f"{_title(run)}: {METRIC_NAMES[KINDS[run.setup.task.kind].main_metric]} by category"
     return table
 
 
-def _figures(run: Run, scores: str, drops: str, split: str, metric: str, with_full: bool) -> list[str]:
-    summary = run.summary
-    places = [(scores, "full" if with_full else ""), *([(scores, split), (drops, split)] if split else [])]
-    found = [summary.get(section, {}).get(name, {}).get(metric) for section, name in places]
-    return [with_interval(estimate) if estimate else "" for estimate in found]
-
-
 def _add_metric(
-    table: Table, name: str, runs: Sequence[Run], cells: Sequence[list[str]], emphasis: Emphasis
+    table: Table, name: str, runs: Sequence[Run], cells: Sequence[list[Cell]], emphasis: Emphasis
 ) -> None:
-    if not any(map(any, cells)):
-        return
     if len(runs) == 1:
         table.add(name, *cells[0], emphasis=emphasis)
         return
@@ -195,12 +178,11 @@ def _words(run: Run) -> Table:
     return table
 
 
-def _footnotes(runs: Sequence[Run]) -> list[str]:
+def _footnotes(runs: Sequence[Run], scores: Table) -> list[str]:
     first = runs[0]
     resampled = " or ".join(dict.fromkeys(run.setup.resampled for run in runs))
     lines = [f"Percentages, with 95 % intervals that resample {resampled}."]
-    if first.drop:
-        lines.append("A drop is full minus split, so a loss is positive.")
+    lines += run_tables.drop_notes(first, [scores])
     if first.setup.task.splits:
         lines.append(f"Scored on {whose_splits(first.setup.task.splits)}.")
     for run in runs:

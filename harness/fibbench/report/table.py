@@ -11,7 +11,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
-from fibbench.report.wording import NOTHING, number
+from fibbench.report.wording import NOTHING, labelled, number
 
 Figure = Mapping[str, float]
 """A `value`, perhaps with its interval's `low` and `high`, and with `sd` over seeds."""
@@ -27,6 +27,10 @@ class Column:
     """Its cells align right, and sort as numbers."""
     group: str = ""
     """A heading above it, which neighbours with the same group share."""
+    essential: bool = False
+    """A page too narrow for every column puts this one aside last."""
+    clipped: bool = False
+    """The terminal cuts its cells at the end of the line, where it would otherwise wrap them."""
 
 
 def numeric(*titles: str, group: str = "") -> list[Column]:
@@ -82,6 +86,8 @@ class TableRow:
 
     cells: list[Cell]
     emphasis: Emphasis = ""
+    keywords: Sequence[str] = ()
+    """Further names by which a page's filter finds the row."""
 
 
 @dataclass
@@ -95,6 +101,22 @@ class Table:
     title: str = ""
     lead: str = ""
     """Sentences that go between the title and the table."""
+    labels: Sequence[str] = ()
+    """Caveats that hold for every row, which go with the title."""
+    keywords: Sequence[str] = ()
+    """Further names by which a page's filter finds all the rows."""
+    plotted: Sequence[str] = ()
+    """The titles of the columns that a page also draws as a chart."""
+
+    @property
+    def heading(self) -> str:
+        """The title with its labels."""
+        return labelled(self.title, self.labels)
+
+    @property
+    def name_column(self) -> int:
+        """The position of the first column of text, which names the rows."""
+        return next((n for n, column in enumerate(self.columns) if not column.numeric), 0)
 
     @property
     def groups(self) -> list[tuple[str, int]]:
@@ -102,15 +124,24 @@ class Table:
         runs = [(group, len(list(run))) for group, run in groupby(column.group for column in self.columns)]
         return runs if any(group for group, _ in runs) else []
 
-    def add(self, *cells: str | Cell, emphasis: Emphasis = "") -> None:
+    def add(self, *cells: str | Cell, emphasis: Emphasis = "", keywords: Sequence[str] = ()) -> None:
         """Add a row. A string is a cell of plain text, and cells left out at the end are empty."""
         if len(cells) > len(self.columns):
             raise ValueError(f"a row has {len(cells)} cells, and the table {len(self.columns)} columns")
         given = [Cell(cell) if isinstance(cell, str) else cell for cell in cells]
-        self.rows.append(TableRow(given + [Cell()] * (len(self.columns) - len(given)), emphasis))
+        self.rows.append(TableRow(given + [Cell()] * (len(self.columns) - len(given)), emphasis, keywords))
 
     def without(self, *titles: str) -> Table:
         """Copy the table, less the columns with these titles."""
         kept = [n for n, column in enumerate(self.columns) if column.title not in titles]
         rows = [replace(row, cells=[row.cells[n] for n in kept]) for row in self.rows]
         return replace(self, columns=[self.columns[n] for n in kept], rows=rows)
+
+
+@dataclass(frozen=True)
+class Section:
+    """Tables under one heading of a page."""
+
+    title: str
+    lead: str
+    tables: Sequence[Table]

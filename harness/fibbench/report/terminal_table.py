@@ -22,7 +22,7 @@ def print_lines(lines: Iterable[str], emphasis: str = "") -> None:
 
 def print_table(table: Table, *, ruled: bool = True) -> None:
     """Print the title, the lead, the rows and the notes. `ruled` draws a line under the headings."""
-    print_lines(filter(None, [one_line(table.title)]), "bold")
+    print_lines(filter(None, [one_line(table.heading)]), "bold")
     print_lines(filter(None, [table.lead]))
     if table.rows:
         grid = _grid(table, ruled, narrow=False)
@@ -42,10 +42,14 @@ def _grid(table: Table, ruled: bool, narrow: bool) -> rich.table.Table:
         show_header=titled,
         pad_edge=False,
         show_edge=False,
+        expand=any(column.clipped for column in table.columns),
     )
     for column in table.columns:
         title = "\n".join(map(one_line, filter(None, [column.group, column.title])))
-        grid.add_column(plain(title), justify="right" if column.numeric else "left", overflow="fold")
+        if column.clipped:
+            grid.add_column(plain(title), no_wrap=True, overflow="ellipsis", ratio=1)
+        else:
+            grid.add_column(plain(title), justify="right" if column.numeric else "left", overflow="fold")
     for row in table.rows:
         grid.add_row(*(_text(cell, narrow) for cell in row.cells), style=row.emphasis)
     return grid

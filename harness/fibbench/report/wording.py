@@ -21,7 +21,7 @@ LABEL_MEANINGS = {
     "UTD-style splits": "splits made by fibbench, not by the UTD authors",
 }
 EXCLUSION_MEANINGS = {
-    "degenerate": "one answer wins most samples, or many replies are unreadable, so the run takes no rank",
+    "degenerate": "one answer wins most test items, or many replies are unreadable, so the run takes no rank",
 }
 MARK_MEANINGS = {
     "†": "the model's declared training sets overlap this dataset",
@@ -102,13 +102,21 @@ def labelled(name: str, labels: Sequence[str]) -> str:
     return f"{name} ({', '.join(labels)})" if labels else name
 
 
-def rank_text(rank: int | None) -> str:
-    """Write a rank, or a dash for a row that takes none."""
-    return NOTHING if rank is None else str(rank)
-
-
 def rank_after(before: int | None, after: int | None) -> str:
     """Write the rank after debiasing, with its change."""
     if before is None or after is None:
-        return rank_text(after)
-    return f"{after} ({'=' if after == before else f'{before - after:+}'})"
+        return NOTHING if after is None else str(after)
+    change = "no change" if after == before else f"{'up' if after < before else 'down'} {abs(after - before)}"
+    return f"{after} ({change})"
+
+
+def capitalised(text: str) -> str:
+    """Raise the first letter, and leave the others as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """Join names as a sentence does: `a, b and c`. Those past the `most` are counted."""
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1:,} others"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

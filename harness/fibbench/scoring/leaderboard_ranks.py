@@ -20,20 +20,34 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def places(right: Sequence[np.ndarray], inside: np.ndarray, groups: np.ndarray) -> list[int]:
-    """For each model, one more than the number of models that are significantly better.
+    """Rank the models: for each, one more than the number that are significantly better."""
+    return [1 + len(better) for better in significantly_better(right, inside, groups)]
+
+
+def significantly_better(
+    right: Sequence[np.ndarray], inside: np.ndarray, groups: np.ndarray, classes: np.ndarray | None = None
+) -> list[set[int]]:
+    """For each model, find the positions of the models that are significantly better.
 
     A model's hits are `(seeds, samples)`. Their mean is tested, and their spread adds to its variance.
+    With `classes`, the mean is taken within each class first.
     """
-    layout = Layout(np.unique(groups[inside], return_inverse=True)[1])
+    groups, everything = np.unique(groups[inside], return_inverse=True)[1], np.ones(int(inside.sum()), bool)
+    weights = None
+    if classes is not None:
+        _, classes, sizes = np.unique(classes[inside], return_inverse=True, return_counts=True)
+        weights = 1 / sizes[classes]
+    layout = Layout(groups, classes)
     seeds = [np.atleast_2d(each)[:, inside] for each in right]
     rates = [each.mean(axis=0) for each in seeds]
-    noise = [each.mean(axis=1).var(ddof=1) / len(each) if len(each) > 1 else 0.0 for each in seeds]
-    everything = np.ones(int(inside.sum()), bool)
+    means = [np.average(each, axis=1, weights=weights) for each in seeds]
+    noise = [each.var(ddof=1) / len(each) if len(each) > 1 else 0.0 for each in means]
     pairs = list(combinations(range(len(rates)), 2))
     gaps = [difference(rates[a] - rates[b], everything, layout, noise[a] + noise[b]) for a, b in pairs]
     corrected = holm([1.0 if gap.p is None else gap.p for gap in gaps])
-    result = [1] * len(rates)
+    better: list[set[int]] = [set() for _ in rates]
     for (a, b), gap, p in zip(pairs, gaps, corrected, strict=True):
         if p < LEVEL:
-            result[b if gap.value > 0 else a] += 1
-    return result
+            winner, loser = (a, b) if gap.value > 0 else (b, a)
+            better[loser].add(winner)
+    return better

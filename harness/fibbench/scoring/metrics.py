@@ -60,6 +60,8 @@ class Metric:
     kinds: tuple[Kind, ...]
     k: int | None = None
     """It depends on a model's first k answers alone. Without a k, it needs every rank."""
+    meaning: str = field(default="", kw_only=True)
+    """As the glossary explains it."""
 
     is_percentage = False
     """Its score is in percent, so it can share a chart's axis with others that are."""
@@ -137,7 +139,11 @@ class ClassMatchedDrop(Metric):
 
 def top(k: int, name: str, title: str, *kinds: Kind, by_class: bool = False) -> Mean:
     """Make the metric that is the share of targets among a model's first k answers."""
-    return Mean(name, title, kinds, k, partial(hits, k=k), by_class)
+    place = "the model's first answer" if k == 1 else f"among the model's first {k} answers"
+    meaning = f"the percentage of test items whose right answer is {place}"
+    if by_class:
+        meaning += ", taken for each class or answer word and then averaged, so that rare ones count equally"
+    return Mean(name, title, kinds, k, partial(hits, k=k), by_class, meaning=meaning)
 
 
 METRICS: list[Metric] = [
@@ -149,8 +155,18 @@ METRICS: list[Metric] = [
     top(1, "r1", "R@1", "retrieval"),
     top(5, "r5", "R@5", "retrieval"),
     top(10, "r10", "R@10", "retrieval"),
-    MedianRank("median_rank", "median rank", ("retrieval",)),
-    ClassMatchedDrop("class_matched", "class-matched", ("classification", "fill-in")),
+    MedianRank(
+        "median_rank",
+        "median rank",
+        ("retrieval",),
+        meaning="the median position of the right answer in the model's list; lower is better",
+    ),
+    ClassMatchedDrop(
+        "class_matched",
+        "class-matched",
+        ("classification", "fill-in"),
+        meaning="the drop within classes: the full set is first reweighted to the split's mix of classes",
+    ),
 ]
 """In the order in which tables show them. The first of each kind is its main metric."""
 

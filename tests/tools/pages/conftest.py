@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from dataclasses import dataclass, field
 
@@ -31,14 +32,25 @@ class Tab:
     requests: list[str] = field(default_factory=list)
 
 
-@pytest.fixture
-def tab(browser):
-    """A page with no network. The test fails on any console message, or a request for more than a page."""
+@pytest.fixture(scope="module", params=[1280, 390])
+def window(browser, request):
+    """A wide or a narrow page with no network, and its width. Tests share it, since one is slow to open."""
     opened = Tab(browser.new_page(offline=True))
     opened.page.on("console", lambda message: opened.problems.append(message.text))
     opened.page.on("pageerror", lambda error: opened.problems.append(error.message))
     opened.page.on("request", lambda request: opened.requests.append(request.url))
-    yield opened
+    yield opened, request.param
     opened.page.close()
+
+
+@pytest.fixture
+def tab(window):
+    """The test fails on any console message, or a request for more than a page."""
+    opened, width = window
+    opened.problems.clear()
+    opened.requests.clear()
+    opened.page.set_viewport_size({"width": width, "height": 800})
+    opened.page.emulate_media(media="screen")
+    yield opened
     assert opened.problems == []
-    assert [url for url in opened.requests if not (url.startswith("file:") and url.endswith(".html"))] == []
+    assert [url for url in opened.requests if not re.fullmatch(r"file:[^?]*\.html(\?.*)?", url)] == []

@@ -1,69 +1,274 @@
+"""The site as a reader uses it, in a wide window and on a phone."""
+
+import csv
+import json
+import re
+from itertools import combinations
+from xml.etree import ElementTree
+
 import pytest
 
-from support.records import HOSTILE, store
+from fibbench import load_run
+from fibbench.report.board import build_board
+from fibbench.tools.pages.site import write_site
+from support.boards import LONG_NAME, NOTE, store_board
+from support.records import HOSTILE
 
-MODELS = {"good": 36, HOSTILE: 20, "poor": 3}
-"""How many of 40 each gets right."""
+MAIN = "#ucf101-linear-protocol"
+BOXES = "all => all.map(each => each.getBoundingClientRect().toJSON())"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    store_board(folder / "results")
+    write_site(build_board(folder / "results"), folder)
+    return folder
 
 
 @pytest.fixture
-def site(cli, tmp_path):
-    for name, right in MODELS.items():
-        intact = store(tmp_path / "results", [1] * right + [2] * (40 - right), name)
-        store(tmp_path / "results", [2] * 40, name, ablation="blind", intact=intact)
-    store(tmp_path / "results", [1, 7] * 20, "elsewhere", "other")
-    assert cli("leaderboard", "--html", "site").code == 0
-    return (tmp_path / "site" / "index.html").as_uri()
+def page(tab):
+    return tab.page
 
 
-def test_sort_filter_and_open_a_report(tab, site):
-    page = tab.page
-    page.goto(site)
-    ranking = page.locator("section.ranking", has_text="toy: linear")
-    table = ranking.locator("table").first
-
-    def shown():
-        return table.locator("tbody tr:visible a").all_inner_texts()
-
-    assert shown() == ["good", HOSTILE, "poor"]
-    table.get_by_role("button", name="Full").click()
-    assert shown() == ["poor", HOSTILE, "good"], "7.5 comes before 50.0 as a number, and after it as text"
-    table.get_by_role("button", name="Full").click()
-    assert shown() == ["good", HOSTILE, "poor"]
-    table.get_by_role("button", name="Model").click()
-    assert shown() == [HOSTILE, "good", "poor"]
-    ranking.get_by_role("searchbox").first.fill("OO")
-    assert shown() == ["good", "poor"] and ranking.locator("output").first.inner_text() == "2 of 3 rows"
-    ranking.get_by_role("searchbox").first.fill("<script>")
-    assert shown() == [HOSTILE]
-
-    table.get_by_role("link", name=HOSTILE).click()
-    assert page.locator("h1").inner_text() == page.title() == f"{HOSTILE} on toy"
-    assert page.locator(".headline p").first.inner_text().startswith("50.0")
-    assert page.locator("svg.slope").bounding_box()["height"] > 200
-    page.locator("#classes").get_by_role("searchbox").fill("c3 c0")
-    assert page.locator("#classes tbody tr:visible td:first-child").all_inner_texts() == ["c3"]
-    page.get_by_role("link", name="fibbench leaderboard").click()
-    assert page.url == site and len(tab.requests) == 3
+def open_index(page, site):
+    page.goto((site / "index.html").as_uri())
 
 
-def test_empty_cells_sort_last_and_a_phone_needs_no_sideways_scrolling(tab, site):
-    page = tab.page
-    page.set_viewport_size({"width": 360, "height": 740})
-    page.goto(site)
-    overview = page.locator("section.overview table")
-    for order in (["poor", HOSTILE, "good"], ["good", HOSTILE, "poor"]):
-        overview.get_by_role("button", name="Full").last.click()
-        assert overview.locator("tbody td:first-child").all_inner_texts() == [*order, "elsewhere"]
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
-    page.get_by_role("link", name="good").first.click()
-    assert page.locator("#ablations").is_visible()
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+def open_report(page, site, start):
+    """Open the intact run's report whose file name starts so."""
+    (file,) = site.glob(f"runs/{start}_{'?' * 12}.html")
+    page.goto(file.as_uri())
+    return load_run(next(site.glob(f"results/*/*_{file.stem[-12:]}")))
+
+
+def rows(section):
+    """The rows that can be seen, each as its visible cells' texts by their headings."""
+    return section.locator("table").evaluate(
+        """table => [...table.tBodies[0].rows].filter(row => row.offsetParent).map(row =>
+            Object.fromEntries([...row.cells].filter(cell => cell.offsetParent).map(cell => [
+                table.tHead.lastElementChild.cells[cell.cellIndex].textContent,
+                cell.textContent.replace(/\\s+/g, " ").trim()])))"""
+    )
+
+
+def names(section, column="Model"):
+    return [row[column] for row in rows(section)]
+
+
+def value(text):
+    return float(re.match(r"-?[\d.]+", text)[0])
+
+
+def widen(section):
+    if (more := section.locator(".more")).is_visible():
+        more.click()
+
+
+def saved(page, button):
+    with page.expect_download() as download:
+        button.click()
+    return download.value.suggested_filename, download.value.path().read_text("utf-8")
+
+
+def overlap(a, b):
+    return (
+        a["left"] < b["right"]
+        and b["left"] < a["right"]
+        and a["top"] < b["bottom"]
+        and b["top"] < a["bottom"]
+    )
+
+
+def test_the_first_screen_says_who_leads_and_explains_its_terms(page, site):
+    open_index(page, site)
+    main = page.locator("section.table").first
+    sentence = " ".join(main.locator(".takeaway").inner_text().split())
+    assert re.search(r"full set, dinov2 leads .* confirms .* After debiasing, vjepa2 leads", sentence)
+    assert main.locator("table").evaluate_all(BOXES)[0]["bottom"] < 800
+    assert [title.split()[0] for title in page.locator("h2").all_inner_texts()] == [
+        *("Whole", "Samples", "Overview", "Bias", "Published")
+    ]
+    assert page.locator("#msrvtt-retrieval-protocol").get_by_text(NOTE).is_visible()
+
+    main.locator("summary").click()
+    assert {"debiased", "UTD", "coverage", "rank after"} <= set(main.locator("dt:visible").all_inner_texts())
+    widen(main)
+    assert names(main, "Rank after") == ["2 (down 1)", "1 (up 1)", "3 (no change)", "4 (no change)"]
+    page.get_by_role("link", name="Glossary").click()
+    assert {"balanced", "TPR", "zero-shot", "blind", "†"} <= set(page.locator("dt").all_inner_texts())
+
+
+def test_a_reports_figures_add_up_and_its_charts_show_the_extremes(page, site):
+    run = open_report(page, site, "ucf101_dinov2_linear")
+    shown = {row["Metric"]: row for row in rows(page.locator("#scores"))}
+    for metric in ("top-1", "mean class", "class-matched"):
+        full, debiased, drop = (value(shown[metric][title]) for title in ("Full", "Debiased", "Drop"))
+        assert full - debiased == pytest.approx(drop, abs=0.11)
+    assert shown["mean class"]["Full"].endswith("*")
+    assert value(shown["mean class, all"]["Full"]) == round(run.scores["full"]["mean_class"]["value"], 1)
+
+    classes = rows(page.locator("#classes"))
+    drops = sorted((value(row["Drop"]) for row in classes if row["Drop"] != "-"), reverse=True)
+    chart = page.locator("#class-drops")
+    assert list(map(value, chart.locator(".value").all_text_contents())) == drops[:9] + drops[-3:]
+    vanished = {row["Class"] for row in classes if row["Drop"] == "-"}
+    assert "c00" in vanished and vanished <= set(chart.locator(".name").all_text_contents())
+
+
+def test_the_overview_sorts_like_beside_like(page, site):
+    open_index(page, site)
+    overview = page.locator("#overview section.table")
+    widen(overview)
+    assert overview.locator(".groups th").all_inner_texts() == [
+        "ucf101 (UTD-style splits, chance 3.3)",
+        "hmdb51 (sample, UTD-style splits, chance 33.3)",
+    ]
+    best_first = ["dinov2", "vjepa2", "resnet18", HOSTILE]
+    for order in (best_first[::-1], best_first):  # as text, 5.2 would come after 47.7
+        overview.get_by_role("button", name="Full").first.click()
+        assert names(overview) == [*order, "twin"], "the zero-shot run, with 101 classes, is not among them"
+
+
+def test_one_filter_narrows_every_table_and_chart(page, site):
+    open_index(page, site)
+    box, main = page.get_by_role("searchbox"), page.locator(MAIN)
+
+    def titles():
+        return " ".join(page.locator("h3:visible, .groups th:visible").all_inner_texts())
+
+    box.fill("ucf101")
+    assert len(rows(main)) == 4 and "Published: ucf101" in titles()
+    assert (
+        not re.search("hmdb51|msrvtt|k400", titles())
+        and not page.locator("#samples-and-incomplete-sets").is_visible()
+    )
+    box.fill("dinov2 ucf101")
+    assert set(page.locator("td.name:visible").all_inner_texts()) == {"dinov2"}
+    assert page.locator(".bar:visible .name").all_text_contents() == ["dinov2"]
+    box.fill("V-JEPA")
+    assert set(page.locator("td.name:visible").all_inner_texts()) == {"vjepa2", "V-JEPA"}
+    chart, bar = (main.locator(part).evaluate_all(BOXES)[0] for part in ("svg", ".bar:visible"))
+    assert chart["top"] < bar["top"] < bar["bottom"] <= chart["bottom"] < chart["top"] + 100
+    box.fill("no such thing")
+    assert titles() == "" and page.locator("output").inner_text().startswith("0 of")
+
+
+def test_the_view_survives_a_visit_to_a_report(page, site):
+    open_index(page, site)
+    main = page.locator(MAIN)
+    main.get_by_role("button", name="Debiased").click()
+    page.get_by_role("searchbox").fill("ucf101 linear")
+    address, order = page.url, [HOSTILE, "resnet18", "dinov2", "vjepa2"]
+    assert names(main) == order
+
+    def through_an_ablation():
+        page.get_by_role("link", name="Ablation: blind").click()
+        page.get_by_role("link", name="fibbench leaderboard").click()
+
+    for come_back in (page.go_back, through_an_ablation):
+        main.get_by_role("link", name="dinov2").click()
+        page.wait_for_url("**/runs/*")
+        come_back()
+        page.wait_for_url(address)
+        assert (names(main), page.get_by_role("searchbox").input_value()) == (order, "ucf101 linear")
+        assert not page.locator("#msrvtt-retrieval-protocol").is_visible()
+
+
+def test_no_figure_is_cut_on_screen_or_on_paper(page, site):
+    width = page.viewport_size["width"]
+    cut = "all => all.filter(each => each.scrollWidth > each.clientWidth).map(each => each.textContent)"
+    open_index(page, site)
+    retrieval = page.locator("#msrvtt-retrieval-protocol")
+    assert {"Model", "Debiased", "Drop"} <= set(rows(retrieval)[0]) and names(retrieval)[0] == LONG_NAME
+    assert page.locator("html, .scroll").evaluate_all(cut) == []
+
+    widen(retrieval)
+    retrieval.locator(".scroll").evaluate("each => each.scrollTo(9999, 0)")
+    name, last = (retrieval.locator(part).evaluate_all(BOXES)[0] for part in ("td.name", "td:last-child"))
+    assert 0 <= name["left"] < name["right"] <= last["left"] < last["right"] <= width
+
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 700, "height": 1000})  # A4, less its margins
+    for show in (lambda: None, lambda: open_report(page, site, "blanks_bnlstm-2d_rank")):
+        show()
+        assert page.locator("td:not(:visible)").count() == 0
+        assert max(box["right"] for box in page.locator("table, svg").evaluate_all(BOXES)) <= 700
+
+
+def test_a_searched_word_comes_first_and_no_label_covers_a_dot(page, site):
+    open_report(page, site, "blanks_bnlstm-2d_rank")
+    words = page.locator("#classes")
+    assert names(words, "Word")[0] == "bus"
+    words.get_by_role("searchbox").fill("car")
+    found = names(words, "Word")
+    assert found[0] == "car" and set(found[1:3]) == {"carriage", "scarf"} and "bus" in found
+
+    labels, dots = (page.locator(f"#frequency {part}").evaluate_all(BOXES) for part in (".word", "circle"))
+    assert len(labels) > 3
+    assert not any(overlap(label, dot) for label in labels for dot in dots)
+    assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+
+
+def test_equal_models_do_not_hide_each_other_and_no_chart_is_empty(page, site):
+    open_index(page, site)
+    marks = page.locator("#hmdb51-linear-protocol circle").evaluate_all(BOXES)
+    assert len(marks) == 4 and not any(overlap(*pair) for pair in combinations(marks, 2))
+    assert page.locator("#hmdb51-zero-shot-protocol svg").count() == 0
+    open_report(page, site, "hmdb51_never_zero-shot")
+    assert page.locator("svg").count() == 0
+
+
+def test_charts_and_tables_can_be_saved(page, site, tmp_path):
+    open_index(page, site)
+    main = page.locator(MAIN)
+    shown = rows(main)
+    name, text = saved(page, main.get_by_role("button", name="Save CSV"))
+    lines = list(csv.DictReader(text.splitlines()))
+    assert name == "ucf101-linear-protocol.csv" and [line["Model"] for line in lines] == names(main)
+    assert [float(line["Drop"]) for line in lines] == pytest.approx(
+        [value(r["Drop"]) for r in shown], abs=0.051
+    )
+    assert float(lines[0]["Drop low"]) < float(lines[0]["Drop"]) < float(lines[0]["Drop high"])
+    name, text = saved(page, main.get_by_role("button", name="Save LaTeX"))
+    assert name.endswith(".tex") and rf"dinov2 & \textbf{{{lines[0]['Full'][:2]}" in text
+
+    name, text = saved(page, main.get_by_role("button", name="Save SVG"))
+    alone = ElementTree.fromstring(text)
+    lines = alone.findall(".//{http://www.w3.org/2000/svg}line")
+    assert name.endswith(".svg") and int(alone.get("width")) > 300 and alone.get("font-family")
+    assert len(lines) > 8 and all(line.get("stroke") for line in lines)
+
+
+def test_the_repeat_command_explains_each_path_and_reports_link_to_each_other(page, site):
+    run = open_report(page, site, "ucf101_dinov2_linear")
+    record = page.locator("#record")
+    assert (
+        record.locator("pre")
+        .inner_text()
+        .endswith("checkpoint=CHECKPOINT --data DATA_DIR --splits SPLITS_FILE")
+    )
+    paths = dict(
+        zip(*(record.locator(f".paths {tag}").all_inner_texts() for tag in ("dt", "dd")), strict=True)
+    )
+    assert "best.pt" in paths["CHECKPOINT"] and "fibbench data fetch ucf101" in paths["DATA_DIR"]
+    splits = json.loads(
+        (site / "runs" / record.get_by_text("Save the splits").get_attribute("href")).read_text()
+    )
+    assert splits["debiased"] == [row["id"] for row in run.samples.to_pylist() if row["in_debiased"]]
+
+    title = page.title()
+    page.get_by_role("link", name="Ablation: blind").click()
+    assert page.title() == page.locator("h1").inner_text() == "dinov2, blind on ucf101 (linear protocol)"
+    page.get_by_role("link", name="The intact run").click()
+    assert page.title() == title
+    titles = [re.search("<title>(.*?)<", file.read_text("utf-8"))[1] for file in site.glob("runs/*.html")]
+    assert len(set(titles)) == len(titles) == 12
 
 
 def test_the_policy_stops_a_script_that_is_not_the_pages_own(tab, site, tmp_path):
-    index = tmp_path / "site" / "index.html"
-    index.write_bytes(index.read_bytes().replace(b"<main>", b"<script>document.title = 'ran'</script><main>"))
-    tab.page.goto(site)
+    script = b"<script>document.title = 'ran'</script><main>"
+    (tmp_path / "index.html").write_bytes((site / "index.html").read_bytes().replace(b"<main>", script))
+    open_index(tab.page, tmp_path)
     assert tab.page.title() == "fibbench leaderboard"
     assert "Content Security Policy" in tab.problems.pop()

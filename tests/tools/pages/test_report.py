@@ -2,20 +2,17 @@ import base64
 import io
 import math
 import re
+import shlex
 from collections import Counter
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from fibbench.records import SampleRow, record_run
-from fibbench.tools.pages import charts
 from support import layouts
 from support.pages import parse, section, table_rows, text
 from support.predictions import ASKED, write_csv, write_questions
@@ -37,17 +34,24 @@ def report(cli):
 def read_off(chart, y):
     """The value at a height, by the chart's own grid lines and their labels."""
     heights = [float(line.get("y1")) for line in chart.iterfind("line[@class='grid']")]
-    values = [float(label.text) for label in chart.iterfind("text[@class='tick end']")]
+    values = [float(label.text) for label in chart.iterfind("text[@class='y']")]
     return pytest.approx(np.interp(float(y), heights[::-1], values[::-1]), abs=0.1)
 
 
-def test_the_slope_chart_draws_the_scores_and_their_intervals(report, tmp_path):
-    run = store(tmp_path / "results", RANKS)
-    chart = section(report(run.run_dir), "scores").find(".//svg")
-    for line, metric in zip(chart.findall("g"), ("top1", "top5", "mean_class"), strict=True):
-        for split, dot, bar in zip(run.scores, line.findall("circle"), line.findall("line"), strict=True):
-            heights = {"value": dot.get("cy"), "low": bar.get("y1"), "high": bar.get("y2")}
-            assert run.scores[split][metric] == {key: read_off(chart, y) for key, y in heights.items()}
+def test_the_boards_chart_draws_the_scores_and_their_intervals(cli, tmp_path):
+    runs = [
+        store(tmp_path / "results", RANKS, "a"),
+        store(tmp_path / "results", RANKS[:100] + [3] * 300, "b"),
+    ]
+    cli("leaderboard", "--html", "site")
+    chart = parse(tmp_path / "site/index.html").find(".//svg")
+    ticks = {float(label.get("x")[:-1]): float(label.text) for label in chart.iterfind("text[@class='x']")}
+    for run, bar in zip(runs, chart.iterfind(".//g[@class='bar']"), strict=True):
+        marks = zip(run.scores, bar.findall("circle"), bar.findall("line[@class='whisker']"), strict=True)
+        for split, dot, line in marks:
+            places = {"value": dot.get("cx"), "low": line.get("x1"), "high": line.get("x2")}
+            drawn = {key: np.interp(float(x[:-1]), [*ticks], [*ticks.values()]) for key, x in places.items()}
+            assert drawn == pytest.approx(run.scores[split]["top1"], abs=0.1)
 
 
 @pytest.mark.parametrize("classes", [4, 20])
@@ -56,7 +60,7 @@ def test_class_drops_and_confusions_equal_plain_counts(report, tmp_path, classes
     kept = {row.id for row in rows[150:] if row.target != "c1"}
     page = report(record_run(tmp_path / "results", setup_of(), rows, {"debiased": kept}).run_dir)
     drops = {}
-    for name, n, full, left, _, drop, _ in table_rows(section(page, "classes")):
+    for name, full, _, drop, n, left, _ in table_rows(section(page, "classes")):
         right = {row.id: row.rank == 1 for row in rows if row.target == name}
         assert (int(n), int(left)) == (len(right), len(kept & right.keys()))
         assert float(full) == pytest.approx(100 * fmean(right.values()), abs=0.051)
@@ -66,12 +70,13 @@ def test_class_drops_and_confusions_equal_plain_counts(report, tmp_path, classes
         drops[name] = 100 * (fmean(right.values()) - fmean(right[key] for key in kept & right.keys()))
         assert float(drop) == pytest.approx(drops[name], abs=0.051)
     plotted = section(page, "class-drops")
-    values = [float(text(cell).split()[0]) for cell in plotted.iterfind(".//div[@class='value']")]
-    names = [text(cell) for cell in plotted.iterfind(".//div[@class='name']")]
+    values = [float(text(cell).split()[0]) for cell in plotted.iterfind(".//text[@class='value']")]
+    vanished, *names = [text(cell) for cell in plotted.iterfind(".//tspan[@class='name']")]
+    assert vanished == "c1"
     assert values == pytest.approx([drops[name] for name in names], abs=0.051)
     assert (drops[names[0]], drops[names[-1]]) == pytest.approx((max(drops.values()), min(drops.values())))
     wrong = Counter((row.target, row.prediction) for row in rows if row.rank != 1)
-    shown = {(a, b): int(times.split()[0]) for a, b, times, _ in table_rows(section(page, "confusions"))}
+    shown = {(a, b): int(times) for a, b, times, _ in table_rows(section(page, "confusions"))}
     assert shown == {pair: wrong[pair] for pair in shown}
     assert list(shown.values()) == [count for _, count in wrong.most_common(10)]
 
@@ -84,7 +89,7 @@ def test_the_ablation_profile_has_this_runs_ablations_alone(report, tmp_path):
     (intact.run_dir.parent / "notes.txt").touch()
     for run in (intact, blind):
         shown = text(section(report(run.run_dir), "ablations"))
-        assert re.search(r"blind ?scores 25.0 75.0 \[.*\] ?100.0 \[", shown) and "shuffle" not in shown
+        assert re.search(r"blind · scores 25.0 75.0 \[.*\] 100.0 \[", shown) and "shuffle" not in shown
 
 
 def test_tpr_is_drawn_against_the_logarithm_of_the_training_count(report, tmp_path):
@@ -96,8 +101,8 @@ def test_tpr_is_drawn_against_the_logarithm_of_the_training_count(report, tmp_pa
     ]
     page = report(record_run(tmp_path / "results", setup_of(kind="fill-in", origin=None), rows).run_dir)
     chart = section(page, "frequency").find(".//svg")
-    ticks = {label.text: float(label.get("x", 0)) for label in chart.iterfind("text[@class='tick middle']")}
-    dots = {text(dot).partition(":")[0]: dot for dot in chart.iterfind("circle")}
+    ticks = {label.text: float(label.get("x", 0)) for label in chart.iterfind("text[@class='x']")}
+    dots = {text(dot).partition(":")[0]: dot for dot in chart.iterfind("g/circle")}
     assert set(dots) == set(words) - {"unseen"}
     for word, dot in dots.items():
         assert 25 * words[word][1] == read_off(chart, dot.get("cy"))
@@ -116,9 +121,9 @@ def test_names_stay_text(cli, tmp_path, kind):
     record_run(tmp_path / "results", setup, rows, {"debiased": {row.id for row in rows[20:]}})
     assert cli("leaderboard", "--html", "site").code == 0
     index, run = parse(tmp_path / "site/index.html"), parse(next(tmp_path.glob("site/runs/*.html")))
-    assert text(run.find(".//h1")) == f"{name} on {name}"
+    assert text(run.find(".//h1")) == f"{name} on {name} ({name} protocol)"
     assert table_rows(section(run, "confusions"))[0][0].startswith(name)
-    assert table_rows(section(index, "table-1"))[0][1] == name
+    assert table_rows(section(index, "whole-benchmarks"))[0][1] == name
     assert len(index.findall(".//script")) == len(run.findall(".//script")) == 1
 
 
@@ -142,7 +147,7 @@ def test_the_site_has_sound_links_loses_old_pages_and_keeps_other_files(cli, tmp
     assert cli("report", run.run_dir, "--output", "site/runs/mine.html").code == 0
     assert cli("leaderboard", "--html", "site", "--model", "a").code == 0
     pages = list(tmp_path.glob("site/**/*.html"))
-    assert sorted(page.name[:5] for page in pages) == ["index", "mine.", "toy_a", "toy_a"]
+    assert sorted(page.name[:5] for page in pages) == ["gloss", "index", "mine.", "toy_a", "toy_a"]
     for page in pages:
         assert str(tmp_path) not in page.read_text(encoding="utf-8")
         for link in parse(page).iterfind(".//a"):
@@ -151,7 +156,7 @@ def test_the_site_has_sound_links_loses_old_pages_and_keeps_other_files(cli, tmp
 
 def test_a_class_from_one_group_gets_no_interval(report, tmp_path):
     drops = section(report(store(tmp_path / "results", [1, 2] * 4, inside=[0]).run_dir), "class-drops")
-    assert text(drops.find(".//div[@class='value']")) == "-50.0 too few groups"
+    assert text(drops.find(".//text[@class='value']")) == "-50.0 (too few groups)"
     assert drops.find(".//line[@class='whisker']") is None
 
 
@@ -163,9 +168,11 @@ def test_bias_and_published_figures_have_their_own_sections(cli, tmp_path):
     )
     assert cli("leaderboard", "--html", "site").code == 0
     index = parse(tmp_path / "site/index.html")
-    ((_, embedder, *_, kept),) = table_rows(section(index, "bias"))
+    ((*_, kept, _, embedder, _),) = table_rows(section(index, "bias-of-the-datasets"))
     assert embedder.startswith(HOSTILE) and float(kept) == pytest.approx(bias.record.share_kept, abs=0.05)
-    assert table_rows(section(index, "published")) == [[HOSTILE, "", "full", "89.2", "s second-hand"]]
+    assert table_rows(section(index, "published-figures")) == [
+        [f"{HOSTILE} second-hand", "", "full", "89.2", "s"]
+    ]
 
 
 def test_a_vote_and_its_ratings_are_on_the_page(cli, report, tmp_path):
@@ -219,11 +226,18 @@ def test_film_strips_show_the_right_videos_and_stay_out_of_the_site(cli, report,
     assert (result := cli("report", run_dir, "--data", data)).code == 2 and "no video" in result.err
 
 
-@given(st.lists(st.floats(0, 100), min_size=1, max_size=40))
-def test_a_slope_charts_labels_never_overlap_and_all_marks_are_inside(values):
-    series = [(str(n), [{"value": v, "low": v / 2, "high": v}] * 2) for n, v in enumerate(values)]
-    chart = charts.slope({"full": 2, "debiased": 1}, series)
-    heights = sorted(line.label_y for line in chart.lines)
-    assert all(below - above > 14 for above, below in pairwise(heights))
-    assert 0 < heights[0] <= heights[-1] < chart.height
-    assert chart.y.ticks[0] <= min(values) / 2 and max(values) <= chart.y.ticks[-1]
+def test_the_saved_splits_repeat_the_run(cli, report, tmp_path):
+    red, green, blue = layouts.msrvtt(tmp_path / "data")
+    layouts.write(tmp_path, {"splits.json": {"full": [red, green, blue], "debiased": [green]}})
+    file = write_csv(
+        tmp_path / "p.csv", [{"id": key, "rank": n} for n, key in enumerate((green, red, blue), 1)]
+    )
+    flags = ("--task", "msrvtt", "--data", "data", "--splits", "splits.json", "--name", "m", "--json")
+    first = cli("score", file, *flags).json
+    record = section(report(first["run_dir"]), "record")
+    Path("saved.json").write_text(record.find(".//button").get("data-text"))
+    paths = {"PREDICTIONS_FILE": file, "DATA_DIR": "data", "SPLITS_FILE": "saved.json"}
+    assert {text(name) for name in record.find("dl").iterfind("dt")} == set(paths)
+    _, *command = shlex.split(text(record.find("pre")))
+    again = cli(*(paths.get(word, word) for word in command), "--json").json
+    assert (again["scores"], again["drop"]) == (first["scores"], first["drop"])

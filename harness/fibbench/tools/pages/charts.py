@@ -7,14 +7,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from fibbench.report.table import Table
+
 Figure = Mapping[str, float] | None
 """`value`, `low` and `high`."""
 
-WIDTH = 500
+_WIDTH = 400
 _LEFT, _TOP, _FOOT = 40, 14, 44
-_LABEL_HEIGHT = 15
-_LONGEST_LABEL = 24
-_CHARACTER_WIDTH = 6.6
+_LONGEST_LABEL = 46
+_LABEL_HEIGHT, _CHARACTER_WIDTH = 11, 6.2
+_MOST_NAMED = 14
 
 
 @dataclass(frozen=True)
@@ -47,87 +49,62 @@ def _ends(figures: Iterable[Figure]) -> list[float]:
     return [f["value" if says_nothing(f) else key] for f in figures if f for key in ("low", "high")]
 
 
-class Line(NamedTuple):
-    name: str
-    label: str
-    label_y: float
-    points: list[tuple[float, Mapping[str, float]]]
-    """Each figure with its x."""
-
-
-@dataclass(frozen=True)
-class Slope:
-    height: int
-    y: Axis
-    right: float
-    columns: list[tuple[float, str, int]]
-    """The x, name and size of each split."""
-    lines: list[Line]
-
-
-def slope(sizes: Mapping[str, int], series: Sequence[tuple[str, Sequence[Figure]]]) -> Slope:
-    """One line a series across the splits. Lines stand a little apart, so that their intervals show."""
-    series = [(name, figures) for name, figures in series if any(figures)]
-    height = max(300, _LABEL_HEIGHT * len(series) + _TOP + _FOOT)
-    y = Axis(round_ticks(_ends(f for _, figures in series for f in figures), 6), height - _FOOT, _TOP)
-    labels = [_shortened(name) for name, _ in series]
-    right = round(WIDTH - 24 - _CHARACTER_WIDTH * max(map(len, labels), default=0))
-    margin = min(48, (right - _LEFT) / 6)
-    step = (right - _LEFT - 2 * margin) / max(len(sizes) - 1, 1)
-    places = [round(_LEFT + margin + step * n, 1) for n in range(len(sizes))]
-    nudge = min(9, 1.4 * margin / max(len(series), 1))
-    points = [
-        [
-            (round(x + nudge * (n - (len(series) - 1) / 2), 1), f)
-            for x, f in zip(places, figures, strict=True)
-            if f
-        ]
-        for n, (_, figures) in enumerate(series)
-    ]
-    heights = _spread([y(line[-1][1]["value"]) for line in points], y.end, y.start)
-    lines = list(map(Line, [name for name, _ in series], labels, heights, points))
-    return Slope(height, y, right, list(zip(places, sizes, sizes.values(), strict=True)), lines)
-
-
-def _shortened(name: str) -> str:
-    half = _LONGEST_LABEL // 2
-    return name if len(name) <= _LONGEST_LABEL else f"{name[:half]}…{name[1 - half :]}"
-
-
-def _spread(wanted: Sequence[float], top: float, bottom: float) -> list[float]:
-    """The nearest heights at which labels keep their order and do not overlap."""
-    order, placed = sorted(range(len(wanted)), key=wanted.__getitem__), list(wanted)
-    for n in order:
-        placed[n] = max(placed[n], top)
-        top = placed[n] + _LABEL_HEIGHT
-    for n in reversed(order):
-        placed[n] = round(min(placed[n], bottom), 1)
-        bottom = placed[n] - _LABEL_HEIGHT
-    return placed
-
-
 class Bar(NamedTuple):
+    """One row of a forest plot."""
+
     name: str
     note: str
     figures: Sequence[Figure]
-    """One a series."""
+    """One for each series."""
+    keywords: Sequence[str] = ()
+
+    @property
+    def label(self) -> str:
+        """The name, with its middle cut out if name and note would not fit a phone."""
+        room = _LONGEST_LABEL - len(self.note)
+        return (
+            self.name if len(self.name) <= room else f"{self.name[: room // 2]}…{self.name[1 - room // 2 :]}"
+        )
 
 
 @dataclass(frozen=True)
 class Forest:
+    """Estimates with their intervals. Each has a line of its own, so none can hide another."""
+
+    title: str
+    series: Sequence[str]
     x: Axis
-    """In percent of the plot's width, which follows the window's."""
+    """In percent of the chart's width, which follows the window's."""
     bars: Sequence[Bar]
 
 
-def forest(bars: Sequence[Bar]) -> Forest | None:
-    """Estimates with their intervals, one under another, on an axis that includes zero."""
+def forest(title: str, bars: Sequence[Bar], series: Sequence[str] = ("",)) -> Forest | None:
+    """Lay the bars out on an axis that includes zero. There is no chart without a figure."""
     ends = _ends(figure for bar in bars for figure in bar.figures)
-    return Forest(Axis(round_ticks([0, *ends] if any(ends) else [-10, 10], 4), 7, 93), bars) if ends else None
+    ticks = round_ticks([0, *ends] if any(ends) else [-10, 10], 5)
+    return Forest(title, series, Axis(ticks, 4, 62), bars) if ends else None
+
+
+def forest_of(table: Table) -> Forest | None:
+    """Draw a table's `plotted` columns, unless there is nothing to compare."""
+    titles = [column.title for column in table.columns]
+    shown = [titles.index(title) for title in table.plotted if title in titles]
+    bars = []
+    for row in table.rows:
+        name = row.cells[table.name_column]
+        figures = [row.cells[position].figure for position in shown]
+        bars.append(
+            Bar(name.text, ", ".join(name.labels), figures, [*row.keywords, *table.keywords, table.heading])
+        )
+    if len(bars) < 2 or not any(figure and figure["value"] for bar in bars for figure in bar.figures):
+        return None
+    return forest(table.heading, bars, table.plotted)
 
 
 @dataclass(frozen=True)
 class Profile:
+    """Thin bars, from the largest value to the smallest."""
+
     height: int
     y: Axis
     left: float
@@ -136,12 +113,14 @@ class Profile:
 
 
 def profile(values: Sequence[float]) -> Profile:
-    """Thin bars, from the largest value to the smallest."""
+    """Lay out one bar for each value."""
     y = Axis(round_ticks([0, *values]), 300 - _FOOT, _TOP)
-    return Profile(300, y, _LEFT, (WIDTH - _LEFT - 8) / len(values), sorted(values, reverse=True))
+    return Profile(300, y, _LEFT, (_WIDTH - _LEFT - 8) / len(values), sorted(values, reverse=True))
 
 
 class Dot(NamedTuple):
+    """One answer word."""
+
     name: str
     x: float
     y: float
@@ -150,29 +129,66 @@ class Dot(NamedTuple):
     tested: int
 
 
+class Label(NamedTuple):
+    """A word's name, and the box that it fills."""
+
+    name: str
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
 @dataclass(frozen=True)
 class Scatter:
+    """TPR against training count."""
+
     height: int
     x: Axis
     """Of the logarithm."""
     y: Axis
     dots: list[Dot]
-    named: list[Dot]
+    labels: list[Label]
 
 
 def scatter(words: Sequence[tuple[str, int, float, int]]) -> Scatter:
-    """Each word's name, training count, TPR and test count."""
+    """Place each word, given its name, training count, TPR and test count."""
     logs = [math.log10(trained) for _, trained, _, _ in words]
     first = math.floor(min(logs))
-    x = Axis(range(first, max(math.ceil(max(logs)), first + 1) + 1), _LEFT + 12, WIDTH - 24)
+    x = Axis(range(first, max(math.ceil(max(logs)), first + 1) + 1), _LEFT + 12, _WIDTH - 24)
     y = Axis(range(0, 101, 25), 340 - _FOOT, _TOP)
     most = max(count for *_, count in words)
     dots = [
         Dot(name, x(log), y(tpr), round(1.4 + 5 * math.sqrt(count / most), 1), tpr, count)
         for (name, _, tpr, count), log in zip(words, logs, strict=True)
     ]
-    named: list[Dot] = []
-    for dot in sorted(dots, key=lambda dot: -dot.tested)[:14]:
-        if all(abs(dot.x - d.x) > 56 or abs(dot.y - d.y) > 12 for d in named):
-            named.append(dot)
-    return Scatter(340, x, y, dots, named)
+    return Scatter(340, x, y, dots, _labels(dots, y.start))
+
+
+def _labels(dots: Sequence[Dot], foot: float) -> list[Label]:
+    """Name the commonest words that have room beside their dot, clear of every dot and other name."""
+    taken = [Label("", d.x - d.radius, d.y - d.radius, d.x + d.radius, d.y + d.radius) for d in dots]
+    labels: list[Label] = []
+    for dot in sorted(dots, key=lambda dot: -dot.tested)[: 4 * _MOST_NAMED]:
+        width, gap, top = _CHARACTER_WIDTH * len(dot.name), dot.radius + 2, dot.y - _LABEL_HEIGHT / 2
+        corners = [
+            (dot.x + gap, top),
+            (dot.x - gap - width, top),
+            (dot.x - width / 2, dot.y - gap - _LABEL_HEIGHT),
+        ]
+        for left, top in corners:
+            new = Label(dot.name, left, top, left + width, top + _LABEL_HEIGHT)
+            inside = (
+                new.left >= _LEFT
+                and new.right <= _WIDTH
+                and new.top >= 0
+                and new.bottom <= foot + _LABEL_HEIGHT / 2
+            )
+            if inside and not any(_overlap(new, other) for other in (*taken, *labels)):
+                labels.append(new)
+                break
+    return labels[:_MOST_NAMED]
+
+
+def _overlap(a: Label, b: Label) -> bool:
+    return a.left < b.right and b.left < a.right and a.top < b.bottom and b.top < a.bottom

@@ -95,6 +95,7 @@ class Classes:
         return sorted(lines, key=lambda line: line.name)
 
     def drop_of(self, line: ClassLine) -> Estimate:
+        """Estimate one class's drop, with its interval."""
         rows = np.flatnonzero(self._ranked.classes == line.code)
         layout = Layout(np.unique(self._ranked.groups[rows], return_inverse=True)[1])
         return drop(self._right[rows], self._inside[rows], layout)

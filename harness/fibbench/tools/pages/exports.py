@@ -2,77 +2,135 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
+from fibbench.errors import InputError
 from fibbench.kinds import KINDS
-from fibbench.records.csv_text import to_csv
 from fibbench.report import wording
-from fibbench.report.board import Board, bias_caveats
-from fibbench.report.board_tables import bias_figures, bias_table, headline, overview_tables
+from fibbench.report.board import Board, Ranking, bias_caveats
+from fibbench.report.board_tables import bias_figures, bias_table, comparable, overview_table
+from fibbench.report.rows import BoardRow
 from fibbench.report.table import Cell, Column, Figure, Table
+from fibbench.terminal import did_you_mean
+from fibbench.tools.pages.csv_table import csv_table
 from fibbench.tools.pages.latex import latex_table
 
 _PARTS = ("value", "low", "high")
+_BOLD = "Bold marks the best score of a column, and those that a paired test cannot tell from it."
 
 
-def csv_table(table: Table) -> str:
-    """Render a table to CSV. A figure gives its value, unrounded."""
-    rows = ([cell.figure["value"] if cell.figure else cell.text for cell in row.cells] for row in table.rows)
-    return to_csv([[column.title for column in table.columns], *rows])
+def export(
+    board: Board,
+    form: str,
+    overview: str | None,
+    metrics: Sequence[str],
+    splits: Sequence[str],
+    intervals: bool,
+) -> str:
+    """Write the `models` or the `bias` overview, as `latex` or `csv`. CSV always has the intervals."""
+    has_runs = any(ranking.rows for ranking in board.rankings)
+    if overview == "bias" or (overview is None and board.biases and not has_runs):
+        if not board.biases:
+            raise InputError("There is no bias record to export. `fibbench bias` makes one.")
+        if metrics or splits:
+            raise InputError("--metric and --split choose among models' scores, not in the bias overview.")
+        return _bias_latex(board, intervals) if form == "latex" else _bias_csv(board)
+    if not has_runs:
+        raise InputError("There is no run to export. `fibbench run` makes one.")
+    _check_choices(board, metrics, splits)
+    if form == "latex":
+        return _models_latex(board, metrics, splits, intervals)
+    return _models_csv(board, metrics, splits)
 
 
-def models_latex(board: Board) -> str:
-    """Write the overview of each kind of task."""
+def _models_latex(board: Board, metrics: Sequence[str], splits: Sequence[str], intervals: bool) -> str:
+    """Write a table for each kind of task, protocol and metric."""
     tables = []
-    for table in overview_tables(board):
-        signs = {sign for row in table.rows for cell in row.cells for sign in cell.marks}
-        notes = [f"{sign} {meaning}." for sign, meaning in wording.MARK_MEANINGS.items() if sign in signs]
-        labels = {label.split()[0] for row in table.rows for cell in row.cells for label in cell.labels}
-        notes += [
-            f"{name.capitalize()}: {text}."
-            for name, text in wording.EXCLUSION_MEANINGS.items()
-            if name in labels
-        ]
-        title = f"{table.title.replace(', ', ': ')} (%) before and after debiasing."
-        tables.append(latex_table(replace(table, title=title, notes=notes)))
+    for rankings in comparable(board):
+        for metric in metrics or [rankings[0].samples.metric]:
+            if chosen := [each for each in rankings if _has(each, metric, splits)]:
+                table = overview_table(chosen, metric, splits)
+                if any(cell.bold for row in table.rows for cell in row.cells):
+                    table.notes.insert(0, _BOLD)
+                if intervals:
+                    table.notes.insert(0, "Brackets hold 95 % intervals.")
+                tables.append(latex_table(table, intervals=intervals))
     return "\n".join(tables)
 
 
-def bias_latex(board: Board) -> str:
+def _bias_latex(board: Board, intervals: bool) -> str:
     """Write the bias of each dataset."""
-    table = bias_table(board).without("Descriptions", "Coverage")
-    table.title = "UTD-style bias: top-1 or R@1 (%) from descriptions of the sequence of frames alone."
-    return latex_table(table)
+    return latex_table(bias_table(board).without("Descriptions", "Coverage"), intervals=intervals)
 
 
-def models_csv(board: Board) -> str:
-    """Write one line for each model and dataset."""
+def _models_csv(board: Board, metrics: Sequence[str], splits: Sequence[str]) -> str:
+    """Write one line for each model, dataset, metric and split. Each line also has the full score."""
     lines = []
     for ranking in board.rankings:
         samples = ranking.samples
-        for row in ranking.rows:
-            flags = {"imported": row.setup.imported, "incomplete-training": row.short_training}
-            labels = samples.labels + [flag for flag, applies in flags.items() if applies]
-            labels += [label.replace(" ", "-") for label in row.exclusion_labels]
-            line = {
-                "model": row.name,
-                "protocol": ranking.protocol,
-                "frames": row.frames,
-                "task": samples.name,
-                "metric": samples.metric,
-                "n": samples.sizes["full"],
-                "split": samples.main_split,
-                "splits": samples.task.splits and samples.task.splits.origin,
-                "labels": " ".join(labels),
-                "seeds": len(row.runs),
-                "trained_on_overlap": " ".join(row.overlaps) or ("undeclared" if row.undeclared else ""),
-            }
-            lines.append(line | _parts(headline(row, samples), (*_PARTS, "sd")))
+        chosen = [name for name in splits if name in samples.sizes and name != "full"]
+        for row, metric in itertools.product(ranking.rows, metrics or [samples.metric]):
+            if _has(ranking, metric, splits):
+                shown = (chosen or [""]) if splits else [samples.main_split or ""]
+                lines += [_csv_line(ranking, row, metric, split) for split in shown]
     return csv_table(_table_of(lines))
 
 
-def bias_csv(board: Board) -> str:
+def _has(ranking: Ranking, metric: str, splits: Sequence[str]) -> bool:
+    return any(row.estimate("scores", split, metric) for row in ranking.rows for split in splits or ["full"])
+
+
+def _check_choices(board: Board, metrics: Sequence[str], splits: Sequence[str]) -> None:
+    scores = [row.runs[0].scores for ranking in board.rankings for row in ranking.rows]
+    known_metrics = dict.fromkeys(name for each in scores for name in each["full"] if name != "n")
+    known_splits = dict.fromkeys(name for each in scores for name in each)
+    for flag, wanted, known in (("--metric", metrics, known_metrics), ("--split", splits, known_splits)):
+        for name in wanted:
+            if name not in known:
+                raise InputError(
+                    f"No run has the {flag} {name!r}.{did_you_mean(name, known)} "
+                    f"They have {', '.join(known)}."
+                )
+    if not any(
+        _has(each, metric, splits) for each in board.rankings for metric in metrics or [each.samples.metric]
+    ):
+        raise InputError("No run has such a --metric on such a --split. Choose others, or leave one out.")
+
+
+def _csv_line(ranking: Ranking, row: BoardRow, metric: str, split: str) -> dict[str, object]:
+    samples = ranking.samples
+    labels = [
+        *samples.labels,
+        *(label.replace(" ", "-") for label in row.labels),
+        *(["incomplete-training"] if row.short_training else []),
+    ]
+    figures = {
+        "full": row.estimate("scores", "full", metric),
+        "debiased": row.estimate("scores", split, metric),
+        "drop": row.estimate("drop", split, metric),
+    }
+    return {
+        "model": row.name,
+        "protocol": ranking.protocol,
+        "frames": row.frames,
+        "task": samples.name,
+        "metric": metric,
+        "n": samples.sizes["full"],
+        "split": split,
+        "splits": samples.task.splits and samples.task.splits.origin,
+        "labels": " ".join(labels),
+        "seeds": len(row.runs),
+        "trained_on_overlap": " ".join(row.overlaps) or ("undeclared" if row.undeclared else ""),
+        **_parts(figures, (*_PARTS, "sd")),
+        "rank": row.rank("full", metric),
+        "rank_after": row.rank(split, metric),
+        "chance": row.chance if metric == samples.metric else None,
+        "notes": " ".join(dict.fromkeys(note for run in row.runs for note in run.setup.task.notes)),
+    }
+
+
+def _bias_csv(board: Board) -> str:
     """Write one line for each bias record."""
     lines = []
     for bias in board.biases:
@@ -89,7 +147,7 @@ def bias_csv(board: Board) -> str:
             "chance": record.chance,
             "share_kept": record.share_kept,
         }
-        lines.append(line | _parts(bias_figures(bias), _PARTS))
+        lines.append(line | _parts(bias_figures(bias), _PARTS) | {"notes": " ".join(bias.setup.task.notes)})
     return csv_table(_table_of(lines))
 
 

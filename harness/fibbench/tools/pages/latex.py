@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from fibbench.report import wording
 from fibbench.report.table import Cell, Table
@@ -22,29 +23,57 @@ _LATEX = str.maketrans(
         "‡": r"\ddag{}",
         "§": r"\S{}",
         "¶": r"\P{}",
+        "±": r"$\pm$",
     }
 )
 
 
-def latex_table(table: Table) -> str:
-    """Render a `table*` that needs booktabs. The title and the notes make its caption."""
+_LONGEST_NAME = 24
+
+
+def latex_table(table: Table, *, intervals: bool = False) -> str:
+    """Render a `table*`, shrunk if it is wider than the page. The title and the notes make its caption."""
+    table = _with_short_names(table)
     alignment = "".join("r" if column.numeric else "l" for column in table.columns)
+    caption = (
+        " ".join([f"{table.heading.rstrip('.')}.", *table.notes]) if table.title else " ".join(table.notes)
+    )
     lines = [
-        r"% Needs \usepackage{booktabs}",
+        r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table*}",
         r"\centering",
-        rf"\caption{{{_escape(' '.join([table.title, *table.notes]))}}}",
+        rf"\caption{{{_escape(caption)}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
         *_group_headings(table),
         _line(_escape(column.title) for column in table.columns),
         r"\midrule",
-        *(_line(map(_cell, row.cells)) for row in table.rows),
+        *(_line(_cell(cell, intervals) for cell in row.cells) for row in table.rows),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _with_short_names(table: Table) -> Table:
+    """Move the owner and the settings in each long row name to the notes, under a number."""
+    column = table.name_column
+    names = dict.fromkeys(row.cells[column].text for row in table.rows)
+    short: dict[str, str] = {}
+    for name in names:
+        stem = name.partition(" (")[0].rpartition("/")[2]
+        if len(name) > _LONGEST_NAME and stem != name:
+            short[name] = f"{stem} #{len(short) + 1}"
+    rows = []
+    for row in table.rows:
+        cells, cell = list(row.cells), row.cells[column]
+        cells[column] = replace(cell, text=short.get(cell.text, cell.text))
+        rows.append(replace(row, cells=cells))
+    return replace(
+        table, rows=rows, notes=[*table.notes, *(f"{new} is {old}." for old, new in short.items())]
+    )
 
 
 def _escape(text: str) -> str:
@@ -59,7 +88,8 @@ def _group_headings(table: Table) -> list[str]:
     headings, rules, start = [], [], 1
     for group, width in table.groups:
         if group:
-            headings.append(rf"\multicolumn{{{width}}}{{c}}{{{_escape(group)}}}")
+            stacked = r"\\".join(map(_escape, group.replace(" (", "\n(", 1).split("\n")))
+            headings.append(rf"\multicolumn{{{width}}}{{c}}{{\shortstack{{{stacked}}}}}")
             rules.append(rf"\cmidrule(lr){{{start}-{start + width - 1}}}")
         else:
             headings += [""] * width
@@ -67,10 +97,12 @@ def _group_headings(table: Table) -> list[str]:
     return [_line(headings), " ".join(rules)] if headings else []
 
 
-def _cell(cell: Cell) -> str:
+def _cell(cell: Cell, intervals: bool) -> str:
     if cell.figure:
-        text = cell.value.replace("-", "$-$").replace("±", r"$\pm$")
-        text = wording.labelled(text, [_escape(label) for label in cell.labels])
+        text = _escape(cell.value).replace("-", "$-$")
     else:
-        text = "--" if cell.text == wording.NOTHING else _escape(wording.labelled(cell.text, cell.labels))
-    return text + (rf"\textsuperscript{{{_escape(cell.marks)}}}" if cell.marks else "")
+        text = "--" if cell.text == wording.NOTHING else _escape(cell.text)
+    text = rf"\textbf{{{text}}}" if cell.bold else text
+    text += rf"\textsuperscript{{{_escape(cell.marks)}}}" if cell.marks else ""
+    text += rf" {{\scriptsize {cell.interval.replace('-', '$-$')}}}" if intervals and cell.interval else ""
+    return wording.labelled(text, [_escape(label) for label in cell.labels])

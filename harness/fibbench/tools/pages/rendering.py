@@ -14,8 +14,12 @@ from markupsafe import Markup
 
 from fibbench.errors import InputError
 from fibbench.files import replacing
+from fibbench.records.folders import safe_name
 from fibbench.report import wording
-from fibbench.tools.pages.charts import says_nothing
+from fibbench.report.glossary import terms_in
+from fibbench.tools.pages.charts import forest_of, says_nothing
+from fibbench.tools.pages.csv_table import csv_table
+from fibbench.tools.pages.latex import latex_table
 
 _PACKAGE = "fibbench.tools.pages"
 _SIGNATURE = b'<meta name="generator" content="fibbench">'
@@ -44,9 +48,14 @@ def _environment() -> Environment:
     environment.filters.update(
         number=wording.number,
         thousands="{:,}".format,
-        split_title=wording.split_title,
         metric_name=lambda key: wording.METRIC_NAMES.get(key, key.replace("_", " ")),
-        sentence=lambda text: text[:1].upper() + text[1:],
+        sentence=wording.capitalised,
+        unbroken=lambda text: text.replace(" %", "\N{NO-BREAK SPACE}%"),
+        slug=safe_name,
+        terms=lambda table: terms_in([table]),
+        chart=forest_of,
+        csv=csv_table,
+        latex=latex_table,
     )
     return environment
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,84 +14,124 @@ from fibbench.errors import InputError
 from fibbench.kinds import KINDS
 from fibbench.records import Run, load_run
 from fibbench.records import samples as columns
-from fibbench.records.results import ClassRow, class_rows, ranked_samples
-from fibbench.report import wording
+from fibbench.records.results import ClassRow, class_rows, exclusion_warnings, ranked_samples
+from fibbench.report import glossary, run_tables, takeaways, wording
 from fibbench.report.board import main_split
-from fibbench.report.overlap import overlapping_sets, undeclared
-from fibbench.report.summary import category_table
+from fibbench.report.overlap import overlapping_sets
+from fibbench.report.rows import BoardRow, rows_of
+from fibbench.report.table import Cell, Column, Table, numeric
 from fibbench.tools.pages import charts
 from fibbench.tools.pages.charts import Bar
 from fibbench.tools.pages.classes import Classes, ClassLine
 from fibbench.tools.pages.rendering import write_page
+from fibbench.tools.pages.repeating import Repeat
 from fibbench.tools.pages.replies import reply_groups
 from fibbench.tools.pages.strips import StripGroup
 from fibbench.tools.score_file import rating_texts as people
 
-_LARGEST_DROPS, _SMALLEST_DROPS, _FEWEST_KEPT = 9, 3, 5
+_LARGEST_DROPS, _SMALLEST_DROPS, _VANISHED_SHOWN, _CONFUSIONS_SHOWN = 9, 3, 4, 10
 _DETAILS_SHOWN_APART = ("ratings", "vote", "gallery_digest")
 
 
+@dataclass(frozen=True)
+class Place:
+    """A report's title and, if it is part of a site, its links."""
+
+    title: str
+    index: str = ""
+    glossary: str = ""
+    record: str = ""
+    splits: str = ""
+    related: Mapping[str, str] = field(default_factory=dict)
+    """The reports of its ablations, or of its intact run, by the words of their links."""
+
+
+def report_title(run: Run, model: str, task: str) -> str:
+    """Title a report by the names that its model and its test set have on the leaderboard."""
+    details = [f"{run.protocol} protocol", *([f"seed {run.setup.seed}"] if run.setup.seed else [])]
+    return f"{', '.join(filter(None, [model, run.setup.ablation]))} on {task} ({', '.join(details)})"
+
+
 def write_report(run: Run, path: Path, strip_groups: Sequence[StripGroup] = ()) -> None:
-    """One run's page. Its ablations are the records beside it that name it."""
+    """Write one run's page. Its ablations are the records beside it that name it."""
     ablations = []
     for folder in sorted(run.run_dir.parent.iterdir()):
         with suppress(InputError, OSError):  # a neighbour may be anything
             if (other := load_run(folder)).setup.intact_run == run.id:
                 ablations.append(other)
+    place = Place(f"{report_title(run, rows_of([run])[0].name, run.task)}, run {run.id[:6]}")
     local = {"strip_groups": strip_groups, "reply_groups": reply_groups(run.run_dir)}
-    write_page(path, "run.html", page=RunPage(run, ablations), site=None, **local)
+    write_page(path, "run.html", page=RunPage(run, ablations), place=place, **local)
 
 
 class RunPage:
-    """The figures, tables and charts that `templates/run.html` shows."""
+    """The sentences, tables and charts that `templates/run.html` shows."""
 
     def __init__(self, run: Run, ablations: Sequence[Run]) -> None:
-        self.run, self.setup, self.summary = run, run.setup, run.summary
+        self.run, self.setup = run, run.setup
         self.kind = KINDS[run.setup.task.kind]
-        self.metrics = [metric.name for metric in self.kind.metrics]
-        self.metric = self.metrics[0]
-        self.split = main_split(run.scores)
-        self.sizes = {split: found["n"] for split, found in run.scores.items()}
-        self._ablations = [run] if run.setup.ablation else ablations
+        self.metric = self.kind.main_metric
+        self.takeaway = takeaways.of_run(run)
+        self.categories = run_tables.category_table(run)
+        self.repeat = Repeat(run)
+        self._split = main_split(run.scores)
+        self._main_splits = ["full", self._split] if self._split else ["full"]
+        self._ablations = (
+            [run] if run.setup.ablation else list({each.id: each for each in ablations}.values())
+        )
         self._scored = columns.scored(run.read_samples())
         ranked = ranked_samples(run.setup, self._scored)
-        self.groups = int(ranked.groups.max(initial=-1)) + 1
-        self.classes = Classes(self._scored, ranked, self.split)
-        self.categories = category_table(run)
+        self._groups = int(ranked.groups.max(initial=-1)) + 1
+        self._classes = Classes(self._scored, ranked, self._split)
         details = run.setup.protocol.details
         self.vote = details.get("vote") and people.describe_vote(details["vote"])
-        ratings = details.get("ratings")
-        self.ratings = ratings and people.ratings_table(ratings)
+        self.ratings = details.get("ratings") and people.ratings_table(details["ratings"])
 
     @property
-    def caveats(self) -> list[tuple[str, str]]:
-        setup = self.setup
-        reasons = (f"{each['reason']}, so the run takes no rank" for each in self.run.exclusions.values())
-        found = list(zip(self.run.exclusion_labels, reasons, strict=True))
-        found += [(label, wording.LABEL_MEANINGS[label]) for label in self.run.caveats]
-        if setup.task.splits and setup.task.splits.origin in ("fibbench", "user"):
-            found.append(("splits", wording.whose_splits(setup.task.splits)))
-        if overlaps := overlapping_sets(setup):
-            found.append(("overlap", f"{wording.MARK_MEANINGS['†']}: {', '.join(overlaps)}"))
-        if undeclared(setup):
-            found.append(("undeclared", wording.MARK_MEANINGS["‡"]))
-        if setup.lost_training:
-            found.append(("training", wording.MARK_MEANINGS["¶"]))
+    def headline(self) -> list[tuple[str, Cell, str]]:
+        """The title, figure and note of each large figure at the top."""
+        scores, name = self.run.scores, wording.METRIC_NAMES[self.metric]
+        found = [
+            (
+                f"{wording.split_title(split)} {name}",
+                Cell.of(scores[split].get(self.metric)),
+                wording.counted(scores[split]["n"], "test item"),
+            )
+            for split in self._main_splits
+        ]
+        if drop := self.run.drop.get(self._split or "", {}).get(self.metric):
+            found.append(("Drop", Cell.of(drop), "points"))
         return found
 
-    @cached_property
-    def slope(self) -> charts.Slope | None:
-        sizes = {split: size for split, size in self.sizes.items() if size}
-        series = [
-            (wording.METRIC_NAMES[metric.name], [self.run.scores[split].get(metric.name) for split in sizes])
-            for metric in self.kind.metrics
-            if metric.is_percentage
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know before quoting the score."""
+        setup, splits = self.setup, self.setup.task.splits
+        names = [*self.run.caveats, *BoardRow([self.run]).marks.replace("§", ""), setup.ablation or ""]
+        notes = [
+            *exclusion_warnings(self.run.summary),
+            *glossary.explain_protocol(self.run.protocol),
+            *glossary.explain(names),
         ]
-        return charts.slope(sizes, series) if len(sizes) > 1 else None
+        if overlaps := overlapping_sets(setup):
+            notes.append(f"The training sets that overlap: {', '.join(overlaps)}.")
+        if splits:
+            notes.append(f"Scored on {wording.whose_splits(splits)}.")
+        return notes + [f"Note: {note}" for note in setup.task.notes]
 
     @property
-    def main_splits(self) -> list[str]:
-        return ["full", self.split] if self.split else ["full"]
+    def score_tables(self) -> list[Table]:
+        splits = sorted(
+            (name for name in self.run.scores if name != "full"), key=lambda name: name != self._split
+        )
+        tables = [run_tables.score_table(self.run, split) for split in splits or [""]]
+        groups = wording.counted(self._groups, self.setup.resampled.removesuffix("s"))
+        tables[0].notes.insert(0, f"Percentages, with 95 % intervals that resample {groups}.")
+        if self.kind.has_gallery:
+            size = self.setup.protocol.details.get("gallery_size")
+            gallery = f" The gallery has {size:,} videos on every split." if size else ""
+            tables[0].notes.append(f"A metric is text to video unless it says otherwise.{gallery}")
+        return tables
 
     @cached_property
     def ablations(self) -> charts.Forest | None:
@@ -98,53 +139,140 @@ class RunPage:
             Bar(
                 run.setup.ablation or "",
                 f"scores {wording.number(run.scores['full'][self.metric]['value'])}",
-                [run.summary["ablation_drop"].get(split, {}).get(self.metric) for split in self.main_splits],
+                [
+                    run.document["ablation_drop"].get(split, {}).get(self.metric)
+                    for split in self._main_splits
+                ],
             )
-            for run in {run.id: run for run in self._ablations}.values()
+            for run in self._ablations
+            if "ablation_drop" in run.document
         ]
-        return charts.forest(sorted(bars, key=lambda bar: bar.name))
+        series = [wording.split_title(split) for split in self._main_splits]
+        return charts.forest("What each ablation costs", sorted(bars, key=lambda bar: bar.name), series)
+
+    @property
+    def ablation_notes(self) -> list[str]:
+        return glossary.explain(run.setup.ablation or "" for run in self._ablations)
 
     @cached_property
-    def dropping(self) -> list[ClassLine]:
+    def confusions(self) -> Table:
+        table = Table([], title="Commonest confusions")
+        if self.kind.has_gallery:
+            table.columns = [Column("Video"), *numeric("Wrongly first")]
+            table.notes = [
+                "The videos that most often come first for another video's caption, on the full set."
+            ]
+            for video, times in self._classes.wrongly_first(_CONFUSIONS_SHOWN):
+                table.add(video, f"{times:,}")
+        elif self.kind.target_nouns:
+            table.columns = [Column("Right answer"), Column("The model's"), *numeric("Times", "Of")]
+            table.notes = ["The commonest wrong answers, on the full set."]
+            for each in self._classes.confusions(_CONFUSIONS_SHOWN):
+                table.add(each.target, each.prediction, f"{each.times:,}", f"{each.of:,}")
+        return table
+
+    @property
+    def class_table(self) -> Table:
+        words, lines = self._words, self._classes.lines
+        titles = ["TPR" if words else "Full"]
+        titles += [wording.split_title(self._split), "Drop"] if self._split else []
+        titles += ["Test items", "Kept"] if self._split else ["Test items"]
+        titles += ["In training", "Precision"] if words else []
+        table = Table(
+            [Column("Word" if words else "Class"), *numeric(*titles), Column("Mistaken for")],
+            title="Answer words" if words else "Classes",
+        )
+        for line in sorted(lines, key=lambda line: -line.count) if words else lines:
+            word = words.get(line.name)
+            cells: list[str | Cell] = [Cell.of(word.tpr.as_dict()) if word else Cell.exact(line.score)]
+            cells += [Cell.exact(line.kept_score), Cell.exact(line.drop)] if self._split else []
+            cells += [f"{count:,}" for count in ((line.count, line.kept) if self._split else (line.count,))]
+            if word:
+                trained = wording.NOTHING if word.train_count is None else f"{word.train_count:,}"
+                cells += [trained, Cell.exact(word.precision)]
+            table.add(line.name, *cells, line.mistakes)
+        return table
+
+    @cached_property
+    def _dropping(self) -> list[ClassLine]:
         """The classes that have a drop, the largest first."""
-        lines = [line for line in self.classes.lines if line.kept] if self.kind.target_nouns else []
-        return sorted(lines, key=lambda line: -(line.drop or 0))
+        lines = [line for line in self._classes.lines if line.kept] if self.kind.target_nouns else []
+        return sorted(
+            lines, key=lambda line: (-(line.drop or 0), line.count if (line.drop or 0) < 0 else -line.count)
+        )
+
+    @cached_property
+    def _vanished(self) -> list[ClassLine]:
+        """The classes of which the split keeps nothing, the largest first."""
+        return sorted((line for line in self._classes.lines if not line.kept), key=lambda line: -line.count)
 
     @cached_property
     def class_drops(self) -> charts.Forest | None:
-        shown, most = self.dropping, _LARGEST_DROPS + _SMALLEST_DROPS
-        if len(shown) > most:
-            # Otherwise the extremes are all classes with one sample left.
-            solid = [line for line in shown if line.kept >= _FEWEST_KEPT]
-            shown = solid if len(solid) >= most else shown
+        if not any(line.score for line in self._classes.lines):
+            return None
+        shown = self._dropping
+        if len(shown) > _LARGEST_DROPS + _SMALLEST_DROPS:
             shown = shown[:_LARGEST_DROPS] + shown[-_SMALLEST_DROPS:]
-        return charts.forest(
-            [Bar(c.name, f"{c.kept:,} of {c.count:,}", [self.classes.drop_of(c).as_dict()]) for c in shown]
-        )
+        bars = [
+            Bar(line.name, f"keeps none of {line.count:,}", [None])
+            for line in self._vanished[:_VANISHED_SHOWN]
+        ]
+        bars += [
+            Bar(line.name, f"keeps {line.kept:,} of {line.count:,}", [self._classes.drop_of(line).as_dict()])
+            for line in shown
+        ]
+        return charts.forest(f"The drop for each {(self.kind.target_nouns or [''])[0]}", bars)
+
+    @property
+    def class_drops_caption(self) -> str:
+        one, several = self.kind.target_nouns or ("", "")
+        sentences = [f"Points of {wording.METRIC_NAMES[self.metric]} lost on the {self._split} split."]
+        if len(self._dropping) > _LARGEST_DROPS + _SMALLEST_DROPS:
+            sentences.append(
+                f"These are the {_LARGEST_DROPS} largest drops and the {_SMALLEST_DROPS} smallest. Extremes "
+                "overstate, most of all where few items are kept: the intervals do not allow for "
+                "choosing them."
+            )
+        if count := len(self._vanished):
+            which = f"; the {_VANISHED_SHOWN} commonest are shown" if count > _VANISHED_SHOWN else ""
+            subject = f"1 {one} vanishes" if count == 1 else f"{count:,} {several} vanish"
+            sentences.append(f"{subject} from the split, which leaves no drop to measure{which}.")
+        return " ".join(sentences)
 
     @cached_property
     def class_profile(self) -> charts.Profile | None:
-        drops = [line.drop or 0 for line in self.dropping]
+        drops = [line.drop for line in self._dropping if line.drop]
         return charts.profile(drops) if len(drops) > _LARGEST_DROPS + _SMALLEST_DROPS else None
 
     @cached_property
-    def words(self) -> dict[str, ClassRow]:
-        return (
-            {row.name: row for row in class_rows(self.setup, self._scored)}
-            if self.kind.has_word_tables
-            else {}
-        )
+    def _words(self) -> dict[str, ClassRow]:
+        rows = class_rows(self.setup, self._scored) if self.kind.has_word_tables else []
+        return {row.name: row for row in rows}
 
     @cached_property
     def frequency(self) -> charts.Scatter | None:
-        seen = [(w.name, w.train_count, w.tpr.value, w.count) for w in self.words.values() if w.train_count]
-        return charts.scatter(seen) if seen else None
+        seen = [(w.name, w.train_count, w.tpr.value, w.count) for w in self._words.values() if w.train_count]
+        return charts.scatter(seen) if any(tpr for _, _, tpr, _ in seen) else None
 
-    def accuracy_by(self, key: str) -> charts.Forest | None:
-        parts = self.summary.get("words", {}).get(key, {})
-        return charts.forest(
-            [Bar(name, f"n = {p['n']:,}", [p["accuracy"], p.get("mean_tpr")]) for name, p in parts.items()]
+    @property
+    def frequency_caption(self) -> str:
+        caption = (
+            f"TPR is the {glossary.GLOSSARY['Metrics']['TPR']}. There is one dot for each answer "
+            "that occurs in training, and larger dots have more test questions."
         )
+        if found := self.run.document.get("words", {}).get("frequency_correlation"):
+            caption += f" Spearman's correlation is {found['spearman']:.2f} over {found['words']:,} words."
+        return caption
+
+    def accuracy_by(self, key: str, title: str) -> charts.Forest | None:
+        parts = self.run.summary.get("words", {}).get(key, {})
+        if not any(part["accuracy"]["value"] for part in parts.values()):
+            return None
+        bars = [
+            Bar(name, wording.counted(part["n"], "question"), [part["accuracy"], part.get("mean_tpr")])
+            for name, part in parts.items()
+        ]
+        return charts.forest(f"Accuracy and mean TPR by {title}", bars, ["Accuracy", "Mean TPR"])
 
     @property
     def settings(self) -> dict[str, str]:
@@ -159,7 +287,6 @@ class RunPage:
             "Details": details,
             "Frames": setup.sampling and dataclasses.asdict(setup.sampling),
             "Frame options": setup.frame_options,
-            "Splits": setup.task.splits and wording.whose_splits(setup.task.splits),
             "Scored": wording.coverage_text(self.run.coverage),
             "Trained on": trained,
             "Run": {"id": self.run.id, "seed": setup.seed, "device": setup.device, "dtype": setup.dtype},

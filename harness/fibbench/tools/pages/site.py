@@ -3,76 +3,95 @@
 from __future__ import annotations
 
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from fibbench.files import replacing
+from fibbench.files import digest, replacing
 from fibbench.records import Run
 from fibbench.records.folders import safe_name
 from fibbench.records.run import RUN_FILE
-from fibbench.report import board_tables
-from fibbench.report.board import Board, Ranking
-from fibbench.report.wording import labelled
+from fibbench.report.board import Board
+from fibbench.report.board_tables import sections
+from fibbench.report.glossary import GLOSSARY
+from fibbench.report.table import Table
 from fibbench.terminal import progress_bar
-from fibbench.tools.pages import charts
 from fibbench.tools.pages.rendering import check_replaceable, is_ours, write_page
-from fibbench.tools.pages.run_page import RunPage
+from fibbench.tools.pages.run_page import Place, RunPage, report_title
 
-_INDEX = "index.html"
+_INDEX, _GLOSSARY = "index.html", "glossary.html"
 _RUNS = "runs"
 
 
 def write_site(board: Board, folder: Path) -> Path:
-    """Write the index and a report for each run. Return the index's path."""
-    check_replaceable(folder / _INDEX)
-    rows = [row for ranking in board.rankings for row in (*ranking.rows, *ranking.ablations)]
-    runs = [run for row in rows for run in row.runs]
-    ablations = defaultdict(list)
-    for run in runs:
-        ablations[run.setup.intact_run].append(run)
+    """Write the index, the glossary and a report for each run. Return the index's path."""
+    for name in (_INDEX, _GLOSSARY):
+        check_replaceable(folder / name)
+    titles = {
+        run: report_title(run, row.name, ranking.samples.name)
+        for ranking in board.rankings
+        for row in (*ranking.rows, *ranking.ablations)
+        for run in row.runs
+    }
+    families = defaultdict(list)
+    for run in sorted(titles, key=lambda run: run.setup.ablation or ""):
+        families[run.setup.intact_run or run.id].append(run)
+    written: set[Path] = set()
     with progress_bar(transient=True) as update:
-        for done, run in enumerate(runs):
-            update("Writing reports", done, len(runs))
-            path = folder / _link(run)
-            site = {"index": f"../{_INDEX}", "record": path.with_suffix(".json").name}
-            write_page(path, "run.html", page=RunPage(run, ablations[run.id]), strip_groups=(), site=site)
-            with replacing(path.with_suffix(".json")) as partial:
-                shutil.copyfile(run.run_dir / RUN_FILE, partial)
-    write_page(
-        folder / _INDEX,
-        "index.html",
-        board=board,
-        run_count=len(runs),
-        tables=board_tables,
-        links={run.run_dir / RUN_FILE: _link(run) for run in runs},
-        slope=_slope,
-    )
-    current = {folder / _link(run) for run in runs}
-    for path in (folder / _RUNS).glob("*.html"):
+        for done, (run, title) in enumerate(titles.items()):
+            update("Writing reports", done, len(titles))
+            written |= _write_run(folder / _RUNS, run, title, families[run.setup.intact_run or run.id])
+    ids = Counter[str]()
+
+    def table_id(table: Table) -> str:
+        ids[name := safe_name(table.title)] += 1
+        return name if ids[name] == 1 else f"{name}-{ids[name]}"
+
+    links = {run.run_dir / RUN_FILE: f"{_RUNS}/{page_name(run)}" for run in titles}
+    values = {"sections": sections(board), "links": links, "table_id": table_id, "glossary": _GLOSSARY}
+    write_page(folder / _INDEX, "index.html", board=board, **values)
+    write_page(folder / _GLOSSARY, "glossary.html", topics=GLOSSARY, index=_INDEX)
+    _remove_stale(folder / _RUNS, written)
+    return folder / _INDEX
+
+
+def _write_run(folder: Path, run: Run, title: str, family: Sequence[Run]) -> set[Path]:
+    """Write a run's report, record and splits. Its `family` is an intact run and that run's ablations."""
+    path = folder / page_name(run)
+    page = RunPage(run, [each for each in family if each.setup.ablation])
+    splits = _splits_name(page.repeat.splits) if any(each.is_splits for each in page.repeat.paths) else ""
+    related = {
+        f"Ablation: {each.setup.ablation}" if each.setup.ablation else "The intact run": page_name(each)
+        for each in family
+        if each is not run
+    }
+    place = Place(title, f"../{_INDEX}", f"../{_GLOSSARY}", path.with_suffix(".json").name, splits, related)
+    write_page(path, "run.html", page=page, strip_groups=(), reply_groups=(), place=place)
+    with replacing(path.with_suffix(".json")) as partial:
+        shutil.copyfile(run.run_dir / RUN_FILE, partial)
+    if splits:
+        with replacing(folder / splits) as partial:
+            partial.write_bytes(page.repeat.splits.encode())
+    return {path, folder / splits}
+
+
+def _splits_name(text: str) -> str:
+    """Name a splits file by its content, so that the runs on it share one copy."""
+    return f"splits_{digest(text)[:12]}.json"
+
+
+def _remove_stale(folder: Path, current: Collection[Path]) -> None:
+    for path in folder.glob("*.html"):
         # The site's own pages come with a record. A report that someone put here has none.
         if path not in current and path.with_suffix(".json").is_file() and is_ours(path):
             path.with_suffix(".json").unlink()
             path.unlink()
-    return folder / _INDEX
-
-
-def _link(run: Run) -> str:
-    return f"{_RUNS}/{page_name(run)}"
+    for path in folder.glob("splits_*.json"):
+        if path not in current and path.name == _splits_name(path.read_text("utf-8", errors="replace")):
+            path.unlink()
 
 
 def page_name(run: Run) -> str:
     """Name the file of a run's report."""
     parts = (run.task, run.model, run.protocol, run.setup.ablation, run.id)
     return "_".join(safe_name(part) for part in parts if part) + ".html"
-
-
-def _slope(ranking: Ranking) -> charts.Slope | None:
-    samples = ranking.samples
-    if not (ranking.rows and samples.main_split and samples.sizes[samples.main_split]):
-        return None
-    sizes = {split: samples.sizes[split] for split in ("full", samples.main_split)}
-    series = [
-        (labelled(row.name, row.exclusion_labels), [row.estimate("scores", s, samples.metric) for s in sizes])
-        for row in ranking.rows
-    ]
-    return charts.slope(sizes, series)

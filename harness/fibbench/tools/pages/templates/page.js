@@ -1,54 +1,207 @@
 "use strict";
 
+// The view (the filter, and each table's order) is kept in the address, so that going back restores it.
+const view = new URLSearchParams(location.search);
 const collator = new Intl.Collator("en", { numeric: true });
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
-function makeSortable(table) {
-  const body = table.tBodies[0];
-  const headings = [...table.tHead.lastElementChild.cells];
-  const original = [...body.rows];
-  headings.forEach((heading, column) => {
-    if (heading.tagName !== "TH") return;
-    const numeric = heading.classList.contains("num");
-    const button = document.createElement("button");
+function remember(key, value) {
+  if (value) view.set(key, value);
+  else view.delete(key);
+  history.replaceState(null, "", `${location.pathname}${view.size ? `?${view}` : ""}${location.hash}`);
+  carryView();
+}
+
+// A report is told the leaderboard's view, so that its link to the leaderboard restores it too.
+function carryView() {
+  const back = document.querySelector("a[data-board]");
+  const board = back ? (view.get("board") ?? "") : String(view);
+  if (back) back.search = board;
+  for (const link of all("a[data-report]")) link.search = board && new URLSearchParams({ board });
+}
+
+// Case and punctuation do not count, so "V-JEPA" finds "vjepa2".
+function folded(text) {
+  return text.normalize("NFKD").toLowerCase().replace(/[^\p{L}\p{N}\s]/gu, "");
+}
+
+class Table {
+  constructor(section) {
+    this.section = section;
+    this.table = section.querySelector("table");
+    this.headings = [...this.table.tHead.lastElementChild.cells];
+    this.more = section.querySelector(".more");
+    this.rows = [...this.table.tBodies[0].rows].map((element) => {
+      const texts = all("td:not(.num), .tag", element).map((cell) => cell.textContent);
+      const name = folded(element.querySelector(".name")?.textContent ?? "").trim();
+      return { element, name, text: folded([...texts, element.dataset.keywords ?? ""].join(" ")) };
+    });
+    // A block is a column, or all the columns under one heading. It is shown or hidden as a whole.
+    const groupRow = this.table.querySelector(".groups");
+    let column = 0;
+    this.blocks = [...(groupRow?.cells ?? this.headings)].map((top) => {
+      const columns = Array.from({ length: top.colSpan }, () => column++);
+      const cells = columns.flatMap((n) => [this.headings[n], ...this.rows.map((row) => row.element.cells[n])]);
+      return { columns, cells: [top, ...cells], group: folded(this.headings[columns[0]].dataset.group ?? "") };
+    });
+    this.phrase = "";
+    this.table.style.setProperty("--columns", this.headings.length);
+    this.headings.forEach((heading, n) => this.makeSortable(heading, n));
+    this.more.addEventListener("click", () => {
+      section.classList.toggle("wide");
+      this.fit();
+    });
+  }
+
+  get order() {
+    const [column, direction] = (view.get(`sort-${this.section.id}`) ?? "").split("-");
+    return /^\d+$/.test(column) && this.headings[column] ? { column: +column, up: direction === "up" } : null;
+  }
+
+  makeSortable(heading, column) {
+    const button = Object.assign(document.createElement("button"), { type: "button" });
     button.append(...heading.childNodes);
     heading.append(button);
     button.addEventListener("click", () => {
-      const ascending = heading.getAttribute("aria-sort") !== "ascending";
-      headings.forEach((other) => other.removeAttribute("aria-sort"));
-      heading.setAttribute("aria-sort", ascending ? "ascending" : "descending");
-      const keyed = original.map((row) => {
-        const text = row.cells[column].textContent.trim();
-        return { row, key: numeric ? parseFloat(text.replaceAll(",", "")) : text };
-      });
-      keyed.sort((a, b) => {
+      const up = !(this.order?.column === column && this.order.up);
+      remember(`sort-${this.section.id}`, `${column}-${up ? "up" : "down"}`);
+      this.sort();
+    });
+  }
+
+  sort() {
+    const order = this.order;
+    const rows = [...this.rows];
+    this.headings.forEach((heading) => heading.removeAttribute("aria-sort"));
+    if (order) {
+      const heading = this.headings[order.column];
+      const numeric = heading.classList.contains("num");
+      heading.setAttribute("aria-sort", order.up ? "ascending" : "descending");
+      for (const row of rows) {
+        const text = row.element.cells[order.column].textContent.trim();
+        row.key = numeric ? parseFloat(text.replaceAll(",", "")) : text;
+      }
+      rows.sort((a, b) => {
         // Cells with no number go last, whichever the direction.
         const lacking = Number.isNaN(a.key) - Number.isNaN(b.key);
-        const order = numeric ? a.key - b.key || 0 : collator.compare(a.key, b.key);
-        return lacking || (ascending ? order : -order);
+        const sign = numeric ? a.key - b.key || 0 : collator.compare(a.key, b.key);
+        return lacking || (order.up ? sign : -sign);
       });
-      body.append(...keyed.map(({ row }) => row));
-    });
-  });
+    }
+    if (this.phrase) {
+      // The row of that very name leads. Unless a column is sorted, names that hold the phrase follow it.
+      const distance = ({ name }) => (name === this.phrase ? 0 : order || name.includes(this.phrase) ? 1 : 2);
+      rows.sort((a, b) => distance(a) - distance(b));
+    }
+    this.table.tBodies[0].append(...rows.map((row) => row.element));
+  }
+
+  // Show the rows, and the groups of columns, that hold every word. Returns the number of rows shown.
+  filter(words, context) {
+    const holds = (text) => words.every((word) => `${context} ${text}`.includes(word));
+    const groups = this.blocks.filter((block) => block.group);
+    const meet = (row, block) =>
+      holds(`${row.text} ${block.group}`) && row.element.cells[block.columns[0]].textContent.trim();
+    for (const row of this.rows) {
+      row.element.hidden = !(groups.length ? groups.some((block) => meet(row, block)) : holds(row.text));
+    }
+    for (const block of groups) {
+      const hidden = !this.rows.some((row) => meet(row, block));
+      for (const cell of block.cells) cell.hidden = hidden;
+    }
+    return this.rows.filter((row) => !row.element.hidden).length;
+  }
+
+  // Put columns aside, from the right, until the rest fits: a figure cut in half is misread.
+  fit() {
+    const shown = this.blocks.filter((block) => !block.cells[0].hidden);
+    const name = shown.findIndex((block) => block.cells.at(-1).matches(".name"));
+    const firstFigure = shown.findIndex((block, n) => n > name && block.cells.at(-1).matches(".num"));
+    const essential = (block) => "essential" in block.cells[0].dataset;
+    const spare = shown.some(essential)
+      ? shown.filter((block, n) => n !== name && !essential(block))
+      : shown.slice(Math.max(name, firstFigure) + 1);
+    const wide = this.section.classList.contains("wide");
+    let aside = 0;
+    for (const cell of all(".aside", this.table)) cell.classList.remove("aside");
+    while (!wide && spare.length && this.table.offsetWidth > this.table.parentElement.clientWidth) {
+      const block = spare.pop();
+      for (const cell of block.cells) cell.classList.add("aside");
+      aside += block.columns.length;
+    }
+    this.more.hidden = !(wide || aside);
+    this.more.textContent = wide ? "Fewer columns" : `${aside} more column${aside === 1 ? "" : "s"}`;
+  }
 }
 
-function makeFilterable(table) {
-  const rows = [...table.tBodies[0].rows];
-  if (rows.length < 2) return;
-  const texts = rows.map((row) =>
-    [...row.querySelectorAll("td:not(.num)")].map((cell) => cell.textContent.toLowerCase()).join(" "),
-  );
-  const bar = Object.assign(document.createElement("div"), { className: "filter" });
-  const input = Object.assign(document.createElement("input"), { type: "search", placeholder: "Filter rows" });
-  const count = document.createElement("output");
-  input.setAttribute("aria-label", "Filter the rows of the table below");
+function filterChart(stack, words) {
+  const { top, pitch } = stack.dataset;
+  let count = 0;
+  for (const bar of stack.children) {
+    const text = folded(bar.dataset.keywords);
+    const shown = words.every((word) => text.includes(word));
+    bar.setAttribute("display", shown ? "inline" : "none");
+    if (shown) bar.setAttribute("transform", `translate(0 ${pitch * count++})`);
+  }
+  stack.ownerSVGElement.setAttribute("height", +top + pitch * count);
+}
+
+// A box inside a table's section searches that table. Any other narrows the whole page.
+function makeFilter(input) {
+  const own = input.closest("section.table");
+  const chosen = tables.filter((table) => !own || table.section === own);
+  const key = own ? `q-${own.id}` : "q";
+  const total = chosen.reduce((sum, table) => sum + table.rows.length, 0);
+  const apply = () => {
+    const words = folded(input.value).split(/\s+/).filter(Boolean);
+    let shown = 0;
+    for (const table of chosen) {
+      const count = table.filter(words, own ? "" : folded(table.section.dataset.keywords));
+      shown += count;
+      table.section.hidden = !own && !count;
+      table.phrase = own ? words.join(" ") : "";
+      for (const stack of all("[data-pitch]", table.section)) filterChart(stack, words);
+    }
+    for (const part of all("section.part")) {
+      part.hidden = !part.querySelector("section.table:not([hidden])");
+      document.querySelector(`nav a[href="#${part.id}"]`).hidden = part.hidden;
+    }
+    for (const table of chosen) {
+      table.sort();
+      table.fit();
+    }
+    input.nextElementSibling.value = words.length ? `${shown} of ${total} rows` : "";
+  };
+  input.value = view.get(key) ?? "";
   input.addEventListener("input", () => {
-    const words = input.value.toLowerCase().split(/\s+/).filter(Boolean);
-    rows.forEach((row, n) => (row.hidden = !words.every((word) => texts[n].includes(word))));
-    count.value = words.length ? `${rows.filter((row) => !row.hidden).length} of ${rows.length} rows` : "";
+    remember(key, input.value);
+    apply();
   });
-  bar.append(input, count);
-  table.parentElement.before(bar);
+  if (input.value) apply();
 }
 
-document.querySelectorAll("table[data-sortable]").forEach(makeSortable);
-document.querySelectorAll("table[data-filterable]").forEach(makeFilterable);
+function standalone(svg) {
+  const copy = svg.cloneNode(true);
+  const { width, height } = svg.getBoundingClientRect();
+  copy.setAttribute("width", Math.round(width));
+  copy.setAttribute("height", Math.round(height));
+  for (const bar of all('[display="none"]', copy)) bar.remove();
+  return new XMLSerializer().serializeToString(copy);
+}
+
+function save(button) {
+  const text = button.dataset.text ?? standalone(button.closest("figure").querySelector("svg"));
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
+  link.download = `${button.closest("[data-name]").dataset.name}.${button.dataset.save}`;
+  link.click();
+}
+
+const tables = all("section.table").map((section) => new Table(section));
+const fitAll = () => tables.forEach((table) => table.fit());
+tables.forEach((table) => table.sort());
+fitAll();
+all(".filter input").forEach(makeFilter);
+carryView();
+addEventListener("resize", fitAll);
+for (const button of all("[data-save]")) button.addEventListener("click", () => save(button));

@@ -1,0 +1,91 @@
+"""The installed models and tasks, as `fibbench list` prints them."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from fibbench.model import ModelFacts
+from fibbench.plugins import Listing, Registry, accepted_options
+from fibbench.report.table import Cell, Column, Table
+from fibbench.task import TaskFacts
+
+_ARGUMENT = re.compile(r"^    (\w+)(?: \(.*\))?: (.*(?:\n {5,}.*)*)", re.MULTILINE)
+"""An entry under a docstring's `Args:`, with the lines that continue it."""
+_USUAL_MEANINGS = {
+    "checkpoint": "The weights: a hub id, or a local folder or file.",
+    "revision": "The hub commit, branch or tag of the weights. By default, the one above.",
+    "prefer": "Of several files for one video, take the one whose path contains this.",
+}
+
+
+def facts_of(listing: Listing) -> ModelFacts | TaskFacts | None:
+    """Return the facts that a plugin's class declares."""
+    facts = getattr(listing.factory, "facts", None)
+    return facts if isinstance(facts, ModelFacts | TaskFacts) else None
+
+
+def names_table(registry: Registry, listings: Sequence[Listing]) -> Table:
+    """Give each plugin one line."""
+    table = Table([Column(), Column(clipped=True)])
+    for listing in listings:
+        summary = "broken: it cannot be used" if listing.problem else _summary(facts_of(listing))
+        table.add(Cell(listing.name, bold=True), summary)
+    table.notes = [f"`fibbench list {registry.noun}s NAME` explains one of them, and its options."]
+    return table
+
+
+def options_table(registry: Registry, listing: Listing) -> Table:
+    """Give one plugin's facts, and each of its options with its default and meaning."""
+    facts, options = facts_of(listing), accepted_options(listing.factory)
+    lines = [_summary(facts), *_details(facts), "" if options else "It takes no options."]
+    table = Table(
+        [Column(f"{registry.flag} option"), Column("Default"), Column("Meaning")],
+        title=listing.name,
+        lead="\n".join(filter(None, lines)) + ("\n" if options else ""),
+    )
+    meanings = _USUAL_MEANINGS | _documented(listing.factory)
+    for name, parameter in options.items():
+        default = parameter.default
+        if default is None and name == "checkpoint" and isinstance(facts, ModelFacts):
+            default = facts.checkpoint
+        table.add(Cell(name, bold=True), _as_typed(default), meanings.get(name, ""))
+    return table
+
+
+def _summary(facts: ModelFacts | TaskFacts | None) -> str:
+    return (
+        f"{facts.kind}: {facts.summary}" if isinstance(facts, TaskFacts) else facts.summary if facts else ""
+    )
+
+
+def _details(facts: ModelFacts | TaskFacts | None) -> list[str]:
+    if not isinstance(facts, ModelFacts):
+        return [facts.access] if facts else []
+    trained_on = "undeclared" if facts.training_sets is None else ", ".join(facts.training_sets) or "nothing"
+    weights = f"checkpoint: {facts.checkpoint}; revision: {facts.revision or 'the latest'}"
+    return [
+        weights if facts.checkpoint else "",
+        f"licence: {facts.licence or 'undeclared'}; trained on: {trained_on}",
+    ]
+
+
+def _documented(factory: Any) -> dict[str, str]:
+    """Read each option's meaning from `Args:` in the docstring of each base class, or of its `__init__`."""
+    meanings = {}
+    for owner in reversed(getattr(factory, "__mro__", [factory])):
+        for docstring in (owner.__doc__, owner.__init__.__doc__):
+            arguments = inspect.cleandoc(docstring or "").partition("Args:\n")[2]
+            meanings |= {name: " ".join(text.split()) for name, text in _ARGUMENT.findall(arguments)}
+    return meanings
+
+
+def _as_typed(default: Any) -> str:
+    if default is inspect.Parameter.empty:
+        return "required"
+    if default is None or isinstance(default, str):
+        return default or "none"
+    return json.dumps(default, default=str)

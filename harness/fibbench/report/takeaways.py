@@ -1,0 +1,119 @@
+"""Sentences that say what a result means: who leads, by how much, and whether the test can tell."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from fibbench.kinds import KINDS
+from fibbench.records import Run
+from fibbench.report.board import Ranking, main_split
+from fibbench.report.table import Figure
+from fibbench.report.wording import METRIC_NAMES, chance_text, labelled, listed, number
+
+_TIE = 1e-6
+
+
+def of_ranking(ranking: Ranking) -> str:
+    """Say who leads before and after debiasing, by how much, and whether the test can tell."""
+    metric, split = ranking.samples.metric, ranking.samples.main_split
+    before, after = ranking.contenders("full", metric), ranking.contenders(split or "", metric)
+    if not before:
+        return "No model takes a rank here; the notes say why."
+    if len(before) == 1:
+        (row,) = before
+        score = f"{number(row.score('full', metric))} % {METRIC_NAMES[metric]}"
+        sentences = [f"{row.name} is the only model ranked here, with {score}."]
+        if split and after and (drop := row.estimate("drop", split, metric)):
+            sentences.append(_of_drop(split, row.score(split, metric), drop))
+        return " ".join(sentences)
+    sentences = [f"{'On the full set, ' if after else ''}{_lead(ranking, 'full', 'leads')}"]
+    if split and after:
+        stays = (
+            after[0] is before[0] and before[0].score("full", metric) - before[1].score("full", metric) > _TIE
+        )
+        sentences.append(f"{_when(split)}, {_lead(ranking, split, 'still leads' if stays else 'leads')}")
+    return " ".join(sentences)
+
+
+def _lead(ranking: Ranking, split: str, verb: str) -> str:
+    metric = ranking.samples.metric
+    ranked, leaders = ranking.contenders(split, metric), ranking.leaders(split, metric)
+    best = ranked[0].score(split, metric)
+    score = f"{number(best)} %" + (f" {METRIC_NAMES[metric]}" if split == "full" else "")
+    if len(ranked) == 1:
+        return f"{ranked[0].name} is the only model ranked, with {score}."
+    tied = [row for row in ranked if best - row.score(split, metric) < _TIE]
+    close = [row.name for row in leaders if row not in tied]
+    if len(tied) > 1:
+        also = f", and the paired test cannot tell {listed(close)} from them" if close else ""
+        return f"{listed([row.name for row in tied])} tie for the lead with {score}{also}."
+    gap = f"{number(best - ranked[1].score(split, metric))} points ahead of {ranked[1].name}"
+    others = "the two apart" if close == [ranked[1].name] else f"it from {listed(close)}"
+    verdict = f"cannot tell {others}" if close else "confirms that lead"
+    return f"{ranked[0].name} {verb} with {score}, {gap}; the paired test {verdict}."
+
+
+def of_leaders(rankings: Sequence[Ranking]) -> str:
+    """Say who has the best full score on each of several test sets."""
+    parts = []
+    for ranking in rankings:
+        if leaders := ranking.leaders("full", ranking.samples.metric):
+            close = f" (the paired test cannot tell it from {listed([row.name for row in leaders[1:]])})"
+            parts.append(f"{leaders[0].name} on {ranking.samples.name}{close if leaders[1:] else ''}")
+    return f"The best full score is that of {'; '.join(parts)}." if parts else ""
+
+
+def of_ablations(ranking: Ranking) -> str:
+    """Say which ablation costs most, and which cost nothing that the test can show."""
+    metric = ranking.samples.metric
+    losses = [
+        (row, loss) for row in ranking.ablations if (loss := row.estimate("ablation_drop", "full", metric))
+    ]
+    clear = [(row, loss) for row, loss in losses if loss["low"] > 0]
+    if not clear:
+        return "No ablation costs a clear loss: no interval on the full set lies above zero."
+    row, loss = max(clear, key=lambda pair: pair[1]["value"])
+    sentence = (
+        f"The largest clear loss is {number(loss['value'])} points, "
+        f"for {row.name} with the {row.setup.ablation} ablation."
+    )
+    harmless = {row.setup.ablation or "" for row, _ in losses} - {row.setup.ablation for row, _ in clear}
+    return sentence + (f" The test finds no loss from {listed(sorted(harmless))}." if harmless else "")
+
+
+def of_run(run: Run) -> str:
+    """Say what one run's main metric means: against chance, and after debiasing or against the intact run."""
+    metric, split = KINDS[run.setup.task.kind].main_metric, main_split(run.scores)
+    score, chance = run.scores["full"][metric], run.summary.get("chance")
+    name = labelled(run.model, [run.setup.ablation] if run.setup.ablation else [])
+    sentence = f"{name} scores {number(score['value'])} % {METRIC_NAMES[metric]}"
+    if chance is not None:
+        side = (
+            "above" if score["low"] > chance else "below" if score["high"] < chance else "not clearly above"
+        )
+        sentence += f", which is {side} chance ({chance_text(chance)} %)"
+    sentences = [f"{sentence}."]
+    if labels := run.exclusion_labels:
+        sentences.append(f"The run is {listed(labels)}, so take care with its scores.")
+    if loss := run.document.get("ablation_drop", {}).get("full", {}).get(metric):
+        sentences.append(f"Against the intact run, that is {_change(loss, 'loss')}.")
+    elif split and (drop := run.drop[split].get(metric)):
+        sentences.append(_of_drop(split, run.scores[split][metric]["value"], drop))
+    return " ".join(sentences)
+
+
+def _of_drop(split: str, score: float, drop: Figure) -> str:
+    return f"{_when(split)} it scores {number(score)} %: {_change(drop, 'drop')}."
+
+
+def _change(drop: Figure, noun: str) -> str:
+    size = number(abs(drop["value"]))
+    if drop["low"] > 0 or drop["high"] < 0:
+        return f"a clear {noun if drop['low'] > 0 else 'gain'} of {size} points"
+    if size == number(0):
+        return "no change"
+    return f"a {noun if drop['value'] > 0 else 'gain'} of {size} points, which the test cannot tell from zero"
+
+
+def _when(split: str) -> str:
+    return "After debiasing" if split == "debiased" else f"On the split {split}"

@@ -1,0 +1,73 @@
+"""What the terminal shows of runs, models and tasks."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from fibbench.records.run import record_run
+from fibbench.report.summary import print_runs
+from support.records import rows_of, setup_of
+
+
+def printed(capsys, candidates):
+    """Class c0 is always right and leaves the split. The other three are right half of the time."""
+    rows = rows_of([1 if n // 2 % 4 == 0 or n % 2 else 3 for n in range(160)])
+    setup = setup_of(protocol_details={"candidates": candidates})
+    run = record_run(Path("results"), setup, rows, {"debiased": {r.id for r in rows if r.target != "c0"}})
+    print_runs([run], as_json=False)
+    return capsys.readouterr().out
+
+
+def test_each_row_adds_up_and_a_sentence_says_what_it_means(capsys):
+    out = printed(capsys, 101)
+    lines = re.findall(r"^(\S.*?) {2,}(\d.*)", re.sub(r"\[.*?\]", "", out), re.MULTILINE)
+    assert [(name, figures.replace("*", "").split()) for name, figures in lines] == [
+        ("top-1", ["62.5", "50.0", "12.5"]),
+        ("top-5", ["100.0", "100.0", "0.0"]),
+        ("mean class", ["50.0", "50.0", "0.0"]),
+        ("mean class, all", ["62.5"]),
+        ("class-matched", ["50.0", "50.0", "0.0"]),
+    ]
+    assert "* The full score that this drop starts from" in out
+    assert (
+        "m scores 62.5 % top-1, which is above chance (1.0 %). After debiasing it scores 50.0 %: a clear"
+        in out
+    )
+
+
+def test_a_handful_of_classes_has_no_top_5(capsys):
+    assert "top-5" not in printed(capsys, 4)
+
+
+@pytest.mark.parametrize("noun", ["models", "tasks"])
+def test_a_list_gives_each_name_one_line(cli, noun):
+    names = [row["name"] for row in cli("list", noun, "--json").lines]
+    assert [line.split()[0] for line in cli("list", noun).out.splitlines()[:-2]] == names
+
+
+class Documented:
+    """A model.
+
+    Args:
+        width: Units in each layer,
+            before pooling.
+        weights (str): Where they are.
+    """
+
+    def __init__(self, weights: str, width: int = 320, fast: bool = False):
+        pass
+
+
+def test_one_model_is_shown_with_each_options_default_and_meaning(cli):
+    rows = [
+        line.split(None, 2) for line in cli("list", "models", f"{__name__}:Documented").out.splitlines()[-3:]
+    ]
+    assert [[cell.strip() for cell in row] for row in rows] == [
+        ["weights", "required", "Where they are."],
+        ["width", "320", "Units in each layer, before pooling."],
+        ["fast", "false"],
+    ]
+    assert "licence: Apache-2.0" in cli("list", "models", "dinov2").out
+    assert cli("list", "models", "dinov2", "--json").json["options"][0] == "checkpoint"
+    assert "Did you mean dinov2" in cli("list", "models", "dinov3").err
