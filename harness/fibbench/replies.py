@@ -105,10 +105,12 @@ class ClassReader:
         """Return the class, or `None` if the reply is unreadable."""
         if reply in self._classes:
             return reply
-        return self._by_key.get(name_key(_without_reasoning(reply))) or _one_answer(reply, self._named)
+        return self._by_key.get(name_key(_without_reasoning(reply))) or _one_answer(reply, self.named)
 
-    def _named(self, text: str) -> set[str]:
-        return {name} if (name := self._by_key.get(name_key(text))) else set()
+    def named(self, text: str) -> set[str]:
+        """The class whose whole name or wording this text is, if there is one."""
+        name = text if text in self._classes else self._by_key.get(name_key(text))
+        return {name} if name else set()
 
 
 def read_option(reply: str, options: Sequence[str]) -> int | None:

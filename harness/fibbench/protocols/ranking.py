@@ -44,6 +44,14 @@ def rank_target(scores: NDArray[Any], target: int | None, names: Sequence[str]) 
     return Ranked(prediction, rank_of(scores, scores[target]), tied_with=rivals)
 
 
+def best_rank(scores: NDArray[Any], own: Sequence[int]) -> float | None:
+    """The rank of a video's best caption. Its other captions are not rivals."""
+    best = scores[own].max()
+    if best == -np.inf:
+        return None
+    return rank_of(scores, best) - (np.count_nonzero(scores[own] == best) - 1) / 2
+
+
 def rank_samples(
     samples: Sequence[Sample], rows: Iterable[NDArray[Any]], names: Sequence[str]
 ) -> dict[str, Ranked]:

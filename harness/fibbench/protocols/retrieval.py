@@ -16,7 +16,7 @@ from fibbench.files import digest
 from fibbench.protocols.features import count_cut_short, pooled, text_requests, text_vectors
 from fibbench.protocols.job import Job, SampleOutputs
 from fibbench.protocols.protocol import Protocol, ProtocolResult, check_positive
-from fibbench.protocols.ranking import rank_of, rank_target
+from fibbench.protocols.ranking import best_rank, rank_target
 from fibbench.protocols.similarity import Cosines, ScoreMatrix, Similarity, with_dual_softmax
 from fibbench.protocols.zero_shot import embeds_both, lacks_texts, text_matching_requests
 from fibbench.task import Sample
@@ -82,7 +82,7 @@ class Retrieval(Protocol):
         for index, query in enumerate(queries):
             own[query.video_id].append(index)
         with job.engine.timing("ranking"):
-            reverse = {name: _best_rank(row, own[name]) for name, row in zip(names, backward, strict=True)}
+            reverse = {name: best_rank(row, own[name]) for name, row in zip(names, backward, strict=True)}
             ranked = {
                 query.id: rank_target(row, column[query.video_id], names)._replace(
                     video_to_text_rank=reverse[query.video_id]
@@ -170,11 +170,3 @@ def _pair_scores(
         dict(zip(texts[video], scores.tolist(), strict=True))
         for video, scores in zip(videos, outputs.average(outputs.every_view, softmax=False), strict=True)
     ]
-
-
-def _best_rank(scores: NDArray[Any], own: Sequence[int]) -> float | None:
-    """The rank of a video's best caption. Its other captions are not rivals."""
-    best = scores[own].max()
-    if best == -np.inf:
-        return None
-    return rank_of(scores, best) - (np.count_nonzero(scores[own] == best) - 1) / 2

@@ -188,6 +188,8 @@ def _footnotes(runs: Sequence[Run], scores: Table) -> list[str]:
     for run in runs:
         lines += [f"{label}: {LABEL_MEANINGS[label]}." for label in run.setup.labels]
         lines += [one_line(f"{_title(run)}: {found['reason']}.") for found in run.exclusions.values()]
+        if source := run.setup.protocol.details.get("source"):
+            lines.append(f"Source of the predictions: {one_line(str(source))}")
         if size := run.setup.protocol.details.get("gallery_size"):
             lines.append(f"The gallery has {size} videos on every split.")
     records = [f"  {_short(run.run_dir)}" for run in runs]

@@ -40,7 +40,11 @@ _QUOTED_TSV_CELL = re.compile(r' *"((?:[^"\n]++|"")*+|(?:[^"\t]++|"")*+)"(?=[\t\
 _PLAIN_TSV_CELL = re.compile(r"[^\t\n]*")
 
 
-@lru_cache(maxsize=4096)
+class MissingColumnError(InputError):
+    """A table lacks a column that was asked for, so it may be a table of another form."""
+
+
+@lru_cache(maxsize=2**16)
 def _key(column: str) -> str:
     return re.sub(r"[\W_]+", "", column).casefold()
 
@@ -63,6 +67,11 @@ class Row:
     def where(self) -> str:
         """The file and the line, for messages."""
         return f"{self._source}, {self._unit} {self._number}"
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns, in lower case and without spaces or punctuation."""
+        return list(self._cells)
 
     def __contains__(self, column: str) -> bool:
         return _key(column) in self._cells
@@ -170,7 +179,7 @@ def _absent(columns: Sequence[Column], header: Iterable[str]) -> list[str]:
 def _check_header(path: Path, header: Sequence[str], columns: Sequence[Column]) -> None:
     if absent := _absent(columns, header):
         found = first_few([repr(name.strip()[:40]) for name in header], 12)
-        raise InputError(
+        raise MissingColumnError(
             f"{path} has no column {' and no '.join(absent)}. Its columns are: {found}. "
             "Check that it is the right file and that it has a header."
         )

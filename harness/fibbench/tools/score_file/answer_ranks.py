@@ -27,6 +27,7 @@ class RankedAnswer(NamedTuple):
     target: str
     prediction: str | None
     rank: float | None
+    video_to_text_rank: float | None = None
 
 
 @dataclass
@@ -50,6 +51,13 @@ def rank_answers(
     # In retrieval an id says what is right. Elsewhere only the list does.
     targets = {s.id: s.target or (s.video_id if dataset.kind.has_gallery else "") for s, _ in answered}
     answered = [(sample, entries) for sample, entries in answered if targets[sample.id]]
+    if predictions.form == "scores":
+        return RankedAnswers(
+            {
+                s.id: RankedAnswer(targets[s.id], next(iter(e.answers), None), e.rank, e.video_to_text_rank)
+                for s, (e,) in answered
+            }
+        )
     reader = _AnswerReader(dataset, predictions, free_text)
     if predictions.form == "people":
         ranked = _by_vote(answered, targets, reader, seed)
@@ -137,7 +145,7 @@ class _AnswerReader:
         self.unread = 0
         self._dataset, self._free_text = dataset, free_text
         listed = dataset.listed
-        self._names = {*listed.classes, *(sample.target for sample in listed.samples)}
+        self._names = {*listed.classes, *predictions.classes, *(sample.target for sample in listed.samples)}
         self._videos: dict[str, str] = {}
         if dataset.kind.has_gallery:
             self._names |= {sample.video_id for sample in dataset.test.samples}
@@ -172,7 +180,7 @@ class _AnswerReader:
         if self._dataset.kind.has_gallery:
             return f"{said} is no video of {task}, so the gallery was another. Check --task and --data."
         if text.isdecimal():
-            return f"{said} is an index, and class orders differ. Write the class's name, or give ranks."
+            return f"{said} is an index, and class orders differ. Give the model's classes as --classes FILE."
         return (
             f"{said} is no class of {task}.{did_you_mean(text, sorted(self._names))} "
             "If the model answered in free text, --protocol generate counts such answers as wrong."

@@ -18,7 +18,7 @@ from fibbench.settings import DEFAULT_RESULTS, TaskSettings, default_cache
 
 def score(
     file: Annotated[
-        Path, Argument(metavar="FILE", help="A table of predictions or, with --ratings, a stored run.")
+        Path, Argument(metavar="FILE", help="Predictions or scores or, with --ratings, a stored run.")
     ],
     task: Annotated[str | None, Option(metavar="NAME", help="A task's name, or a TOML file.")] = None,
     name: Annotated[str | None, Option(metavar="MODEL", help="Who made the predictions.")] = None,
@@ -29,6 +29,21 @@ def score(
     ] = None,
     data: flags.Data = None,
     splits: flags.SplitsFile = None,
+    ids: Annotated[
+        Path | None, Option(metavar="FILE", help="The id of each row of a matrix. Default: the task's list.")
+    ] = None,
+    classes: Annotated[
+        Path | None, Option(metavar="FILE", help="The class of each column or index. Default: the task's.")
+    ] = None,
+    source: Annotated[
+        str | None, Option(metavar="TEXT", help="Credit for the predictions: authors, address, licence.")
+    ] = None,
+    ablation: Annotated[
+        str | None, Option(metavar="NAME", help="What was taken away from the videos, such as shuffle.")
+    ] = None,
+    intact: Annotated[
+        Path | None, Option(metavar="RUN", help="The stored run that the ablation is measured against.")
+    ] = None,
     ratings: Annotated[
         Path | None, Option(metavar="FILE", help="People's ratings of answers, to set beside accuracy.")
     ] = None,
@@ -54,11 +69,14 @@ def score(
     rated: dict[str, Any] | None
     file, ratings = file.expanduser(), ratings and ratings.expanduser()
     if ((file.parent if file.name in (RUN_FILE, SAMPLES_FILE) else file) / RUN_FILE).is_file():
-        if not ratings or any((task, name, task_options, protocol, data, splits)):
+        if not ratings or any(
+            (task, name, task_options, protocol, data, splits, ids, classes, source, ablation, intact)
+        ):
             raise InputError(f"{file} is a run, which is scored already. It takes only --ratings FILE.")
         run = load_run(file)
         rated = summarise_run_ratings(ratings, run)
     else:
+        name = name or (load_run(intact).setup.model.label if intact else None)
         if not (task and name and name.strip()):
             raise InputError("Say what the predictions are for and whose they are: --task NAME --name MODEL.")
         settings = ImportSettings(
@@ -72,12 +90,19 @@ def score(
             seed=seed,
             results=results,
             cache=cache or default_cache(),
+            ids=ids and ids.expanduser(),
+            classes=classes and classes.expanduser(),
+            source=source,
+            ablation=ablation,
+            intact=intact and intact.expanduser(),
         )
         run = import_predictions(settings)
         rated = run.setup.protocol.details.get("ratings")
-    vote = run.setup.protocol.details.get("vote")
+    details = run.setup.protocol.details
+    vote = details.get("vote")
     if as_json:
-        print(json.dumps(run.summary | {k: v for k, v in (("vote", vote), ("ratings", rated)) if v}))
+        extras = {"vote": vote, "ratings": rated, "source": details.get("source")}
+        print(json.dumps(run.summary | {key: value for key, value in extras.items() if value}))
         return
     print_runs([run], as_json)
     _print_people(vote, rated)

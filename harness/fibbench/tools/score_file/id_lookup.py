@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -12,25 +13,50 @@ from fibbench.sources import video_stem
 from fibbench.sources.ids import spelled_as
 from fibbench.terminal import first_few
 
+_MOST_FOLDERS, _LONGEST_PREFIX = 10, 40
+_PREFIX_END = re.compile(r"(?<=[_/-])(?=.)|(?<=[A-Za-z])(?=\d)")
 _NUMBERED = re.compile(r"(.+)#(\d{1,9})")
 
 
 def resolve_ids(
     given: Iterable[str], known: Collection[str], *, one_spelling: bool = False
 ) -> dict[str, str]:
-    """Map each given id to the known one that it means, with or without a video extension, in any case.
+    """Map each given id to the known one that it means, and leave out the others.
 
-    With `one_spelling`, ids that differ from each other only in letter case are taken for different
-    videos, so that only an exact match counts.
+    An id may have a video extension, another letter case, or folders before it. All ids together may lack
+    the prefix that the known ones share. With `one_spelling`, ids that differ in case or folder alone are
+    taken for different videos, so that only an exact match counts.
     """
     bare = {key: key if key in known else video_stem(key) for key in given}
-    spellings = spelled_as(bare.values(), known)
+    names = set(bare.values())
+    spellings = _by_longest_ending(names, known, "")
+    if not spellings:
+        attempts = (_by_longest_ending(names, known, prefix) for prefix in _shared_prefixes(known))
+        spellings = max(attempts, key=len, default={})
     claims = Counter(spellings.values())
     return {
         key: spellings[name]
         for key, name in bare.items()
         if name in known or (name in spellings and not (one_spelling and claims[spellings[name]] > 1))
     }
+
+
+def _by_longest_ending(names: Collection[str], known: Collection[str], prefix: str) -> dict[str, str]:
+    """Match each name whole or, if it is a path, without as few of its folders as it takes."""
+    endings = {}
+    for name in names:
+        parts = re.split(r"[/\\]", name.rstrip("/\\"))[-_MOST_FOLDERS:]
+        endings[name] = [prefix + text for text in (name, *("/".join(parts[n:]) for n in range(len(parts))))]
+    spellings = spelled_as({ending for each in endings.values() for ending in each}, known)
+    found = {name: next((spellings[e] for e in each if e in spellings), "") for name, each in endings.items()}
+    return {name: spelling for name, spelling in found.items() if spelling}
+
+
+def _shared_prefixes(known: Collection[str]) -> list[str]:
+    """The starts that all known ids share, such as `v_` or `video`. None of them cuts a word or a number."""
+    shared = os.path.commonprefix(list(known))[:_LONGEST_PREFIX]  # noqa: RUF071 (ids are not paths)
+    example = next(iter(known), "")
+    return [example[: end.start()] for end in _PREFIX_END.finditer(example[: len(shared) + 1])]
 
 
 def check_numbering(path: Path, given: Iterable[str], known: Collection[str]) -> list[str]:

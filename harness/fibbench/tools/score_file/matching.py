@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from fibbench.datasets.dataset import Dataset
 from fibbench.datasets.missing import remedy_text
@@ -37,7 +38,7 @@ def match_samples(
     predictions: PredictionFile, dataset: Dataset, *, allow_missing: bool, keep_first: bool
 ) -> SampleMatch:
     """Find each evaluated sample's predictions. Refuse missing, unknown or conflicting ids unless allowed."""
-    samples = {sample.id: sample for sample in (*dataset.listed.samples, *dataset.test.samples)}
+    samples = {sample.id: sample for sample in known_samples(dataset)}
     evaluated = dict.fromkeys(sample.id for sample in dataset.test.samples)
     entries = _with_task_ids(predictions, list(samples.values()))
     in_file = dict.fromkeys(entry.id for entry in entries)
@@ -70,28 +71,53 @@ def match_samples(
     return matched
 
 
+def known_samples(dataset: Dataset) -> list[Sample]:
+    """List the task's samples, with any that only its splits name."""
+    return list({sample.id: sample for sample in (*dataset.listed.samples, *dataset.test.samples)}.values())
+
+
 def _with_task_ids(predictions: PredictionFile, samples: Sequence[Sample]) -> list[Prediction]:
-    by_video = defaultdict(list)
+    if predictions.form == "scores":  # A matrix was ranked by the task's ids already.
+        return list(predictions.entries)
+    ids = task_ids(
+        predictions.path,
+        [entry.id for entry in predictions.entries],
+        samples,
+        by_video=predictions.form == "utd-retrieval",
+        one_spelling=predictions.form != "people",  # Several people may each type an id their own way.
+    )
+    return [replace(entry, id=key) for entry, key in zip(predictions.entries, ids, strict=True)]
+
+
+def task_ids(
+    path: Path,
+    given: Sequence[str],
+    samples: Sequence[Sample],
+    *,
+    by_video: bool = False,
+    one_spelling: bool = True,
+) -> list[str]:
+    """Spell each row's id as the task does. One that matches no sample stays as it is.
+
+    With `by_video`, the rows that name a video with several captions are its captions, in order.
+    """
+    of_video = defaultdict(list)
     for sample in samples:
-        by_video[sample.video_id].append(sample.id)
-    known = {video: ids[0] if len(ids) == 1 else video for video, ids in by_video.items()}
+        of_video[sample.video_id].append(sample.id)
+    known = {video: ids[0] if len(ids) == 1 else video for video, ids in of_video.items()}
     known |= {sample.id: sample.id for sample in samples}
-    # Several people may each type an id their own way.
-    one_spelling = predictions.form != "people"
-    resolved = resolve_ids((entry.id for entry in predictions.entries), known, one_spelling=one_spelling)
-    entries = [replace(e, id=known[resolved[e.id]]) if e.id in resolved else e for e in predictions.entries]
-    if predictions.form != "utd-retrieval":
-        return entries
-    # The authors name a caption by its video alone. Their splits choose videos, so the order cannot matter.
-    rows = Counter(entry.id for entry in entries)
-    for key, count in rows.items():
-        if (captions := len(by_video.get(key, ()))) > 1 and captions != count:
+    resolved = resolve_ids(given, known, one_spelling=one_spelling)
+    ids = [known[resolved[key]] if key in resolved else key for key in given]
+    if not by_video:
+        return ids
+    for key, count in Counter(ids).items():
+        if (captions := len(of_video.get(key, ()))) > 1 and captions != count:
             raise InputError(
-                f"{predictions.path} has {count:,} rows for {key}, which has {captions:,} captions in the "
+                f"{path} has {count:,} rows for {key}, which has {captions:,} captions in the "
                 "task's list. Use the list that the file was made from (-T test_list=FILE)."
             )
-    unused = {key: iter(ids) for key, ids in by_video.items() if len(ids) > 1}
-    return [replace(entry, id=next(unused[entry.id])) if entry.id in unused else entry for entry in entries]
+    unused = {key: iter(own) for key, own in of_video.items() if len(own) > 1}
+    return [next(unused[key]) if key in unused else key for key in ids]
 
 
 def _without_repeats(

@@ -19,7 +19,7 @@ _OUTCOME_COLUMNS = ("prediction", "prediction_1", "rank", "acc_top1")
 _ROWS_A_SAMPLE, _ROWS_FOR_ANY_TASK = 100, 500_000
 
 
-def read_predictions(path: Path, sample_count: int) -> PredictionFile:
+def read_prediction_table(path: Path, sample_count: int) -> PredictionFile:
     """Read a table in fibbench's format or the UTD authors'."""
     rows = read_rows(path, [ID_COLUMNS, _OUTCOME_COLUMNS], sample_count)
 
@@ -52,9 +52,14 @@ def read_predictions(path: Path, sample_count: int) -> PredictionFile:
     return _ranks(path, entries) if has("rank") else _lists(path, entries)
 
 
+def most_rows(sample_count: int) -> int:
+    """The limit on the rows of a table about a task that has `sample_count` samples."""
+    return max(_ROWS_FOR_ANY_TASK, _ROWS_A_SAMPLE * sample_count)
+
+
 def read_rows(path: Path, columns: Sequence[str | tuple[str, ...]], sample_count: int) -> list[Row]:
     """Read a table about a task that has `sample_count` samples."""
-    rows = read_table(path, columns, most_rows=max(_ROWS_FOR_ANY_TASK, _ROWS_A_SAMPLE * sample_count))
+    rows = read_table(path, columns, most_rows=most_rows(sample_count))
     if not rows:
         raise InputError(f"{path} has no rows. Check that it is the right file.")
     for row in rows:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from fibbench.errors import InputError
 from fibbench.sources import Row
 
-Form = Literal["utd-classification", "utd-retrieval", "ranks", "answers", "people"]
+Form = Literal["utd-classification", "utd-retrieval", "ranks", "answers", "people", "scores"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +26,7 @@ class Prediction:
     """From 1."""
     person: str = ""
     target_index: str = ""
+    video_to_text_rank: float | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,14 @@ class PredictionFile:
     depth: int | None
     """How many places the file knows about, where it does not know every rank."""
     notes: Sequence[str] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """How the file was read, for the record."""
+    files: Sequence[Path] = ()
+    """All the files that were read, where they are more than `path`."""
+    classes: Sequence[str] = ()
+    """The classes that its indices stood for, which the task may lack."""
+    in_list_order: bool = False
+    """The file has no ids, and its rows were taken to follow the task's list."""
 
 
 def texts_in(row: Row, column: str) -> list[str]:
