@@ -223,7 +223,8 @@ def _statements(text: str) -> Iterator[tuple[str, bool]]:
 
 def _without_reasoning(reply: str) -> str:
     """Drop reasoning blocks. A chat template may have opened one, and a limit may have cut one off."""
-    kept, position, inside = [], 0, False
+    kept: list[str] = []
+    position, inside = 0, False
     for tag in _REASONING_TAG.finditer(reply):
         if not inside:
             kept = [] if tag[1] else [*kept, reply[position : tag.start()]]

@@ -58,17 +58,19 @@ def rank_answers(
                 for s, (e,) in answered
             }
         )
-    reader = _AnswerReader(dataset, predictions, free_text)
+    reader = _AnswerReader(dataset, predictions, free_text or predictions.form == "lmms-eval")
     if predictions.form == "people":
         ranked = _by_vote(answered, targets, reader, seed)
     else:
-        has_ranks = predictions.form != "answers"
+        has_ranks = predictions.form not in ("answers", "lmms-eval")
         ranked = RankedAnswers(
             {s.id: _ranked(e, targets[s.id], reader.read(s, e), has_ranks) for s, (e,) in answered},
         )
-    if predictions.form in ("answers", "people") and reader.unread:
+    if predictions.form in ("answers", "people", "lmms-eval") and reader.unread:
         fate = "are not votes" if predictions.form == "people" else "count as wrong"
         ranked.notes.append(f"Answers that are empty or cannot be read {fate}: {reader.unread:,}.")
+        if predictions.form != "people":
+            ranked.details["unreadable_percent"] = round(100 * reader.unread / len(answered), 2)
     return ranked
 
 
@@ -144,6 +146,7 @@ class _AnswerReader:
     def __init__(self, dataset: Dataset, predictions: PredictionFile, free_text: bool) -> None:
         self.unread = 0
         self._dataset, self._free_text = dataset, free_text
+        self._from_log = predictions.form == "lmms-eval"
         listed = dataset.listed
         self._names = {*listed.classes, *predictions.classes, *(sample.target for sample in listed.samples)}
         self._videos: dict[str, str] = {}
@@ -161,7 +164,10 @@ class _AnswerReader:
         return answers
 
     def _read(self, sample: Sample, text: str, where: str) -> str | None:
-        if text.startswith(("['", '["')) or (text.startswith("[") and text.endswith("]") and "," in text):
+        is_list = text.startswith(("['", '["')) or (
+            text.startswith("[") and text.endswith("]") and "," in text
+        )
+        if is_list and not self._from_log:
             raise InputError(
                 f"{where}: the prediction is a list written as text. Give it as the columns prediction_1, "
                 "prediction_2 and so on, or as a list in JSON Lines."
@@ -179,6 +185,11 @@ class _AnswerReader:
         said, task = f"the prediction {text[:80]!r}", self._dataset.name
         if self._dataset.kind.has_gallery:
             return f"{said} is no video of {task}, so the gallery was another. Check --task and --data."
+        if self._dataset.kind.has_options:
+            return (
+                f"{said} is not one of the question's options. Write letters or texts, or indices alone. "
+                "If the model answered in free text, --protocol generate counts such answers as wrong."
+            )
         if text.isdecimal():
             return f"{said} is an index, and class orders differ. Give the model's classes as --classes FILE."
         return (

@@ -13,9 +13,9 @@ from fibbench.errors import InputError
 from fibbench.replies import ClassReader
 from fibbench.sources import read_class_lines, read_json
 from fibbench.terminal import first_few, inform
-from fibbench.tools.score_file.matching import known_samples, task_ids
+from fibbench.tools.score_file.sample_match import known_samples, task_ids
 from fibbench.tools.score_file.predictions import PredictionFile
-from fibbench.tools.score_file.score_matrix import ScoreMatrix
+from fibbench.tools.score_file.score_matrix import ImportedScores
 
 _FEWEST_TO_SHOW_A_SWAP = 10
 
@@ -84,7 +84,7 @@ def named_order(given: Sequence[str], dataset: Dataset, path: Path, origin: str)
     return ClassOrder(names, origin, notes=notes)
 
 
-def column_order(matrix: ScoreMatrix, dataset: Dataset, given: ClassOrder | None) -> ClassOrder:
+def column_order(matrix: ImportedScores, dataset: Dataset, given: ClassOrder | None) -> ClassOrder:
     """Name a matrix's columns: by the file's own names, by `--classes`, or else in the task's order."""
     if matrix.columns is not None:
         return named_order(matrix.columns, dataset, matrix.path, "the file's names")
@@ -100,7 +100,7 @@ def column_order(matrix: ScoreMatrix, dataset: Dataset, given: ClassOrder | None
     return order
 
 
-def check_targets(matrix: ScoreMatrix, listed: Sequence[str | None], order: ClassOrder) -> list[str]:
+def check_targets(matrix: ImportedScores, listed: Sequence[str | None], order: ClassOrder) -> list[str]:
     """Refuse an order that the file's own targets contradict. `listed` is each row's class in the task."""
     if matrix.targets is None or len(matrix.targets) != len(listed):
         return []

@@ -14,13 +14,14 @@ from fibbench.errors import InputError
 from fibbench.sources import read_json, read_lines, read_table
 from fibbench.sources.tables import MissingColumnError
 from fibbench.tools.score_file import array_files, score_matrix
+from fibbench.tools.score_file.choice_files import read_choice_file, with_option_letters
 from fibbench.tools.score_file.class_order import ClassOrder, named_order, task_classes, with_class_names
 from fibbench.tools.score_file.id_lookup import resolve_ids
-from fibbench.tools.score_file.matching import known_samples
+from fibbench.tools.score_file.sample_match import known_samples
 from fibbench.tools.score_file.matrix_ranks import rank_matrix
 from fibbench.tools.score_file.prediction_tables import most_rows, read_prediction_table
 from fibbench.tools.score_file.predictions import PredictionFile
-from fibbench.tools.score_file.score_matrix import ScoreMatrix
+from fibbench.tools.score_file.score_matrix import ImportedScores
 
 # What follows a path in the lists of training code: a label, or a count of frames and a label.
 _TRAILING_NUMBERS = re.compile(r"(?:[\s,;]{1,9}-?\d+){1,2}[,;]*$")
@@ -39,13 +40,15 @@ def read_predictions(
     found = _read(path, dataset, classes)
     if ids and (isinstance(found, PredictionFile) or found.ids is not None):
         raise InputError(f"{path} has its own ids. Drop --ids.")
-    if isinstance(found, ScoreMatrix):
+    if isinstance(found, ImportedScores):
         if ids:
             known = {key for sample in known_samples(dataset) for key in (sample.id, sample.video_id)}
             found = replace(found, ids=_read_ids(ids, known))
         if found.scores.ndim == 1 and found.columns:
             classes = classes or named_order(found.columns, dataset, path, "the file's names")
         found = rank_matrix(found, dataset, classes, allow_missing=allow_missing, keep_first=keep_first)
+    if dataset.kind.has_options and found.form != "lmms-eval":
+        return with_option_letters(found, dataset)
     if not classes or found.form == "scores":
         return found
     if found.form.startswith("utd"):
@@ -53,9 +56,11 @@ def read_predictions(
     return with_class_names(found, classes, dataset)
 
 
-def _read(path: Path, dataset: Dataset, classes: ClassOrder | None) -> PredictionFile | ScoreMatrix:
+def _read(path: Path, dataset: Dataset, classes: ClassOrder | None) -> PredictionFile | ImportedScores:
     if path.suffix.lower() in array_files.SUFFIXES:
         return score_matrix.matrix_of_arrays(path, array_files.load_arrays(path))
+    if dataset.kind.has_options and (answers := read_choice_file(path, dataset)):
+        return answers
     if files := score_matrix.videomae_files(path):
         return score_matrix.read_videomae(path, files)
     if matrix := score_matrix.read_bare_numbers(path):

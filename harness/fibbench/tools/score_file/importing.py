@@ -15,15 +15,16 @@ from fibbench.errors import DataNotFoundError, InputError
 from fibbench.files import digest, digest_file
 from fibbench.protocols import Ranked
 from fibbench.records import ModelSetup, ProtocolSetup, Run, SampleRow, Setup, load_run, record_run
+from fibbench.reply_log import LoggedReply
 from fibbench.run.command_line import command_line, task_flags
 from fibbench.run.provenance import describe_task, library_versions
 from fibbench.run.sample_rows import sample_rows
 from fibbench.settings import DEFAULT_RESULTS, TaskSettings, default_cache
 from fibbench.terminal import first_few, warn
-from fibbench.tools.score_file.answer_ranks import RankedAnswer, rank_answers
+from fibbench.tools.score_file.answer_ranks import Answered, RankedAnswer, rank_answers
 from fibbench.tools.score_file.class_order import read_class_order
 from fibbench.tools.score_file.forms import read_predictions
-from fibbench.tools.score_file.matching import SampleMatch, match_samples
+from fibbench.tools.score_file.sample_match import SampleMatch, match_samples
 from fibbench.tools.score_file.predictions import PredictionFile
 from fibbench.tools.score_file.ratings import summarise_ratings
 
@@ -112,7 +113,17 @@ def import_predictions(settings: ImportSettings) -> Run:
         setup = _paired_with(intact, setup, rows)
     for note in setup.task.notes:
         warn(note)
-    return record_run(settings.results, setup, rows, dataset.split_members(), intact)
+    replies = _logged_replies(answered, ranked.by_id) if predictions.form == "lmms-eval" else []
+    return record_run(settings.results, setup, rows, dataset.split_members(), intact, replies)
+
+
+def _logged_replies(answered: Answered, answers: Mapping[str, RankedAnswer]) -> list[LoggedReply]:
+    return [
+        LoggedReply(
+            id=s.id, prompt=e.prompt, reply=e.answers[0], reading=answers[s.id].prediction, target=s.target
+        )
+        for s, (e,) in answered
+    ]
 
 
 def _intact_run(settings: ImportSettings) -> Run | None:

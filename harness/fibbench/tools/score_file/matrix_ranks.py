@@ -20,15 +20,15 @@ from fibbench.task import Sample
 from fibbench.terminal import first_few, inform
 from fibbench.tools.score_file.class_order import ClassOrder, check_targets, column_order, order_warnings
 from fibbench.tools.score_file.id_lookup import resolve_ids
-from fibbench.tools.score_file.matching import known_samples, task_ids
+from fibbench.tools.score_file.sample_match import known_samples, task_ids
 from fibbench.tools.score_file.predictions import Prediction, PredictionFile
-from fibbench.tools.score_file.score_matrix import ScoreMatrix
+from fibbench.tools.score_file.score_matrix import ImportedScores
 
 _PROBABILITY_TOLERANCE = 0.01
 
 
 def rank_matrix(
-    matrix: ScoreMatrix,
+    matrix: ImportedScores,
     dataset: Dataset,
     classes: ClassOrder | None,
     *,
@@ -37,7 +37,8 @@ def rank_matrix(
 ) -> PredictionFile:
     """Rank each row's right class or video. Rows that match no sample are left for `match_samples`."""
     path, scores = matrix.path, matrix.scores
-    if not (dataset.kind.has_classes or dataset.kind.has_gallery):
+    are_indices = scores.ndim == 1 and dataset.kind.has_options
+    if not (dataset.kind.has_classes or dataset.kind.has_gallery or are_indices):
         raise InputError(
             f"{path} is a matrix of scores, which suits classification and retrieval. {dataset.name} is a "
             f"{dataset.kind} task: give a table with the columns id and prediction."
@@ -60,7 +61,7 @@ def rank_matrix(
     return replace(found, notes=notes, details=details | dict(found.details), files=matrix.files)
 
 
-def _check_shape(matrix: ScoreMatrix, dataset: Dataset) -> None:
+def _check_shape(matrix: ImportedScores, dataset: Dataset) -> None:
     path, scores = matrix.path, matrix.scores
     if scores.ndim != 2 and dataset.kind.has_gallery:
         raise InputError(
@@ -81,7 +82,7 @@ def _check_shape(matrix: ScoreMatrix, dataset: Dataset) -> None:
         )
 
 
-def _ids_in_list_order(matrix: ScoreMatrix, dataset: Dataset) -> list[str]:
+def _ids_in_list_order(matrix: ImportedScores, dataset: Dataset) -> list[str]:
     rows, listed = len(matrix.scores), dataset.listed.samples
     for samples in (listed, dataset.test.samples):
         if rows == len(samples):
@@ -95,7 +96,7 @@ def _ids_in_list_order(matrix: ScoreMatrix, dataset: Dataset) -> list[str]:
 
 
 def _rank_classes(
-    matrix: ScoreMatrix, ids: Sequence[str], dataset: Dataset, classes: ClassOrder | None, keep_first: bool
+    matrix: ImportedScores, ids: Sequence[str], dataset: Dataset, classes: ClassOrder | None, keep_first: bool
 ) -> PredictionFile:
     order = column_order(matrix, dataset, classes)
     targets = {sample.id: sample.target for sample in known_samples(dataset) if sample.target}
@@ -148,14 +149,14 @@ def _mean(views: NDArray[Any], are_probabilities: bool) -> NDArray[Any]:
     return np.logaddexp.reduce(views - np.where(np.isfinite(totals), totals, 0), axis=0)
 
 
-def _prediction(matrix: ScoreMatrix, key: str, row: int, ranked: Ranked) -> Prediction:
+def _prediction(matrix: ImportedScores, key: str, row: int, ranked: Ranked) -> Prediction:
     answers = (ranked.prediction,) if ranked.prediction else ()
     where = f"{matrix.path}, row {row + 1}"
     return Prediction(key, where, answers, ranked.rank, video_to_text_rank=ranked.video_to_text_rank)
 
 
 def _rank_videos(
-    matrix: ScoreMatrix, ids: Sequence[str], dataset: Dataset, allow_missing: bool
+    matrix: ImportedScores, ids: Sequence[str], dataset: Dataset, allow_missing: bool
 ) -> PredictionFile:
     """Rank in both directions among the evaluated samples alone, as a run does."""
     queries = {sample.id: sample for sample in dataset.test.samples}
@@ -197,7 +198,7 @@ def _rank_videos(
     return PredictionFile(matrix.path, "scores", entries, None, notes, details)
 
 
-def _column_videos(matrix: ScoreMatrix, ids: Sequence[str], samples: Mapping[str, Sample]) -> list[str]:
+def _column_videos(matrix: ImportedScores, ids: Sequence[str], samples: Mapping[str, Sample]) -> list[str]:
     """Each column's video: as the file names it, or else the rows' videos, each where it first occurs."""
     if matrix.columns is not None:
         resolved = resolve_ids(matrix.columns, {sample.video_id for sample in samples.values()})

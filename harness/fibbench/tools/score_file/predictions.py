@@ -11,7 +11,7 @@ from typing import Any, Literal
 from fibbench.errors import InputError
 from fibbench.sources import Row
 
-Form = Literal["utd-classification", "utd-retrieval", "ranks", "answers", "people", "scores"]
+Form = Literal["utd-classification", "utd-retrieval", "ranks", "answers", "people", "scores", "lmms-eval"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +27,7 @@ class Prediction:
     person: str = ""
     target_index: str = ""
     video_to_text_rank: float | None = None
+    prompt: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)

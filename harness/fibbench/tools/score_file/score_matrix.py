@@ -33,7 +33,7 @@ _SAME_VIEW_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True)
-class ScoreMatrix:
+class ImportedScores:
     """Scores with a row for each video, view or caption, and a column for each class or video."""
 
     path: Path
@@ -50,20 +50,20 @@ class ScoreMatrix:
     """All the files that were read, where they are more than `path`."""
 
 
-def matrix_of_arrays(path: Path, content: Any) -> ScoreMatrix:
+def matrix_of_arrays(path: Path, content: Any) -> ImportedScores:
     """Find the scores, and whatever names their rows and columns, in what `load_arrays` gave."""
     if isinstance(content, dict):
         return _from_mapping(path, content)
     if isinstance(content, list | tuple) and content and all(isinstance(item, dict) for item in content):
         return _from_samples(path, content)
-    return ScoreMatrix(path, _numbers(path, content))
+    return ImportedScores(path, _numbers(path, content))
 
 
-def _from_mapping(path: Path, content: Mapping[Any, Any]) -> ScoreMatrix:
+def _from_mapping(path: Path, content: Mapping[Any, Any]) -> ImportedScores:
     scores = _first_of(content, _SCORE_KEYS)
     if scores is not None:
         columns = _first_of(content, ("classes", "videos"))
-        return ScoreMatrix(
+        return ImportedScores(
             path,
             _numbers(path, scores),
             ids=_texts(path, _first_of(content, ("ids", "id", "video_ids"))),
@@ -72,15 +72,17 @@ def _from_mapping(path: Path, content: Mapping[Any, Any]) -> ScoreMatrix:
         )
     values = list(content.values())
     if len(values) == 1 and isinstance(values[0], np.ndarray) and values[0].ndim > 1:
-        return ScoreMatrix(path, _numbers(path, values[0]))
+        return ImportedScores(path, _numbers(path, values[0]))
     with suppress(InputError):  # scores by id, with one view of a video or several
         if sum(getattr(value, "size", 1) for value in values) <= MOST_VALUES:
             arrays = [_numbers(path, np.atleast_1d(value)) for value in values]
             if all(array.shape == (1,) for array in arrays):
-                return ScoreMatrix(path, _numbers(path, [a[0] for a in arrays]), _texts(path, list(content)))
+                return ImportedScores(
+                    path, _numbers(path, [a[0] for a in arrays]), _texts(path, list(content))
+                )
             views = [(key, row) for key, a in zip(content, arrays, strict=True) for row in np.atleast_2d(a)]
             ids = _texts(path, [key for key, _ in views])
-            return ScoreMatrix(path, _numbers(path, [row for _, row in views]), ids)
+            return ImportedScores(path, _numbers(path, [row for _, row in views]), ids)
     keys = first_few([repr(key)[:40] for key in content]) or "nothing"
     raise InputError(
         f"{path} has no array named scores. It holds {keys}. "
@@ -88,7 +90,7 @@ def _from_mapping(path: Path, content: Mapping[Any, Any]) -> ScoreMatrix:
     )
 
 
-def _from_samples(path: Path, samples: Sequence[Mapping[Any, Any]]) -> ScoreMatrix:
+def _from_samples(path: Path, samples: Sequence[Mapping[Any, Any]]) -> ImportedScores:
     """Read one dict for each video, as mmaction2's `--dump` writes."""
 
     def column(keys: Sequence[str]) -> list[Any] | None:
@@ -101,7 +103,7 @@ def _from_samples(path: Path, samples: Sequence[Mapping[Any, Any]]) -> ScoreMatr
         keys = first_few([repr(key)[:40] for key in samples[0]], 10)
         raise InputError(f"Not every item of {path} has pred_score or scores. The first has {keys}.")
     ids = _texts(path, column(("id", "video_id", "filename", "frame_dir")))
-    return ScoreMatrix(path, _numbers(path, scores), ids, targets=_indices(column(_TARGET_KEYS)))
+    return ImportedScores(path, _numbers(path, scores), ids, targets=_indices(column(_TARGET_KEYS)))
 
 
 def _first_of(content: Mapping[Any, Any], keys: Sequence[str]) -> Any:
@@ -172,7 +174,7 @@ def first_lines(path: Path) -> list[str]:
         return [line.strip() for line in file.read(2**17).splitlines() if line.strip()][:10]
 
 
-def read_videomae(path: Path, files: Sequence[Path]) -> ScoreMatrix:
+def read_videomae(path: Path, files: Sequence[Path]) -> ImportedScores:
     """Read one row for each view. A view that a sampler repeated as padding counts once."""
     if _VIDEOMAE_FILE.fullmatch(files[-1].name) and int(files[-1].stem) >= len(files):
         absent = next(n for n in range(len(files) + 1) if f"{n}.txt" not in {file.name for file in files})
@@ -193,7 +195,7 @@ def read_videomae(path: Path, files: Sequence[Path]) -> ScoreMatrix:
             f"{differing:,} views occur twice with different scores in {first_few([f.name for f in files])} "
             f"of {files[0].parent}. Keep only the files of one run there, and give each video its own name."
         )
-    return ScoreMatrix(
+    return ImportedScores(
         path,
         _numbers(path, [scores for scores, _ in views.values()]),
         ids=[name for name, *_ in views],
@@ -223,7 +225,7 @@ def _videomae_views(file: Path) -> Iterator[tuple[tuple[str, ...], NDArray[np.fl
         yield (found[1], found[4], found[5]), scores, int(found[3])
 
 
-def read_bare_numbers(path: Path) -> ScoreMatrix | None:
+def read_bare_numbers(path: Path) -> ImportedScores | None:
     """Read a text file of numbers alone, as `numpy.savetxt` writes. Any other file gives `None`."""
     start = [line.replace('"', "") for line in first_lines(path)]
     if not (start and _NUMBERS_ALONE.fullmatch(start[0])):
@@ -248,10 +250,10 @@ def read_bare_numbers(path: Path) -> ScoreMatrix | None:
                 "Give each row a score for every class or video."
             )
     scores = np.array(rows)
-    return ScoreMatrix(path, scores[:, 0] if scores.shape[1] == 1 else scores)
+    return ImportedScores(path, scores[:, 0] if scores.shape[1] == 1 else scores)
 
 
-def read_score_table(path: Path, names: Collection[str], most_rows: int) -> ScoreMatrix | None:
+def read_score_table(path: Path, names: Collection[str], most_rows: int) -> ImportedScores | None:
     """Read a table whose columns are `names`, or numbered, or hold a list of scores. Others give `None`."""
     rows = None
     for wanted in ([(*names, *_FIRST_NUMBERED)], [ID_COLUMNS, ("scores", "logits")]):
@@ -267,7 +269,7 @@ def read_score_table(path: Path, names: Collection[str], most_rows: int) -> Scor
     target_column = next((column for column in map(name_key, _TARGET_KEYS) if column in others), None)
     ids = [row[id_column] for row in rows] if id_column else _unnamed_ids(rows)
     targets = _indices([row.get(target_column) for row in rows]) if target_column else None
-    matrix = ScoreMatrix(path, np.empty(0), ids, targets=targets)
+    matrix = ImportedScores(path, np.empty(0), ids, targets=targets)
     if listed := next((column for column in ("scores", "logits") if column in others), None):
         return replace(matrix, scores=_numbers(path, [_listed_scores(row, listed) for row in rows]))
     others = [column for column in others if column and column not in (id_column, target_column)]
