@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
-from fibbench.sources import Folder, Row, download, download_archive, index_folder, read_lines
-from fibbench_tasks.shared.list_entries import ListEntry, class_name, file_start, read_rows
+from fibbench.sources import Folder, Row, class_name, download, download_archive, index_folder, read_lines
+from fibbench_tasks.shared.list_entries import ListEntry, file_start, read_rows
 from fibbench_tasks.shared.listed_dataset import ListFiles, OpenDataset, WithUtdSplits
 from fibbench_tasks.shared.numbered_dataset import NumberedDataset
 from fibbench_tasks.shared.path_lists import PathLine

@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from fibbench import InputError, Part, Partition, TaskFacts
-from fibbench.sources import Folder, read_each, read_lines
+from fibbench.sources import Folder, class_name, read_each, read_lines
 from fibbench_tasks.shared.class_files import ClassFile
-from fibbench_tasks.shared.list_entries import ListEntry, class_name, split_path
+from fibbench_tasks.shared.list_entries import ListEntry, split_path
 from fibbench_tasks.shared.listed_dataset import ListedDataset, ListFiles, WithUtdSplits
 from fibbench_tasks.shared.path_lists import PathLine, read_path_list
 

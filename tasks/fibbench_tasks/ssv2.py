@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
-from fibbench.sources import read_json
-from fibbench_tasks.shared.class_files import ClassFile, read_class_lines
-from fibbench_tasks.shared.list_entries import ListEntry, class_name, file_start, read_rows
+from fibbench.sources import class_name, read_class_lines, read_json
+from fibbench_tasks.shared.class_files import ClassFile
+from fibbench_tasks.shared.list_entries import ListEntry, file_start, read_rows
 from fibbench_tasks.shared.listed_dataset import ListFiles, WithUtdSplits
 from fibbench_tasks.shared.numbered_dataset import NumberedDataset
 from fibbench_tasks.shared.path_lists import PathLine

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fibbench import InputError, Part, TaskFacts
-from fibbench.sources import download_archive, read_each
-from fibbench_tasks.shared.class_files import ClassFile, read_class_lines
+from fibbench.sources import download_archive, read_class_lines, read_each
+from fibbench_tasks.shared.class_files import ClassFile
 from fibbench_tasks.shared.list_entries import ListEntry
 from fibbench_tasks.shared.listed_dataset import ListFiles, OpenDataset, WithUtdSplits
 from fibbench_tasks.shared.path_lists import PathLine, label_lines, read_path_list

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fibbench import InputError
-from fibbench_tasks.shared.class_files import read_class_lines
+from fibbench.sources import read_class_lines
 from support import real_data
 from support.layouts import load, write
 

@@ -5,6 +5,7 @@ Task plugins may import these names.
 
 from fibbench.errors import check_version
 from fibbench.files import replacing
+from fibbench.sources.class_lists import class_letters, class_name, is_total, read_class_lines
 from fibbench.sources.copies import identical_files_note
 from fibbench.sources.downloads import download, download_archive
 from fibbench.sources.faults import Faults, read_each
@@ -20,6 +21,8 @@ __all__ = [
     "Folder",
     "Row",
     "check_version",
+    "class_letters",
+    "class_name",
     "download",
     "download_archive",
     "fetch_authors_splits",
@@ -28,6 +31,8 @@ __all__ = [
     "identical_files_note",
     "index_folder",
     "inform",
+    "is_total",
+    "read_class_lines",
     "read_each",
     "read_json",
     "read_lines",

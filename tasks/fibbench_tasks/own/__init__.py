@@ -7,7 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fibbench import DataNotFoundError, InputError, Part, Partition, Sample, Splits, TaskFacts
-from fibbench.sources import Faults, first_few, identical_files_note, read_splits, spelled_as
+from fibbench.sources import (
+    Faults,
+    first_few,
+    identical_files_note,
+    read_class_lines,
+    read_splits,
+    spelled_as,
+)
 from fibbench_tasks.own.choices import notes_on_positions, with_answer_letters
 from fibbench_tasks.own.hub import hub_items
 from fibbench_tasks.own.items import DatasetItem, VideoFinder, folder_items, is_path_list, table_items
@@ -15,7 +22,6 @@ from fibbench_tasks.own.names import assign_groups
 from fibbench_tasks.own.partition import SavedPartition, partition_groups, read_partition
 from fibbench_tasks.own.samples import make_samples, with_class_names
 from fibbench_tasks.own.spec import read_spec
-from fibbench_tasks.shared.class_files import read_class_lines
 
 
 class TaskFile:

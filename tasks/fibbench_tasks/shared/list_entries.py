@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
 from fibbench import InputError
-from fibbench.sources import Faults, Row, read_each, read_table, video_stem
+from fibbench.sources import Faults, Row, class_name, read_each, read_table, video_stem
 
 T = TypeVar("T")
 
@@ -53,11 +53,6 @@ def without_borrowed_files(names: Sequence[str], paths: Sequence[Path | None]) -
         return len(finders[path]) == 1 or unicodedata.normalize("NFC", video_stem(path.name)) in stem
 
     return [path if path and owns(stem, path) else None for stem, path in zip(stems, paths, strict=True)]
-
-
-def class_name(text: str) -> str:
-    """Normalise the white space and the Unicode form of a class name."""
-    return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def check_spellings(places: Mapping[str, str], faults: Faults) -> None:

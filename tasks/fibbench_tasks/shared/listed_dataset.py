@@ -21,6 +21,7 @@ from fibbench.sources import (
     first_few,
     index_folder,
     inform,
+    read_class_lines,
     video_stem,
 )
 from fibbench_tasks.shared.caption_lists import read_caption_list
@@ -28,7 +29,6 @@ from fibbench_tasks.shared.class_files import (
     ClassFile,
     contradicted_indices,
     misfiled_videos,
-    read_class_lines,
     read_utd_classes,
     with_labels_spelled_as,
 )

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fibbench import DataNotFoundError, InputError
-from fibbench.sources import read_each, read_lines, video_stem
-from fibbench_tasks.shared.class_files import contradicted_indices, is_total, numbered_like
+from fibbench.sources import is_total, read_each, read_lines, video_stem
+from fibbench_tasks.shared.class_files import contradicted_indices, numbered_like
 from fibbench_tasks.shared.list_entries import ListEntry, split_path
 
 _SEPARATORS = ' \t,;|"'
