@@ -179,6 +179,8 @@ class _AnswerReader:
         # Any word may fill a gap, so one that cannot be read is no sign of another task's file.
         if answer or self._free_text or self._dataset.kind.has_word_tables:
             return answer
+        if text in sample.options:  # The question repeats this option, so the text names two.
+            return None
         raise InputError(f"{where}: {self._why_not(text)}")
 
     def _why_not(self, text: str) -> str:

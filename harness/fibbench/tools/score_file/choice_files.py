@@ -83,7 +83,7 @@ def _read_log_folder(path: Path, dataset: Dataset) -> PredictionFile:
         file.name for file, name in zip(files, categories, strict=True) if categories.count(name) > 1
     ]:
         raise InputError(
-            f"{path} holds logs of several runs: {first_few(twins)}. Name one log, or a folder with one run's."
+            f"{path} holds logs of several runs: {first_few(twins)}. Name one log, or one run's folder."
         )
     entries = [entry for file in files for entry in _logged(file, _log_lines(file), dataset)]
     return replace(_replies(path, entries), files=files)
@@ -111,8 +111,8 @@ def _logged(path: Path, items: Sequence[tuple[str, Any]], dataset: Dataset) -> I
         row, reply = str(item["doc_id"]), item["filtered_resps"]
         if not (row.isdecimal() and len(row) < 10 and int(row) < len(table)):
             raise InputError(
-                f"{where}: doc_id is {row[:20]}, and {category or dataset.name} has {len(table):,} questions. "
-                "The log was made from another list. Check --task and --data."
+                f"{where}: doc_id is {row[:20]}, and {category or dataset.name} has {len(table):,} "
+                "questions. The log was made from another list. Check --task and --data."
             )
         while isinstance(reply, list) and len(reply) == 1:
             reply = reply[0]
@@ -144,8 +144,9 @@ def _check_answers(path: Path, stated: Sequence[tuple[Sample, str]], dataset: Da
     if wrong := min(([pair for pair in listed if not agrees(*pair)] for agrees in readings), key=len):
         sample, text = wrong[0]
         raise InputError(
-            f"The right answers in {path} are not those of {dataset.name} for {len(wrong):,} of {len(listed):,} "
-            f"questions. For {sample.id} it has {text[:60]!r}, and the task has {sample.target}.\n"
+            f"The right answers in {path} are not those of {dataset.name} for {len(wrong):,} of "
+            f"{len(listed):,} questions. For {sample.id} it has {text[:60]!r}, and the task has "
+            f"{sample.target}.\n"
             "It was made from another list, or another order of it. Check --task and --data. A log of one "
             "category must keep the name that ends in it."
         )
@@ -165,7 +166,7 @@ def with_option_letters(predictions: PredictionFile, dataset: Dataset) -> Predic
         if outside or all(s.options[int(float(text))] == text for s, text, _ in answers):
             return predictions
         raise InputError(
-            f"The predictions in {predictions.path} may be indices or the options' own numbers. Write letters."
+            f"The predictions in {predictions.path} may be indices or the options' texts. Write letters."
         )
     if outside:
         raise InputError(

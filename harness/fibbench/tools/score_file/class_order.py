@@ -13,8 +13,8 @@ from fibbench.errors import InputError
 from fibbench.replies import ClassReader
 from fibbench.sources import read_class_lines, read_json
 from fibbench.terminal import first_few, inform
-from fibbench.tools.score_file.sample_match import known_samples, task_ids
 from fibbench.tools.score_file.predictions import PredictionFile
+from fibbench.tools.score_file.sample_match import known_samples, task_ids
 from fibbench.tools.score_file.score_matrix import ImportedScores
 
 _FEWEST_TO_SHOW_A_SWAP = 10

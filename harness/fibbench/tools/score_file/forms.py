@@ -17,10 +17,10 @@ from fibbench.tools.score_file import array_files, score_matrix
 from fibbench.tools.score_file.choice_files import read_choice_file, with_option_letters
 from fibbench.tools.score_file.class_order import ClassOrder, named_order, task_classes, with_class_names
 from fibbench.tools.score_file.id_lookup import resolve_ids
-from fibbench.tools.score_file.sample_match import known_samples
 from fibbench.tools.score_file.matrix_ranks import rank_matrix
 from fibbench.tools.score_file.prediction_tables import most_rows, read_prediction_table
 from fibbench.tools.score_file.predictions import PredictionFile
+from fibbench.tools.score_file.sample_match import known_samples
 from fibbench.tools.score_file.score_matrix import ImportedScores
 
 # What follows a path in the lists of training code: a label, or a count of frames and a label.

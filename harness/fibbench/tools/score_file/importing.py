@@ -24,9 +24,9 @@ from fibbench.terminal import first_few, warn
 from fibbench.tools.score_file.answer_ranks import Answered, RankedAnswer, rank_answers
 from fibbench.tools.score_file.class_order import read_class_order
 from fibbench.tools.score_file.forms import read_predictions
-from fibbench.tools.score_file.sample_match import SampleMatch, match_samples
 from fibbench.tools.score_file.predictions import PredictionFile
 from fibbench.tools.score_file.ratings import summarise_ratings
+from fibbench.tools.score_file.sample_match import SampleMatch, match_samples
 
 
 @dataclass(frozen=True)

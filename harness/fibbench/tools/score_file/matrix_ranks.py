@@ -20,8 +20,8 @@ from fibbench.task import Sample
 from fibbench.terminal import first_few, inform
 from fibbench.tools.score_file.class_order import ClassOrder, check_targets, column_order, order_warnings
 from fibbench.tools.score_file.id_lookup import resolve_ids
-from fibbench.tools.score_file.sample_match import known_samples, task_ids
 from fibbench.tools.score_file.predictions import Prediction, PredictionFile
+from fibbench.tools.score_file.sample_match import known_samples, task_ids
 from fibbench.tools.score_file.score_matrix import ImportedScores
 
 _PROBABILITY_TOLERANCE = 0.01
