@@ -136,6 +136,7 @@ def with_nan():
         ("a.npz", {"scores": SCORES, "ids": IDS, "labels": 7 - LABELS}, "label 0 are YoYo"),
         ("a.pkl", [[1.0, 2.0], [3.0]], "no matrix of scores"),
         ("a.pkl", pickle.dumps(SCORES)[:-40], "cannot be read"),
+        ("a.pkl", {IDS[0]: [[1.0, 2.0], [3.0]]}, "no array named scores"),
         ("a.pkl", NAMED, "no plain array"),
         ("a.pkl", [[[0.0] * 1000] * 1000] * 1000, "the limit"),
         ("a.csv", NAMED.assign(seconds=3).to_csv(), "no class or video: seconds"),
@@ -143,7 +144,7 @@ def with_nan():
         ("a.csv", NAMED.drop(columns="Biking").to_csv(), "lacks classes of ucf101: Biking"),
         ("a.txt", "1.5 2\n3\n", "line 2 has 1 numbers"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_bad_files_are_refused_by_their_cause(score, name, content, said):
     result = score(name, content)

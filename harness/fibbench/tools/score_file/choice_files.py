@@ -108,7 +108,7 @@ def _logged(path: Path, items: Sequence[tuple[str, Any]], dataset: Dataset) -> I
     for where, item in items:
         if not (isinstance(item, dict) and {"doc_id", "target", "filtered_resps"} <= item.keys()):
             raise InputError(f"{where} lacks doc_id, target or filtered_resps. Get a whole copy of the log.")
-        row, reply = str(item["doc_id"]), item["filtered_resps"]
+        row, reply = str(item["doc_id"]).removesuffix(".0"), item["filtered_resps"]
         if not (row.isdecimal() and len(row) < 10 and int(row) < len(table)):
             raise InputError(
                 f"{where}: doc_id is {row[:20]}, and {category or dataset.name} has {len(table):,} "

@@ -74,8 +74,8 @@ def _from_mapping(path: Path, content: Mapping[Any, Any]) -> ImportedScores:
     if len(values) == 1 and isinstance(values[0], np.ndarray) and values[0].ndim > 1:
         return ImportedScores(path, _numbers(path, values[0]))
     with suppress(InputError):  # scores by id, with one view of a video or several
-        if sum(getattr(value, "size", 1) for value in values) <= MOST_VALUES:
-            arrays = [_numbers(path, np.atleast_1d(value)) for value in values]
+        if sum(map(_count_values, values)) <= MOST_VALUES:
+            arrays = [np.atleast_1d(_numbers(path, [value])[0]) for value in values]
             if all(array.shape == (1,) for array in arrays):
                 return ImportedScores(
                     path, _numbers(path, [a[0] for a in arrays]), _texts(path, list(content))
