@@ -13,7 +13,18 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from fibbench import DataNotFoundError, InputError, Part
-from fibbench.sources import Faults, Folder, Row, class_name, first_few, index_folder, is_total, read_table, video_stem, warn
+from fibbench.sources import (
+    Faults,
+    Folder,
+    Row,
+    class_name,
+    first_few,
+    index_folder,
+    is_total,
+    read_table,
+    video_stem,
+    warn,
+)
 from fibbench_tasks.own.spec import Columns
 from fibbench_tasks.shared.caption_lists import read_caption_map
 from fibbench_tasks.shared.list_entries import as_segment, file_start

@@ -69,8 +69,6 @@ def rank_answers(
     if predictions.form in ("answers", "people", "lmms-eval") and reader.unread:
         fate = "are not votes" if predictions.form == "people" else "count as wrong"
         ranked.notes.append(f"Answers that are empty or cannot be read {fate}: {reader.unread:,}.")
-        if predictions.form != "people":
-            ranked.details["unreadable_percent"] = round(100 * reader.unread / len(answered), 2)
     return ranked
 
 
