@@ -74,7 +74,7 @@ class SampleOutputs(Sequence[Any]):
         assert view and view.multi
         for _ in self.samples:
             views = np.array(list(islice(remaining, self.view_count)), np.float64)
-            yield _log_mean_softmax(views) if softmax and not view.multi.logits else views.mean(axis=0)
+            yield log_mean_softmax(views) if softmax and not view.multi.logits else views.mean(axis=0)
 
     @property
     def digest(self) -> str:
@@ -221,8 +221,8 @@ class Job:
         )
 
 
-def _log_mean_softmax(views: Any) -> Any:
-    """In logarithms, so that unlikely answers do not round to zero and tie."""
+def log_mean_softmax(views: Any) -> Any:
+    """Average the views' softmax, in logarithms so that unlikely answers do not round to zero and tie."""
     totals = np.logaddexp.reduce(views, axis=1, keepdims=True)
     # A view that rules out every answer has no total to subtract.
     shares = views - np.where(totals > -np.inf, totals, 0)

@@ -80,7 +80,7 @@ def _ranking_table(ranking: Ranking) -> Table:
     for row, cells in zip(ranking.rows, rows, strict=True):
         table.add(*cells.values(), keywords=row.keywords)
     table.notes = [_method(ranking), *glossary.explain_protocol(ranking.protocol)]
-    table.notes += _caveats(table) + _row_notes(ranking.rows)
+    table.notes += _caveats(table) + _row_notes(ranking.rows) + _credits(ranking.rows)
     table.plotted = ["Full", _split_column(split)] if split else []
     return table
 
@@ -163,6 +163,11 @@ def _caveats(table: Table, *others: str) -> list[str]:
     """Explain every label and mark in the table, and `others`."""
     signs = (sign for row in table.rows for cell in row.cells for sign in (*cell.labels, *cell.marks))
     return glossary.explain([*table.labels, *signs, *others])
+
+
+def _credits(rows: Sequence[BoardRow]) -> list[str]:
+    sources = {row.name: row.setup.protocol.details.get("source") for row in rows}
+    return [f"Source of {name}: {wording.one_line(str(text))}" for name, text in sources.items() if text]
 
 
 def _row_notes(rows: Sequence[BoardRow], on: str = "") -> list[str]:

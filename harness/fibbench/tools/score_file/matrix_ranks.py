@@ -15,6 +15,7 @@ from fibbench.datasets.missing import check_missing
 from fibbench.errors import InputError
 from fibbench.files import digest
 from fibbench.protocols import Ranked
+from fibbench.protocols.job import log_mean_softmax
 from fibbench.protocols.ranking import best_rank, notes_on_ties, rank_target
 from fibbench.task import Sample
 from fibbench.terminal import first_few, inform
@@ -142,11 +143,7 @@ def _are_probabilities(scores: NDArray[Any]) -> bool:
 def _mean(views: NDArray[Any], are_probabilities: bool) -> NDArray[Any]:
     """Scores in the order of the views' mean probabilities."""
     views = views.astype(float)
-    if len(views) == 1 or are_probabilities:
-        return views.mean(axis=0)
-    # In logarithms, so that unlikely classes do not all round to 0 and tie.
-    totals = np.logaddexp.reduce(views, axis=1, keepdims=True)
-    return np.logaddexp.reduce(views - np.where(np.isfinite(totals), totals, 0), axis=0)
+    return views.mean(axis=0) if len(views) == 1 or are_probabilities else log_mean_softmax(views)
 
 
 def _prediction(matrix: ImportedScores, key: str, row: int, ranked: Ranked) -> Prediction:
