@@ -89,6 +89,7 @@ class ListedDataset:
     most_classes = 0
     paragraphs = False
     """A video's sentences form one query."""
+    added_options = ("frame_rate",)
 
     def __init__(
         self,

@@ -251,3 +251,18 @@ def test_an_index_is_named_only_if_it_always_goes_with_its_name(pairs):
     names, relabelled = infer_class_names(pairs)
     assert names == {i: n for i, n in pairs if all((i == j) == (n == m) for j, m in pairs)}
     assert (relabelled == 0) == all(index in names for index, _ in pairs)
+
+
+def test_an_import_keeps_the_id_that_the_first_release_gave_it(cli, tmp_path):
+    listed = [
+        "Archery/v_Archery_g01_c01",
+        "Biking/v_Biking_g01_c01",
+        "YoYo/v_YoYo_g01_c01",
+        "YoYo/v_YoYo_g02_c01",
+    ]
+    (tmp_path / "testlist01.txt").write_text("".join(f"{path}.avi\n" for path in listed))
+    answers = zip(listed, ["Archery", "YoYo", "YoYo", "YoYo"], strict=True)
+    rows = "".join(f"{path.partition('/')[2]},{answer}\n" for path, answer in answers)
+    (file := tmp_path / "t.csv").write_text(f"id,prediction\n{rows}")
+    result = cli("score", file, "--task", "ucf101", "--data", tmp_path, "--name", "t", "--json")
+    assert result.json["id"] == "e49a8455a1ac"
