@@ -174,3 +174,12 @@ def crash_on(clip):
     if clip.path.name == "always" or (clip.path.name == "once" and len(events("once")) == 1):
         os._exit(139)
     return clip.path.name
+
+
+class ColourTagger(Frames):
+    """Embeds a frame as its mean colour, and a text as the colour that it names or else as grey."""
+
+    def encode_texts(self, texts):
+        tools = {"knife": "red", "jug": "green", "spoon": "blue"}
+        names = [text.rstrip(".").split()[-1] for text in texts]
+        return np.array([COLOURS.get(tools.get(name), (120, 120, 120)) for name in names], np.float32) - 93

@@ -23,6 +23,7 @@ _COMMANDS: dict[str, Any] = {
     "sweep": "pages.sweep_command:sweep",
     "report": "pages.report_command:report",
     "make-questions": "make_questions.command:make_questions",
+    "audit": "audit.command:audit",
     "describe": "bias.descriptions.command:describe",
     "bias": "bias.measure.command:bias",
     "debias": "bias.debias.command:debias",

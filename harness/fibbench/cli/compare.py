@@ -16,6 +16,9 @@ def compare(
     first: Annotated[Path, Argument(metavar="RUN", help="A run's folder.")],
     second: Annotated[Path, Argument(metavar="RUN", help="The run to subtract from it.")],
     shared: Annotated[bool, Option("--shared", help="Use the samples that both runs scored.")] = False,
+    splits: Annotated[
+        Path | None, Option("--splits", metavar="FILE", help="Splits to use in place of the runs' own.")
+    ] = None,
     write_classes: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Write both runs' TPR for every class or answer word.")
     ] = None,
@@ -29,7 +32,7 @@ def compare(
     from fibbench.report.comparison_tables import print_comparison
 
     found = comparison.compare(
-        first, second, shared=shared, write_classes=write_classes, write_samples=write_samples
+        first, second, shared=shared, splits=splits, write_classes=write_classes, write_samples=write_samples
     )
     for note in found["notes"]:
         warn(note)

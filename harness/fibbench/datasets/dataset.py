@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from fibbench.errors import DataNotFoundError, InputError
 from fibbench.kinds import KINDS, TaskKind, option_letters
 from fibbench.plugins import TASKS, Built
@@ -169,6 +171,12 @@ def members_of(samples: Sequence[Sample], ids: Sequence[str]) -> list[Sample]:
     """The samples that these sample or video ids name, in any letter case that is unambiguous."""
     wanted = {*ids, *_respellings(ids, _ids_of(samples)).values()}
     return [sample for sample in samples if sample.id in wanted or sample.video_id in wanted]
+
+
+def member_mask(samples: Sequence[Sample], ids: Sequence[str]) -> np.ndarray:
+    """Mark the samples that these sample or video ids name."""
+    inside = {sample.id for sample in members_of(samples, ids)}
+    return np.array([sample.id in inside for sample in samples], bool)
 
 
 def open_dataset(settings: TaskSettings, cache: Path) -> Dataset:

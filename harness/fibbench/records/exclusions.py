@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from fibbench.kinds import KINDS
 from fibbench.records import samples as columns
+from fibbench.records.circular import is_voter
 from fibbench.records.schema import Exclusion
 from fibbench.records.setup import Setup
 from fibbench.scoring.degenerate import dominant_answer
@@ -59,4 +60,10 @@ def _unreadable(setup: Setup, scored: pa.Table) -> str | None:
     return f"{count:,} of {len(scored):,} replies could not be read as an answer"
 
 
-_RULES: dict[str, Rule] = {"degenerate": _degenerate}
+def _circular(setup: Setup, scored: pa.Table, splits: Sequence[str]) -> Exclusion | None:
+    if not (setup.task.splits and splits[1:] and is_voter(setup, scored, setup.task.splits.voters)):
+        return None
+    return Exclusion(splits=list(splits[1:]), reason="it helped to choose the samples that were removed")
+
+
+_RULES: dict[str, Rule] = {"degenerate": _degenerate, "circular": _circular}

@@ -74,6 +74,8 @@ class SplitsSetup(Frozen):
     source: Text
     origin: Literal["authors", "task", "fibbench", "user"]
     digest: str
+    voters: list[str] = []
+    """Hashes of the runs and weights that made the splits. See `records/circular.py`."""
 
 
 class TaskSetup(Frozen):

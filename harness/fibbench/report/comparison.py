@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from fibbench.datasets.dataset import member_mask
 from fibbench.errors import InputError
 from fibbench.files import replacing
 from fibbench.kinds import KINDS
 from fibbench.records import Run, load_run
 from fibbench.records import samples as columns
+from fibbench.records.circular import is_voter
 from fibbench.records.csv_text import to_csv
 from fibbench.records.results import exclusion_warnings, ranked_samples
 from fibbench.records.run import RUN_FILE, WORDS_FILE
 from fibbench.scoring import Estimate, RankedSamples, differences, drop_differences, drops, hits, scores
+from fibbench.scoring.controls import split_controls
 from fibbench.scoring.per_class import class_differences, class_tprs
+from fibbench.sources import read_splits
+from fibbench.task import Sample, Splits
 from fibbench.terminal import first_few
 
 _CLASSES_SHOWN = 10
@@ -32,12 +38,14 @@ def compare(
     second: RunOrPath,
     *,
     shared: bool = False,
+    splits: str | os.PathLike[str] | None = None,
     write_classes: str | os.PathLike[str] | None = None,
     write_samples: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """The first run less the second, as `fibbench compare --json` prints it.
 
     Runs on different samples are refused, unless `shared` asks for the samples that both scored.
+    A `splits` file takes the place of the splits that the runs were scored on.
     `write_classes` and `write_samples` name CSV files for every class or answer word, and for the samples
     on which the runs differ.
     """
@@ -48,27 +56,37 @@ def compare(
     table_a, table_b, notes = _lined_up(a, b, shared)
     setup = b.setup if b.setup.resampled == "clips" else a.setup
     depth = min(filter(None, (a.setup.protocol.depth, b.setup.protocol.depth)), default=None)
-    splits_a, splits_b = columns.split_masks(table_a), columns.split_masks(table_b)
-    splits = {name: mask for name, mask in splits_a.items() if np.array_equal(mask, splits_b.get(name, []))}
-    if unlike := sorted({*splits_a, *splits_b} - set(splits)):
-        notes.append(f"Left out, since the runs do not have them alike: the splits {first_few(unlike)}.")
+    if splits:
+        given = read_splits(Path(splits))
+        table_a, table_b, masks = _on_splits(given, table_a, table_b, notes)
+        voters = [given.voters] * 2
+    else:
+        masks = _common_splits(table_a, table_b, notes)
+        voters = [run.setup.task.splits.voters if run.setup.task.splits else [] for run in (a, b)]
+    circular = [
+        bool(masks) and is_voter(run.setup, run.samples, own) for run, own in zip((a, b), voters, strict=True)
+    ]
+    for run in compress((a, b), circular):
+        if "circular" not in run.exclusions:  # the run's own warning says so
+            notes.append(f"{run.model} helped to make these splits, so its scores on them are circular.")
     if a.protocol != b.protocol:
         notes.append(f"The protocols differ ({a.protocol}, {b.protocol}), so not only the models do.")
     notes += [f"{run.model}: {sentence}" for run in (a, b) for sentence in exclusion_warnings(run.summary)]
-    ours = replace(ranked_samples(setup, table_a), splits=splits, depth=depth)
+    ours = replace(ranked_samples(setup, table_a), splits=masks, depth=depth)
     theirs = replace(ours, ranks=columns.numbers(table_b["rank"]))
     if classes_file:
         _write(classes_file, _class_lines(ours, theirs, table_a))
     if samples_file:
-        _write(samples_file, _sample_lines(table_a, table_b, list(splits)))
+        _write(samples_file, _sample_lines(table_a, table_b, masks))
     return {
         "schema": 1,
-        "first": _named(a),
-        "second": _named(b),
+        "first": _named(a) | {"circular": circular[0]},
+        "second": _named(b) | {"circular": circular[1]},
         "n": {split: int(inside.sum()) for split, inside in ours.masks.items()},
         "resampled": setup.resampled,
         "difference": _beside(differences(ours, theirs.ranks), scores(ours), scores(theirs)),
         "drop_difference": _beside(drop_differences(ours, theirs.ranks), drops(ours), drops(theirs)),
+        "controls": _controls(ours, theirs, table_a),
         "classes": _most_different(ours, theirs, table_a) if KINDS[ours.kind].target_nouns else [],
         "notes": notes,
     }
@@ -129,6 +147,53 @@ def _lined_up(a: Run, b: Run, shared: bool) -> tuple[pa.Table, pa.Table, list[st
     return tables[0].take(first), tables[1].take(second), notes
 
 
+def _common_splits(table_a: pa.Table, table_b: pa.Table, notes: list[str]) -> dict[str, np.ndarray]:
+    ours, theirs = columns.split_masks(table_a), columns.split_masks(table_b)
+    masks = {name: mask for name, mask in ours.items() if np.array_equal(mask, theirs.get(name, []))}
+    if unlike := sorted({*ours, *theirs} - set(masks)):
+        notes.append(f"Left out, since the runs do not have them alike: the splits {first_few(unlike)}.")
+    return masks
+
+
+def _on_splits(
+    splits: Splits, table_a: pa.Table, table_b: pa.Table, notes: list[str]
+) -> tuple[pa.Table, pa.Table, dict[str, np.ndarray]]:
+    """Keep the rows that are in the splits' `full`, and mark those of each other split."""
+    rows = table_a.select(["id", "video"]).to_pylist()
+    samples = [Sample(row["id"], "", None, "", video=row["video"]) for row in rows]
+    masks = {name: member_mask(samples, ids) for name, ids in splits.members.items()}
+    full, listed = masks.pop("full"), splits.members["full"]
+    if not full.any():
+        raise InputError(
+            f"{splits.source} is for another dataset: its ids look like {listed[0]}, "
+            f"and the runs' like {samples[0].id}. Check --splits."
+        )
+    if not full.all() or full.sum() < len(listed):
+        notes.append(
+            f"The runs share {len(full):,} samples and {splits.source} lists {len(listed):,} ids; "
+            f"these are the {full.sum():,} samples in both."
+        )
+    return table_a.filter(full), table_b.filter(full), {name: mask[full] for name, mask in masks.items()}
+
+
+def _controls(ours: RankedSamples, theirs: RankedSamples, table: pa.Table) -> dict[str, Any]:
+    """For each split that removes some samples and keeps some: the two runs' main scores beside controls."""
+    strata, mix = None, None
+    if nouns := KINDS[ours.kind].target_nouns:
+        strata, mix = ours.classes, nouns[0]
+    elif "category" in table.column_names:
+        strata, mix = columns.codes(table["category"])[0] + 1, "category"
+    return {
+        name: {
+            "mix": mix,
+            "first": split_controls(hits(ours.ranks), inside, ours.groups, strata),
+            "second": split_controls(hits(theirs.ranks), inside, ours.groups, strata),
+        }
+        for name, inside in ours.splits.items()
+        if inside.any() and not inside.all()
+    }
+
+
 def _beside(
     gaps: Mapping[str, Mapping[str, Estimate]], first: Mapping[str, Any], second: Mapping[str, Any]
 ) -> dict[str, Any]:
@@ -176,17 +241,18 @@ def _class_lines(ours: RankedSamples, theirs: RankedSamples, table: pa.Table) ->
     return [header, *sorted(lines, key=lambda line: (-line[1], line[0]))]
 
 
-def _sample_lines(first: pa.Table, second: pa.Table, splits: Sequence[str]) -> list[list[Any]]:
+def _sample_lines(first: pa.Table, second: pa.Table, splits: Mapping[str, np.ndarray]) -> list[list[Any]]:
     """The samples that only one run gets right, or for which the two give different wrong answers."""
     about = ["id", "video", *({"category"} & set(first.column_names)), "target"]
     inside = [columns.SPLIT_PREFIX + name for name in splits]
     answers = ["first_prediction", "first_rank", "second_prediction", "second_rank"]
     lines: list[list[Any]] = [[*about, "right", *answers, *inside]]
-    for a, b in zip(first.to_pylist(), second.to_pylist(), strict=True):
+    for at, (a, b) in enumerate(zip(first.to_pylist(), second.to_pylist(), strict=True)):
         right = [name for name, row in (("first", a), ("second", b)) if row["rank"] == 1]
         if len(right) == 1 or (not right and a["prediction"] != b["prediction"]):
             given = [row[key] for row in (a, b) for key in ("prediction", "rank")]
-            lines.append([*map(a.get, about), right[0] if right else "neither", *given, *map(a.get, inside)])
+            members = [bool(mask[at]) for mask in splits.values()]
+            lines.append([*map(a.get, about), right[0] if right else "neither", *given, *members])
     return lines
 
 

@@ -22,6 +22,7 @@ LABEL_MEANINGS = {
 }
 EXCLUSION_MEANINGS = {
     "degenerate": "one answer wins most test items, or many replies are unreadable, so the run takes no rank",
+    "circular": "the run helped to make the split, so its drop shows nothing and it takes no rank there",
 }
 MARK_MEANINGS = {
     "†": "the model's declared training sets overlap this dataset",

@@ -62,16 +62,24 @@ def describe_run(plan: Plan, job: Job, result: ProtocolResult, notes: Sequence[s
     )
 
 
+def texts_digest(samples: Sequence[Sample]) -> str | None:
+    """Hash the captions or questions, which a record never holds."""
+    texts = sorted((s.id, s.text, *s.options) for s in samples if s.text or s.options)
+    return digest(texts) if texts else None
+
+
 def describe_task(dataset: Dataset, notes: Sequence[str] = ()) -> TaskSetup:
     """Make the task's part of a record, with the list's notes and then these."""
     samples, splits = dataset.test.samples, None
     if dataset.splits:
         members = {name: sorted(ids) for name, ids in dataset.splits.members.items()}
         splits = SplitsSetup(
-            source=dataset.splits.source, origin=dataset.splits.origin, digest=digest(members)
+            source=dataset.splits.source,
+            origin=dataset.splits.origin,
+            digest=digest(members),
+            voters=list(dataset.splits.voters),
         )
     categories = sorted((sample.id, sample.category) for sample in samples if sample.category)
-    texts = sorted((s.id, s.text, *s.options) for s in samples if s.text or s.options)
     # The authors' `full` may lack some videos of the standard list, and is still the benchmark.
     sizes = {len(samples), *([len(dataset.listed.samples)] if splits and splits.origin == "authors" else [])}
     return TaskSetup(
@@ -81,7 +89,7 @@ def describe_task(dataset: Dataset, notes: Sequence[str] = ()) -> TaskSetup:
         options=dict(dataset.task.options),
         standard_size=not sizes.isdisjoint(dataset.listed.standard_sizes),
         generated=dataset.facts.generated,
-        texts_digest=digest(texts) if texts else None,
+        texts_digest=texts_digest(samples),
         categories_digest=digest(categories) if categories else None,
         splits=splits,
         notes=[*dataset.test.notes, *notes],

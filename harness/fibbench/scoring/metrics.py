@@ -136,6 +136,12 @@ class ClassMatchedDrop(Metric):
     def drop(self, samples: RankedSamples, inside: np.ndarray) -> Estimate | None:
         return drop(hits(samples.ranks), inside, samples.by_class, "matched")
 
+    def drop_difference(
+        self, samples: RankedSamples, inside: np.ndarray, other: np.ndarray
+    ) -> Estimate | None:
+        gains = hits(samples.ranks).astype(float) - hits(other)
+        return drop(gains, inside, samples.by_class, "matched", paired=True)
+
 
 def top(k: int, name: str, title: str, *kinds: Kind, by_class: bool = False) -> Mean:
     """Make the metric that is the share of targets among a model's first k answers."""

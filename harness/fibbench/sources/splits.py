@@ -50,7 +50,12 @@ def read_splits(path: Path) -> Splits:
         members[name] = tuple(in_full[key] for key in ids)
         if repeated := [key for key, count in Counter(members[name]).items() if count > 1]:
             raise InputError(f"{path}: {name!r} repeats ids: {first_few(repeated)}. List each once.")
-    return Splits(members, path.name, "fibbench" if made_here else "user")
+    if not made_here:
+        return Splits(members, path.name, "user")
+    voters = content["fibbench"].get("voter_keys", [])
+    if not isinstance(voters, list) or not all(isinstance(key, str) for key in voters):
+        raise InputError(f"{path}: 'voter_keys' must be a list of texts, as `fibbench debias` writes.")
+    return Splits(members, path.name, "fibbench", tuple(voters))
 
 
 def _made_by_fibbench(path: Path, content: dict[str, Any]) -> bool:

@@ -119,7 +119,7 @@ def test_retrieval_has_common_sense_alone(on, data):
         assert cell["common_sense"]["r1"]["value"] == pytest.approx(100 * np.mean(ranks == 1))
         assert cell["common_sense"]["r5"]["value"] == pytest.approx(100 * np.mean(ranks < 6))
     record = (Bias.load(found["run_dir"]).run_dir / "bias.json").read_text()
-    assert found["most_biased"]["words"]
+    assert found["most_biased"]["words"] == []  # each thing is in one caption, which luck can explain
     assert not any(caption in record for caption in captions)
 
 
@@ -133,7 +133,8 @@ def test_the_table_the_class_giveaways_and_the_heat_map(on, small, tmp_path):
     assert "'activities', 'verbs', so those cells are left out" in shown.err
     classes = found["most_biased"]["classes"]
     assert [row["right"] for row in classes] == sorted((row["right"] for row in classes), reverse=True)
-    assert all(row["words"][0] in TELLING[row["name"]].split() for row in classes)
+    assert sum(bool(row["words"]) for row in classes) >= 5
+    assert all(set(row["words"]) <= set(TELLING[row["name"]].split()) for row in classes)
     assert all(word.isalpha() for row in classes for word in row["words"])
     assert score in [element.text for element in ElementTree.parse(found["heat_map"]).iter()]
     assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")

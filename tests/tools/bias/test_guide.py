@@ -8,7 +8,6 @@ import numpy as np
 
 from support import REPOSITORY, plain_frames, write_video
 from support.chat_models import tiny_embedder
-from support.chat_server import ChatServer, completion, images_of, text_of
 
 PAGE = (REPOSITORY / "docs/guide.md").read_text()
 TOOLS = {"chopping": "knife", "pouring": "jug", "stirring": "spoon"}
@@ -24,36 +23,31 @@ def film_the_kitchen(folder):
                 write_video(folder / name, plain_frames(colour, size=16 + 2 * person))
 
 
-def answer(request):
-    if images := images_of(request):
-        colour = images[0].mean(axis=(0, 1))
-        return completion(
-            f"A {list(TOOLS.values())[colour.argmax()] if colour.max() > 128 else 'table'} lies there."
-        )
-    return completion(f"1. {re.findall('knife|jug|spoon|table', text_of(request))[-1]}")
-
-
 def test_the_guide_leads_from_a_folder_of_videos_to_a_debiased_score(cli, tmp_path):
     film_the_kitchen(tmp_path)
     (tmp_path / "kitchen.toml").write_text(re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1])
     commands = [shlex.split(line) for line in re.findall(r"^fibbench (.*)", PAGE, re.MULTILINE)]
-    assert [words[0] for words in commands] == ["data", "describe", "bias", "debias", "run"]
+    assert [words[0] for words in commands] == ["data", "audit", "describe", "bias", "debias", "run"]
     shown = {}
-    with ChatServer() as server:
-        server.answer = answer
-        stand_ins = {
-            "smolvlm": ["vlm", *server.options(revision="1"), "--frames", 1, "--workers", 0],
-            "intfloat/e5-small-v2": [tiny_embedder(tmp_path / "embedder")],
-            "dinov2": ["appearance", "--workers", 0, "--json"],
-        }
-        for words in commands:
-            shown[words[0]] = cli(*(new for word in words for new in stand_ins.get(word, [word])))
-            assert shown[words[0]].code == 0, shown[words[0]].err
+    embedder = tiny_embedder(tmp_path / "embedder")
+    tagger = ["support.toys:ColourTagger", "--workers", 0]
+    stand_ins = {
+        "audit": ["audit", "--tagger", *tagger, "--embedder", embedder],
+        "siglip2": tagger,
+        "intfloat/e5-small-v2": [embedder],
+        "dinov2": ["appearance", "--workers", 0, "--json"],
+    }
+    for words in commands:
+        shown[words[0]] = cli(*(new for word in words for new in stand_ins.get(word, [word])))
+        assert shown[words[0]].code == 0, shown[words[0]].err
+    audit = shown["audit"].json
+    assert all(row["words"] == [TOOLS[row["name"]]] for row in audit["bias"]["most_biased"]["classes"])
+    assert "too small" in audit["reasons"][0]
     assert re.search(r"chopping +\d of 6 +knife", shown["bias"].out)
     assert all(f"\n{line} " in shown["debias"].out for line in ("Voters", "Seed 1", "Bias left"))
     kept = json.loads((tmp_path / "splits.json").read_text())["debiased"]
     assert [int(video[-1]) % 2 for video in kept] == [1] * 9
-    assert "Describer of 1 frames a video: served" in (tmp_path / "splits.card.md").read_text()
+    assert json.loads((tmp_path / "audit/kitchen/splits.json").read_text())["debiased"] == kept
     run = shown["run"].json
     assert run["scores"]["debiased"]["top1"]["value"] < 40 < 20 + run["drop"]["debiased"]["top1"]["value"]
 

@@ -34,6 +34,8 @@ class BiasSettings:
     allow_missing: bool = False
     seed: int = 0
     engine: EngineSettings = field(default_factory=EngineSettings)
+    runs: Sequence[Path] = ()
+    """Stored runs, which vote in place of the usual voters."""
 
     def __post_init__(self) -> None:
         for flag, value in (("--limit", self.limit), ("--train-per-class", self.train_per_class)):
@@ -59,6 +61,7 @@ class BiasSettings:
             "--data": self.task.data,
             "--splits": self.task.splits,
             "--descriptions": self.descriptions,
+            "--from-run": list(self.runs),
             "--embedder": self.embedder,
             "--model": self.model,
             "-M": self.model_options,

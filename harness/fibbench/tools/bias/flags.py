@@ -1,4 +1,4 @@
-"""The flags that `describe`, `bias` and `debias` share, and the reading of their values."""
+"""The flags that `describe`, `bias`, `debias` and `audit` share, and the reading of their values."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typer import Option
 from fibbench.errors import InputError
 from fibbench.plugins import default_model
 from fibbench.terminal import did_you_mean, warn
-from fibbench.tools.bias.bias_settings import DEFAULT_DESCRIPTIONS
+from fibbench.tools.bias.bias_settings import CONCEPTS, DEFAULT_DESCRIPTIONS, TIMES
 
 _AUTHORS_WORDS = {"middle_f": "middle", "max_score_f": "best", "avg_over_f": "mean", "seq_of_f": "sequence"}
 
@@ -37,6 +37,22 @@ TextModel = Annotated[
 ]
 Preset = Annotated[
     str | None, Option("--preset", metavar="NAME", help="paper: the UTD authors' embedder and linear model.")
+]
+Against = Annotated[
+    Path | None,
+    Option("--against", metavar="FILE", help="Other splits to compare with, such as the authors'."),
+]
+Concept = Annotated[
+    list[str] | None,
+    Option("--concept", metavar="NAME", help=f"One of {', '.join(CONCEPTS)}. Default: objects."),
+]
+Time = Annotated[
+    list[str] | None,
+    Option("--temporal", metavar="NAME", help=f"One of {', '.join(TIMES)}. Default: sequence."),
+]
+VocabularyFile = Annotated[
+    Path | None,
+    Option("--vocabulary", metavar="FILE", help="The names to tag with. Default: everyday objects."),
 ]
 AllowMissing = Annotated[
     bool, Option("--allow-missing", help="Leave out the videos that have no description, and count them.")

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from fibbench.kinds import KINDS
+from fibbench.report.comparison_tables import DROP_ALONE
 from fibbench.report.markdown import escape
 from fibbench.report.wording import LABEL_MEANINGS, coverage_text, number, with_interval
 from fibbench.terminal import first_few
@@ -26,14 +27,16 @@ _CREDIT = (
 def render_card(summary: Mapping[str, Any], splits_name: str, votes_name: str) -> str:
     """Write the card as Markdown."""
     blocks = [
-        f"# UTD-style splits of {escape(summary['task'])}",
+        f"# {'Splits' if summary.get('from_runs') else 'UTD-style splits'} of {escape(summary['task'])}",
         escape(f"{splits_name} lists the ids of each split, and {votes_name} each sample's votes."),
         *(f"> **Warning:** {escape(warning)}" for warning in summary["warnings"]),
         *(f"> **{label.capitalize()}:** {LABEL_MEANINGS[label]}." for label in summary["labels"]),
         _bullets(outcome_lines(summary)),
+        *(["## Audit", _bullets(summary["audit"])] if "audit" in summary else []),
         "## Evidence",
         _bullets(f"{heading}: {text}" for heading, text in evidence_lines(summary)),
         "Brackets are 95 % intervals. An overlap is what both splits have, as a share of what either has.",
+        DROP_ALONE,
         "## How it was made",
         _bullets(_making(summary)),
         "The command:",
@@ -43,6 +46,14 @@ def render_card(summary: Mapping[str, Any], splits_name: str, votes_name: str) -
         _CREDIT,
     ]
     return "\n\n".join(blocks) + "\n"
+
+
+def splits_title(summary: Mapping[str, Any]) -> str:
+    """Say in a few words which shortcut the splits remove."""
+    if "from_runs" in summary:
+        return f"splits without what {' and '.join(summary['from_runs'])} can solve"
+    shortcut = f"{summary['concept']} ({summary['temporal']})" if "concept" in summary else "the wording"
+    return f"UTD-style splits against {shortcut}"
 
 
 def outcome_lines(summary: Mapping[str, Any]) -> Iterator[str]:
@@ -70,15 +81,29 @@ def evidence_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if guesses := evidence["kept_as_guesses"]:
         luck += f"; {guesses:,} more that all got right stay, since some voter was guessing"
     yield "Voters", f"{with_interval(evidence['accuracy'])} % right on average; chance is {chance} %."
-    yield "Agreement", f"all {len(counts) - 1} vote alike on {alike} % of samples; Fleiss' kappa is {kappa}."
+    if len(summary["voters"]) > 1:
+        yield (
+            "Agreement",
+            f"all {len(counts) - 1} vote alike on {alike} % of samples; Fleiss' kappa is {kappa}.",
+        )
+    if pairs := evidence.get("voter_overlap"):
+        by_chance = number(pairs["by_chance"])
+        yield (
+            "Overlap",
+            f"what two voters would remove overlaps by {number(pairs['value'])} % ({by_chance} % by chance).",
+        )
     yield "Luck", f"{luck}."
     if seeds := evidence["next_seed"]:
         yield f"Seed {summary['seed'] + 1}", _overlap_text(seeds)
     else:
         yield "Seeds", "these voters draw nothing at random, so every seed gives this split."
-    baseline = evidence["outsider"]
-    scores = [f"{with_interval(value)} % on {name}" for name, value in baseline["accuracy"].items() if value]
-    yield "Bias left", f"a voter that took no part ({baseline['name']}) gets {', '.join(scores)}."
+    if baseline := evidence["outsider"]:
+        scores = [
+            f"{with_interval(value)} % on {name}" for name, value in baseline["accuracy"].items() if value
+        ]
+        yield "Bias left", f"a voter that took no part ({baseline['name']}) gets {', '.join(scores)}."
+        if control := baseline.get("random_subsets"):
+            yield "Control", f"on random subsets as large as debiased, it gets {with_interval(control)} %."
     for name, overlap in summary["against"]["splits"].items() if summary["against"] else ():
         counted = (
             f"of {overlap['samples']:,} samples shared with {summary['against']['source']}, {name} keeps "
@@ -109,6 +134,8 @@ def _verbatim(text: str) -> str:
 def _making(summary: Mapping[str, Any]) -> Iterator[str]:
     yield f"Method: {summary['method']}"
     yield f"Rule: {summary['rule']}"
+    if summary.get("voter_keys"):
+        yield "The file remembers the models that made it. Their own scores on it are marked as circular."
     for title, key in (("Test samples", "coverage"), ("Training samples", "train_coverage")):
         if summary[key]:
             yield f"{title}: {coverage_text(summary[key])}."
@@ -119,8 +146,9 @@ def _making(summary: Mapping[str, Any]) -> Iterator[str]:
         if "models" not in descriptions:
             yield f"Descriptions: {descriptions['source']}. Their models and prompts are not on record."
         for role, name in descriptions.get("models", {}).items():
+            describer = "Tagger" if "tagger" in descriptions else "Describer"
             job = (
-                f"Describer of {descriptions['frames']} frames a video"
+                f"{describer} of {descriptions['frames']} frames a video"
                 if role == "vlm"
                 else "Extractor of concepts"
             )

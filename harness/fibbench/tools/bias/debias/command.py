@@ -17,31 +17,28 @@ from fibbench.settings import EngineSettings, TaskSettings, default_cache
 from fibbench.terminal import warn
 from fibbench.tools.bias.bias_settings import CONCEPTS, TIMES, BiasSettings
 from fibbench.tools.bias.flags import (
+    Against,
     AllowMissing,
+    Concept,
     Descriptions,
     Embedder,
     Preset,
     TextModel,
+    Time,
     chosen,
     described_in,
     is_paper,
 )
 
-Concept = Annotated[
-    list[str] | None,
-    Option("--concept", metavar="NAME", help=f"One of {', '.join(CONCEPTS)}. Default: objects."),
-]
-Time = Annotated[
-    list[str] | None,
-    Option("--temporal", metavar="NAME", help=f"One of {', '.join(TIMES)}. Default: sequence."),
-]
 Output = Annotated[
     Path | None, Option("--output", metavar="FILE", help="The splits file. Default: splits_<task>.json.")
 ]
 Results = Annotated[Path, Option("--results", metavar="DIR", help="Without --output, write into DIR.")]
-Against = Annotated[
-    Path | None,
-    Option("--against", metavar="FILE", help="Other splits to compare with, such as the authors'."),
+FromRun = Annotated[
+    list[Path] | None,
+    Option(
+        "--from-run", metavar="RUN", help="A stored run that votes, in place of descriptions. Can repeat."
+    ),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a file that `debias` did not make as it is.")]
 
@@ -50,6 +47,7 @@ def debias(
     task: flags.TaskName,
     task_options: flags.TaskOptions = None,
     data: flags.Data = None,
+    runs: FromRun = None,
     descriptions: Descriptions = None,
     embedder: Embedder = None,
     model: TextModel = None,
@@ -70,12 +68,12 @@ def debias(
     cache: flags.Cache = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Make UTD-style splits, without the test samples that text alone gives away."""
+    """Make splits without the test samples that text alone gives away, or that stored runs all solve."""
     from fibbench.tools.bias.debias import make_splits as job
 
     settings = BiasSettings(
         TaskSettings(task, parse_pairs("-T", task_options), data),
-        descriptions or described_in(results),
+        descriptions or (None if runs else described_in(results)),
         embedder,
         model,
         parse_pairs("-M", model_options),
@@ -86,6 +84,7 @@ def debias(
         allow_missing=allow_missing,
         seed=seed,
         engine=EngineSettings(cache or default_cache(), device, dtype, batch_size, workers=0),
+        runs=runs or (),
     )
     summary = job.debias(settings, job.Destination(output, results, overwrite), against)
     if as_json:
@@ -97,10 +96,9 @@ def debias(
 
 
 def _show(summary: dict[str, Any]) -> None:
-    from fibbench.tools.bias.debias.card import evidence_lines, outcome_lines
+    from fibbench.tools.bias.debias.card import evidence_lines, outcome_lines, splits_title
 
-    shortcut = f"{summary['concept']} ({summary['temporal']})" if "concept" in summary else "the wording"
-    heading = f"{labelled(summary['task'], summary['labels'])}: UTD-style splits against {shortcut}"
+    heading = f"{labelled(summary['task'], summary['labels'])}: {splits_title(summary)}"
     table = Table([Column(), Column()], title=heading, lead="\n".join(outcome_lines(summary)) + "\n")
     for title, text in evidence_lines(summary):
         table.add(Cell(title, bold=True), text[0].upper() + text[1:])

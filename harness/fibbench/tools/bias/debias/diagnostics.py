@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fibbench.datasets.dataset import members_of
+from fibbench.datasets.dataset import member_mask, members_of
 from fibbench.errors import InputError
 from fibbench.report.wording import number, with_interval
 from fibbench.scoring import Layout, share
+from fibbench.scoring.controls import random_subsets
 from fibbench.task import Sample, Splits
 from fibbench.tools.bias.debias.votes import Masks, Votes, given_away
 
@@ -32,20 +34,37 @@ def diagnose(votes: Votes, masks: Masks, groups: Sequence[str]) -> dict[str, Any
         "kept_as_guesses": int((right.all(0) & masks["debiased"]).sum()),
         "removed_by_luck": _removed_by_luck(votes),
         "next_seed": overlap(masks["debiased"], ~given_away(second)) if second else None,
-        "outsider": {
-            "name": votes.baseline_name,
-            "accuracy": {
-                name: share(votes.baseline.right, mask, layout).as_dict() if mask.any() else None
-                for name, mask in masks.items()
-            },
-        },
+        "voter_overlap": _voter_overlap(cast),
+        "outsider": _baseline_scores(votes, masks, layout),
     }
 
 
+def _baseline_scores(votes: Votes, masks: Masks, layout: Layout) -> dict[str, Any] | None:
+    if votes.baseline is None:
+        return None
+    right, kept = votes.baseline.right, masks["debiased"]
+    control = random_subsets(right, kept, np.zeros(len(kept), int)).as_dict() if kept.any() else None
+    scores = {
+        name: share(right, mask, layout).as_dict() if mask.any() else None for name, mask in masks.items()
+    }
+    return {"name": votes.baseline_name, "accuracy": scores, "random_subsets": control}
+
+
+def _voter_overlap(cast: NDArray[np.bool_]) -> dict[str, float] | None:
+    """What two voters both vote to remove, as a share of what either does, summed over the pairs."""
+    pairs = list(combinations(cast, 2))
+    total = sum(int(a.sum() + b.sum()) for a, b in pairs)
+    if not total:
+        return None
+    both = sum(int((a & b).sum()) for a, b in pairs)
+    expected = sum(float(a.sum() * b.mean()) for a, b in pairs)
+    return {"value": 100 * both / (total - both), "by_chance": 100 * expected / (total - expected)}
+
+
 def fleiss_kappa(votes: NDArray[np.bool_]) -> float | None:
-    """Compute Fleiss' kappa of `(voters, samples)`. It is undefined, `None`, when all votes are the same."""
+    """Compute Fleiss' kappa of `(voters, samples)`. It is `None` for one voter, or for votes all alike."""
     count, rate = len(votes), float(votes.mean())
-    if rate in (0, 1):
+    if rate in (0, 1) or count < 2:
         return None
     ayes = votes.sum(0)
     disagreeing = float(np.mean(2 * ayes * (count - ayes))) / (count * (count - 1))
@@ -90,10 +109,7 @@ def check_comparable(other: Splits, samples: Sequence[Sample]) -> None:
 
 def overlap_with(other: Splits, samples: Sequence[Sample], masks: Masks) -> dict[str, Any]:
     """Compare our splits with others, on the samples that both have in `full`."""
-    theirs = {}
-    for name, ids in other.members.items():
-        inside = {sample.id for sample in members_of(samples, ids)}
-        theirs[name] = np.array([sample.id in inside for sample in samples])
+    theirs = {name: member_mask(samples, ids) for name, ids in other.members.items()}
     common = theirs.pop("full")
     splits = {
         name: overlap(masks[name][common], mask[common]) for name, mask in theirs.items() if name in masks
@@ -117,10 +133,10 @@ def warnings_about(found: Mapping[str, Any]) -> Iterator[str]:
         )
     elif sizes["debiased"] == sizes["full"]:
         yield "Nothing is removed: there is no sample that all the voters are sure and right about."
-    if baseline["accuracy"]["full"]["low"] > accuracy["high"]:
+    if baseline and baseline["accuracy"]["full"]["low"] > accuracy["high"]:
         yield (
             f"The voters miss part of the shortcut: they get {number(accuracy['value'])} % right, where "
             f"{baseline['name']} gets {number(baseline['accuracy']['full']['value'])} %."
         )
     if not sizes["debiased"]:
-        yield "The text gives every sample away. The debiased split is empty, so no model has a score on it."
+        yield "The voters solve every sample. The debiased split is empty, so no model has a score on it."

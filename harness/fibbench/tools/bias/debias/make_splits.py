@@ -1,4 +1,4 @@
-"""`debias`: remove the test samples that text alone gives away."""
+"""`debias`: remove the test samples that text alone gives away, or that stored runs all solve."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from typing import Any
 from fibbench.datasets.dataset import Dataset, open_dataset
 from fibbench.engine import Engine
 from fibbench.errors import InputError
-from fibbench.records import Coverage
+from fibbench.records import Coverage, load_run
+from fibbench.records.circular import voter_keys
 from fibbench.records.folders import safe_name
 from fibbench.redaction import publishable
 from fibbench.sources import read_splits
@@ -21,12 +22,13 @@ from fibbench.task import Sample, Splits
 from fibbench.terminal import warn
 from fibbench.tools.bias.bias_settings import BiasSettings
 from fibbench.tools.bias.debias.diagnostics import check_comparable, diagnose, overlap_with, warnings_about
+from fibbench.tools.bias.debias.run_voters import run_name, vote_with_runs
 from fibbench.tools.bias.debias.splits_files import SplitsFiles
-from fibbench.tools.bias.debias.voters import vote_on_descriptions, vote_on_questions
+from fibbench.tools.bias.debias.voters import vote_on_descriptions, vote_on_options, vote_on_questions
 from fibbench.tools.bias.debias.votes import Masks, Votes, split
 from fibbench.tools.bias.descriptions.format import CONCEPT_KEYS
 from fibbench.tools.bias.descriptions.provenance import descriptions_origin
-from fibbench.tools.bias.measure.corpus import open_corpus, source_of
+from fibbench.tools.bias.measure.corpus import open_corpus, reads_descriptions, source_of
 from fibbench.tools.bias.measure.embedding import Embedder
 
 METHOD = (
@@ -34,7 +36,10 @@ METHOD = (
     "the class shares in a balanced split, is verified. The voting is a reconstruction, and its details are "
     "fibbench's."
 )
-FILL_IN_METHOD = "fibbench's own, after the UTD method. The UTD authors made no split of a fill-in task."
+QUESTIONS_METHOD = "fibbench's own, after the UTD method. The UTD authors made no split of a {} task."
+RUNS_METHOD = (
+    "fibbench's own, after the UTD method: stored runs vote, in place of models that read descriptions."
+)
 
 
 @dataclass(frozen=True)
@@ -56,26 +61,48 @@ class _Voted:
     notes: Sequence[str] = ()
 
 
+@dataclass(frozen=True)
+class MadeSplits:
+    """Splits that are not yet written."""
+
+    votes: Votes
+    masks: Masks
+    made: dict[str, Any]
+    """How they were made, which the splits file holds too."""
+    found: dict[str, Any]
+    """Their sizes, diagnostics and warnings."""
+
+
 def debias(settings: BiasSettings, destination: Destination, against: Path | None = None) -> dict[str, Any]:
     """Write the splits, the votes and the data card. Returns what `--json` prints."""
     dataset = open_dataset(settings.task, settings.engine.cache)
-    # The list, not the task's own splits: those may be the very file that is to be made.
-    listed = dataset.listed
+    samples = dataset.listed.samples
     files = SplitsFiles(destination.output or destination.folder / f"splits_{safe_name(dataset.name)}.json")
     files.check(dataset.facts.dataset, destination.overwrite)
     other = read_splits(against) if against else None
     if other:
-        check_comparable(other, listed.samples)
-    voted = (
-        _on_questions(settings, dataset)
-        if dataset.kind.has_word_tables
-        else _on_descriptions(settings, dataset)
-    )
+        check_comparable(other, samples)
+    splits = make_splits(settings, dataset, other)
+    files.check(dataset.facts.dataset, destination.overwrite, quietly=True)  # hours may have passed
+    files.write(splits.votes, splits.masks, splits.made, splits.found)
+    return {"schema": 1, **splits.made, **splits.found, "files": files.paths}
+
+
+def make_splits(settings: BiasSettings, dataset: Dataset, other: Splits | None = None) -> MadeSplits:
+    """Let the voters vote on the task's list, and diagnose the result beside any `other` splits."""
+    # The list, not the task's own splits: those may be the very file that is to be made.
+    listed = dataset.listed
+    if settings.runs:
+        method, voted = RUNS_METHOD, _on_runs(settings, dataset)
+    elif reads_descriptions(dataset.kind):
+        method, voted = METHOD, _on_descriptions(settings, dataset)
+    else:
+        method, voted = QUESTIONS_METHOD.format(dataset.kind), _on_questions(settings, dataset)
     votes = voted.votes
     masks = split(votes, dataset.kind, settings.seed)
     standard = len(votes.samples) in listed.standard_sizes
     made = {
-        "method": FILL_IN_METHOD if dataset.kind.has_word_tables else METHOD,
+        "method": method,
         "task": dataset.name,
         "dataset": dataset.facts.dataset,
         "kind": dataset.kind.name,
@@ -89,9 +116,26 @@ def debias(settings: BiasSettings, destination: Destination, against: Path | Non
     }
     found = _findings(dataset, votes, masks, other)
     found["warnings"] = [*listed.notes, *voted.notes, *warnings_about(found)]
-    files.check(dataset.facts.dataset, destination.overwrite, quietly=True)  # hours may have passed
-    files.write(votes, masks, made, found)
-    return {"schema": 1, **made, **found, "files": files.paths}
+    return MadeSplits(votes, masks, made, found)
+
+
+def _on_runs(settings: BiasSettings, dataset: Dataset) -> _Voted:
+    _warn_of_unused(settings, "With --from-run the runs alone vote")
+    runs = list({run.id: run for run in map(load_run, settings.runs)}.values())
+    votes = vote_with_runs(runs, dataset, dataset.listed.samples, settings.allow_missing)
+    expected, scored = len(dataset.listed.samples), len(votes.samples)
+    made = {
+        "from_runs": [run_name(run) for run in runs],
+        "voter_keys": sorted({key for run in runs for key in voter_keys(run.setup, run.samples)}),
+        "coverage": Coverage(expected=expected, scored=scored, missing=expected - scored).model_dump(),
+        "train_coverage": None,
+    }
+    notes = []
+    if scored < expected:
+        notes.append(
+            f"{expected - scored:,} of {expected:,} samples lack some voter's score, and are left out."
+        )
+    return _Voted(votes, made, notes)
 
 
 def _on_descriptions(settings: BiasSettings, dataset: Dataset) -> _Voted:
@@ -110,7 +154,7 @@ def _on_descriptions(settings: BiasSettings, dataset: Dataset) -> _Voted:
     with Engine(settings.engine) as engine:
         embedder = Embedder(engine, settings)
         votes = vote_on_descriptions(settings, corpus, embedder, concept, time)
-    facts = embedder.model.facts
+    facts, origin = embedder.model.facts, descriptions_origin(corpus.test.path)
     made = {
         "concept": concept,
         "temporal": time,
@@ -122,7 +166,8 @@ def _on_descriptions(settings: BiasSettings, dataset: Dataset) -> _Voted:
             "options": publishable(embedder.model.built.changed),
             "dtype": embedder.model.dtype,
         },
-        "descriptions": {**descriptions_origin(corpus.test.path), "digest": corpus.digest},
+        "descriptions": {**origin, "digest": corpus.digest},
+        "voter_keys": [origin["tagger"]] if origin.get("tagger") else [],
         "texts": {label: vars(count) for label, count in embedder.counts.items()},
         "coverage": corpus.test.coverage.model_dump(),
         "train_coverage": corpus.train.coverage.model_dump() if corpus.train else None,
@@ -130,7 +175,7 @@ def _on_descriptions(settings: BiasSettings, dataset: Dataset) -> _Voted:
     return _Voted(votes, made, [*corpus.notes, *embedder.notes()])
 
 
-def _on_questions(settings: BiasSettings, dataset: Dataset) -> _Voted:
+def _warn_of_unused(settings: BiasSettings, reason: str) -> None:
     given = {
         "--descriptions": settings.descriptions,
         "--embedder": settings.embedder,
@@ -141,10 +186,16 @@ def _on_questions(settings: BiasSettings, dataset: Dataset) -> _Voted:
         "--train-per-class": settings.train_per_class,
     }
     if unused := [flag for flag, value in given.items() if value]:
-        warn(f"The voters of a fill-in task read the questions alone, so {', '.join(unused)} has no effect.")
-    train, test = (
-        sorted(part.samples, key=lambda sample: sample.id) for part in (dataset.train, dataset.listed)
-    )
+        warn(f"{reason}, so {', '.join(unused)} has no effect.")
+
+
+def _on_questions(settings: BiasSettings, dataset: Dataset) -> _Voted:
+    _warn_of_unused(settings, f"The voters of a {dataset.kind} task read the questions alone")
+    test = sorted(dataset.listed.samples, key=lambda sample: sample.id)
+    if dataset.kind.has_options:
+        coverage = Coverage(expected=len(test), scored=len(test)).model_dump()
+        return _Voted(vote_on_options(test, settings.seed), {"coverage": coverage, "train_coverage": None})
+    train = sorted(dataset.train.samples, key=lambda sample: sample.id)
     made = {
         key: Coverage(expected=len(samples), scored=len(samples)).model_dump()
         for key, samples in (("coverage", test), ("train_coverage", train))

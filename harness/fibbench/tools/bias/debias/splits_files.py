@@ -50,6 +50,14 @@ class SplitsFiles:
         if not quietly:
             inform(f"{self.splits} exists, and will be replaced, with its votes and its data card.")
 
+    def stored_findings(self) -> dict[str, Any] | None:
+        """Read what `debias` found about these splits, if their votes file is beside them and is theirs."""
+        if not self.votes.is_file():
+            return None
+        stored, members = read_json(self.votes), read_splits(self.splits).members
+        is_theirs = isinstance(stored, dict) and stored.get("members_digest") == _members_digest(members)
+        return {key: value for key, value in stored.items() if key != "samples"} if is_theirs else None
+
     def _why_not_ours(self, dataset: str) -> str | None:
         try:
             earlier = read_splits(self.splits)

@@ -33,10 +33,12 @@ from fibbench.tools.bias.measure.instructions import (
     for_candidates,
     for_descriptions,
 )
+from fibbench.tools.bias.measure.option_cues import FOLDS, Options, cross_validated
 from fibbench.tools.bias.measure.probe import TrainingSet
 from fibbench.tools.bias.measure.zero_shot_scores import zero_shot_scores
 
 BOOTSTRAPS = 3
+_PARTITIONS = 3
 EVIDENCE = 3.0
 """An answer is a guess unless the text has multiplied the odds of that class by this much."""
 DEVIATIONS = 2.5
@@ -202,3 +204,41 @@ def vote_on_questions(train: Sequence[Sample], test: Sequence[Sample], seed: int
         baseline_name=_WORD_COUNTS,
         chance=_chance(train, test),
     )
+
+
+def vote_on_options(test: Sequence[Sample], seed: int) -> Votes:
+    """Let voters that read a multiple-choice question's options, and see no video, answer it."""
+    options = Options(test)
+    if options.groups.max() + 1 < FOLDS:
+        raise InputError(f"The voters need questions about at least {FOLDS} videos.")
+
+    def panel(seed: int) -> list[Predictions]:
+        logs = (cross_validated(options, options.all_features, [seed, draw]) for draw in range(_PARTITIONS))
+        return [
+            predictions_from(options.by_question(np.exp(each)), options.targets, _beats_a_guess)
+            for each in logs
+        ]
+
+    choices = {name: options.choice(scores) for name, scores in options.rule_scores.items()}
+    best = max(choices, key=lambda name: choices[name][options.right].sum())
+    tie_breaks = np.random.default_rng(seed).random(len(options.texts)) * 1e-6
+    return Votes(
+        samples=test,
+        targets=options.targets,
+        panel=panel(seed),
+        voters=[{"partition": draw + 1} for draw in range(_PARTITIONS)],
+        rule=(
+            "Three linear models read each option's words, length, position and likeness to the other "
+            f"options and the question. Each is cross-validated in {FOLDS} folds of its own, by video. A "
+            f"question goes only if all three put its answer first, at odds of at least {EVIDENCE:g} times "
+            "a guess's."
+        ),
+        next_seed_panel=panel(seed + 1),
+        baseline=predictions_from(options.by_question(choices[best] + tie_breaks), options.targets),
+        baseline_name=f"the rule {best}",
+        chance=float(np.mean(1 / options.counts)),
+    )
+
+
+def _beats_a_guess(probabilities: NDArray[Any], answer: int) -> bool:
+    return _has_evidence(np.full(len(probabilities), 1 / len(probabilities)), probabilities, answer)

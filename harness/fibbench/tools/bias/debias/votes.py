@@ -54,8 +54,8 @@ class Votes:
     rule: str
     next_seed_panel: Sequence[Predictions] | None
     """The panel of the next seed; `None` where nothing is random."""
-    baseline: Predictions
-    """A simpler model that does not vote, and so can check the split."""
+    baseline: Predictions | None
+    """A simpler model that does not vote, and so can check the split. Stored runs come with none."""
     baseline_name: str
     chance: float
     """The share that is right without reading anything."""

@@ -15,7 +15,7 @@ from fibbench.report.terminal_table import print_lines, print_table
 from fibbench.settings import EngineSettings, TaskSettings, default_cache
 from fibbench.task import Part
 from fibbench.terminal import quietly, warn
-from fibbench.tools.bias.flags import checked_names, is_paper, split_names
+from fibbench.tools.bias.flags import VocabularyFile, checked_names, is_paper, split_names
 
 if TYPE_CHECKING:
     from fibbench.tools.bias.descriptions.provenance import Provenance
@@ -24,7 +24,13 @@ _HIGH_PERCENT = 20
 _HIGH_PERCENT_IDLE = 50
 
 Vlm = Annotated[
-    str | None, Option("--model", metavar="NAME", help=f"The VLM. Default: {default_model('vlm')}.")
+    str | None,
+    Option(
+        "--model",
+        metavar="NAME",
+        help=f"A VLM, or a model that tags objects, such as {default_model('tagger')}. "
+        f"Default: {default_model('vlm')}.",
+    ),
 ]
 Llm = Annotated[
     str | None, Option("--llm", metavar="NAME", help="Extracts concepts from descriptions. Default: the VLM.")
@@ -74,6 +80,7 @@ def describe(
     llm_options: LlmOptions = None,
     preset: Preset = None,
     frames: Frames = 8,
+    vocabulary: VocabularyFile = None,
     concepts: Concepts = None,
     parts: Parts = None,
     limit: Limit = None,
@@ -106,6 +113,7 @@ def describe(
         llm_options=parse_pairs("-L", llm_options),
         paper=is_paper(preset),
         frames=frames,
+        vocabulary=vocabulary,
         concepts=checked_names("--concept", concepts, list(STEPS)),
         parts=checked_names(
             "--part", [Row.part_named(name) or name for name in split_names(parts)], get_args(Part)
@@ -140,6 +148,8 @@ def _summary(path: Path, provenance: Provenance) -> dict[str, Any]:
 
 
 def _warn_of_lost_replies(provenance: Provenance) -> None:
+    if provenance.setup.is_tagging:
+        return
     for concept, counts in provenance.replies.items():
         if (lost := counts.percent(counts.empty + counts.unparsable)) >= _HIGH_PERCENT:
             flag = "--model" if concept == "description" else "--llm"
@@ -159,8 +169,9 @@ def _warn_of_lost_replies(provenance: Provenance) -> None:
 def _show(path: Path, provenance: Provenance) -> None:
     setup, coverage = provenance.setup, provenance.coverage
     models = " and ".join(dict.fromkeys(writer.name for writer in (setup.vlm, setup.llm) if writer))
+    texts = "object tags" if setup.is_tagging else "UTD-style descriptions"
     heading = (
-        f"{setup.task} {setup.part}: UTD-style descriptions of {coverage.described:,} of "
+        f"{setup.task} {setup.part}: {texts} of {coverage.described:,} of "
         f"{coverage.expected:,} videos{' (--limit)' if setup.limit else ''}, by {models}"
     )
     table = Table([Column("concept"), *numeric("frames", "empty", "unparsable", "cut off")], title=heading)

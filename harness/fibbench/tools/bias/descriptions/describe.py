@@ -1,9 +1,10 @@
-"""`describe`: a VLM describes each frame, and an LLM extracts the concepts from that text."""
+"""`describe`: a VLM describes each frame, and an LLM extracts the concepts. Or a model tags its objects."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,14 @@ from fibbench.terminal import first_few, warn
 from fibbench.tools.bias.descriptions.format import descriptions_name, survey
 from fibbench.tools.bias.descriptions.prompts import STEPS
 from fibbench.tools.bias.descriptions.provenance import DescribeSetup, Provenance, Writer, read_provenance
-from fibbench.tools.bias.descriptions.writing import Describer, PartJob
+from fibbench.tools.bias.descriptions.tags import (
+    EVERYDAY_OBJECTS,
+    Tagger,
+    Vocabulary,
+    can_tag,
+    read_vocabulary,
+)
+from fibbench.tools.bias.descriptions.writing import Describer, PartJob, PartWriter
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,7 @@ class DescribeSettings:
     llm_options: Mapping[str, Any] = field(default_factory=dict)
     paper: bool = False
     frames: int = 8
+    vocabulary: Path | None = None
     concepts: Sequence[str] = ()
     parts: Sequence[Part] = ()
     limit: int | None = None
@@ -57,12 +66,52 @@ class DescribeSettings:
 def describe(settings: DescribeSettings) -> Iterator[tuple[Path, Provenance]]:
     """Yield each part's file once it is written. All parts are checked before any model is loaded."""
     dataset = open_dataset(settings.task, settings.engine.cache)
-    concepts = _with_sources(settings.concepts or list(STEPS))
-    vlm, llm = _open_models(settings, needs_llm=len(concepts) > 1)
-    jobs = [_plan(settings, dataset, part, concepts, vlm, llm) for part in _parts(settings, dataset)]
+    name = settings.model or default_model("paper_vlm" if settings.paper else "vlm")
+    model = open_model(name, settings.model_options, settings.engine, settings.frames)
+    writer: Callable[[Engine, PartJob], PartWriter]
+    if can_tag(model) and not model.can("generate"):
+        vocabulary = _vocabulary(settings, dataset, model)
+        llm, prompts, writer = None, {"objects": vocabulary.prompt}, partial(Tagger, model, vocabulary)
+    else:
+        _check_describes(settings, model)
+        concepts = _with_sources(settings.concepts or list(STEPS))
+        llm = _open_llm(settings, name, model) if len(concepts) > 1 else None
+        prompts = {concept: _prompt(concept, settings.paper) for concept in concepts}
+        writer = partial(Describer, model, llm)
+    jobs = [_plan(settings, dataset, part, prompts, model, llm) for part in _parts(settings, dataset)]
     with Engine(settings.engine) as engine:
         for job in jobs:
-            yield job.path, Describer(engine, vlm, llm, job).write(settings.allow_missing)
+            yield job.path, writer(engine, job).write(settings.allow_missing)
+
+
+def _vocabulary(settings: DescribeSettings, dataset: Dataset, model: Model) -> Vocabulary:
+    """Read the vocabulary for tagging, and refuse the flags that only a VLM can follow."""
+    given = {
+        "--concept": set(settings.concepts) - {"objects"},
+        "--llm": settings.llm,
+        "-L": settings.llm_options,
+        "--preset": settings.paper,
+    }
+    if flag := next((flag for flag, value in given.items() if value), None):
+        raise InputError(f"{model.name} only tags objects. Leave out {flag}, or give --model a VLM.")
+    vocabulary, listed = read_vocabulary(settings.vocabulary or EVERYDAY_OBJECTS), dataset.listed
+    if settings.vocabulary:
+        labels = [text for sample in listed.samples for text in (sample.target, sample.text, *sample.options)]
+        vocabulary.check_unrelated([*labels, *listed.classes, *listed.class_texts.values()])
+    return vocabulary
+
+
+def _check_describes(settings: DescribeSettings, vlm: Model) -> None:
+    tagger = default_model("tagger")
+    if vlm.sampling is None or vlm.inputs or not vlm.can("generate"):
+        raise InputError(
+            f"{vlm.name} cannot describe frames. Give --model a VLM, such as {default_model('vlm')} or "
+            f"{default_model('small_vlm')}, or a model that embeds frames and texts, such as {tagger}."
+        )
+    if settings.vocabulary:
+        raise InputError(
+            f"A VLM takes no --vocabulary. It is for a model that tags, such as --model {tagger}."
+        )
 
 
 def _with_sources(concepts: Sequence[str]) -> list[str]:
@@ -73,19 +122,12 @@ def _with_sources(concepts: Sequence[str]) -> list[str]:
     return [concept for concept in STEPS if concept in wanted]
 
 
-def _open_models(settings: DescribeSettings, needs_llm: bool) -> tuple[Model, Model | None]:
-    name = settings.model or default_model("paper_vlm" if settings.paper else "vlm")
-    vlm = open_model(name, settings.model_options, settings.engine, settings.frames)
-    if vlm.sampling is None or vlm.inputs or not vlm.can("generate"):
-        examples = f"{default_model('vlm')} or {default_model('small_vlm')}"
-        raise InputError(f"{name} cannot describe frames. Give --model a VLM, such as {examples}.")
-    if not needs_llm:
-        return vlm, None
+def _open_llm(settings: DescribeSettings, name: str, vlm: Model) -> Model:
     llm_name = settings.llm or (default_model("paper_llm") if settings.paper else None)
     options = settings.llm_options
     if llm_name is None:
         if not options:
-            return vlm, vlm
+            return vlm
         llm_name, options = name, {**settings.model_options, **options}
     try:
         llm = open_model(llm_name, options, settings.engine)
@@ -95,7 +137,7 @@ def _open_models(settings: DescribeSettings, needs_llm: bool) -> tuple[Model, Mo
         _ = llm.fingerprint
     except InputError as error:
         raise InputError(str(error).replace("-M ", "-L ")) from error
-    return vlm, llm
+    return llm
 
 
 def _parts(settings: DescribeSettings, dataset: Dataset) -> list[Part]:
@@ -115,7 +157,7 @@ def _plan(
     settings: DescribeSettings,
     dataset: Dataset,
     part: Part,
-    concepts: Sequence[str],
+    prompts: dict[str, dict[str, Any]],
     vlm: Model,
     llm: Model | None,
 ) -> PartJob:
@@ -143,7 +185,7 @@ def _plan(
         seed=settings.seed,
         vlm=_writer(vlm),
         llm=_writer(llm) if llm else None,
-        prompts={concept: _prompt(concept, settings.paper) for concept in concepts},
+        prompts=prompts,
     )
     path = settings.output.expanduser().absolute() / descriptions_name(dataset.facts, part)
     job = PartJob(path, setup, {video: clip for video, clip in videos.items() if clip}, len(missing))

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from fibbench.files import digest_file
 from fibbench.model import Sampling
+from fibbench.records.circular import weights_key
 from fibbench.records.folders import read_document
 from fibbench.records.setup import Frozen, InputModel, Options, Text
 from fibbench.sources.text import refuse_lfs_pointer
@@ -18,6 +19,10 @@ PROVENANCE_SCHEMA: Final = 1
 METHOD = (
     "UTD-style. The steps and the file format are those of the UTD authors' code. The prompts, the worked "
     "examples and the parsing are fibbench's, so these are not the authors' descriptions."
+)
+TAGS_METHOD = (
+    "Zero-shot object tags from a fixed vocabulary, in the UTD authors' file format. The method is "
+    "fibbench's: the authors let a VLM describe each frame freely."
 )
 
 
@@ -62,7 +67,12 @@ class DescribeSetup(Frozen):
     vlm: Writer
     llm: Writer | None
     prompts: dict[str, dict[str, Any]]
-    """Each concept's wording, worked examples and token cap."""
+    """Each concept's wording, worked examples and token cap; for tags, its wording and vocabulary."""
+
+    @property
+    def is_tagging(self) -> bool:
+        """Whether the objects are tags, in which case `vlm` is the model that tagged."""
+        return "vocabulary" in self.prompts.get("objects", {})
 
     def covers(self, earlier: DescribeSetup) -> bool:
         """Whether this makes all that `earlier` made, the same way."""
@@ -123,17 +133,20 @@ def descriptions_origin(path: Path) -> dict[str, Any]:
     setup = provenance.setup
     writers = {role: writer for role, writer in (("vlm", setup.vlm), ("llm", setup.llm)) if writer}
     models = {role: writer.facts.checkpoint or writer.name for role, writer in writers.items()}
-    prompts = {}
+    prompts = dict(setup.prompts)
     for concept, prompt in setup.prompts.items():
         # A model's own option replaces the cap that the step asks for.
-        cap = writers["vlm" if concept == "description" else "llm"].options.get("max_tokens")
-        prompts[concept] = {**prompt, "max_tokens": cap or prompt["max_tokens"]}
+        writer = setup.vlm if concept == "description" else setup.llm
+        if writer and (cap := writer.options.get("max_tokens")):
+            prompts[concept] = {**prompt, "max_tokens": cap}
+    tagger = {"tagger": weights_key(setup.vlm)} if setup.is_tagging else {}
     return {
         "source": f"{path.name}, by {' and '.join(dict.fromkeys(models.values()))}",
         "models": models,
         "revisions": {role: writer.facts.revision for role, writer in writers.items()},
         "frames": setup.sampling.count,
         "prompts": prompts,
+        **tagger,
     }
 
 

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import time
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -28,6 +29,7 @@ from fibbench.tools.bias.descriptions.prompts import NO_ACTIVITY, STEPS
 from fibbench.tools.bias.descriptions.provenance import (
     METHOD,
     PROVENANCE_SCHEMA,
+    TAGS_METHOD,
     DescribeSetup,
     Provenance,
     ReplyCounts,
@@ -52,17 +54,19 @@ class PartJob:
 
 
 @dataclass(frozen=True)
-class _Answer:
+class Answer:
+    """One frame's text, and the reply that it was read from."""
+
     parsed: Parsed
     reply: Reply | None = None
     """`None` when there was nothing to ask about."""
 
 
-class Describer:
-    """Asks the models about every frame of one part, and writes the part's files."""
+class PartWriter(ABC):
+    """Writes the three files of one part. A subclass makes the texts."""
 
-    def __init__(self, engine: Engine, vlm: Model, llm: Model | None, job: PartJob) -> None:
-        self._engine, self._vlm, self._llm, self._job = engine, vlm, llm, job
+    def __init__(self, engine: Engine, job: PartJob) -> None:
+        self._engine, self._job = engine, job
         self._frames = job.setup.sampling.count
         self._failures: dict[str, str] = {}
         self._counts: dict[str, Counter[str]] = {concept: Counter() for concept in job.setup.prompts}
@@ -106,51 +110,9 @@ class Describer:
                 counts.update(no_activity=sum(answer.parsed.text == NO_ACTIVITY for answer in row))
         descriptions.write("\n}\n")
 
-    def _described(self) -> Iterator[tuple[str, dict[str, list[_Answer]]]]:
-        videos, size = list(self._job.clips), max(1, _FRAMES_AT_ONCE // self._frames)
-        for start in range(0, len(videos), size):
-            group = videos[start : start + size]
-            place = ""
-            if len(videos) > size:
-                place = f" ({start + 1:,} to {start + len(group):,} of {len(videos):,})"
-            owners = [video for video in group for _ in range(self._frames)]
-            answers: dict[str, list[_Answer]] = {}
-            for concept in self._counts:
-                answers[concept] = self._ask(
-                    concept, owners, answers, f"{self._job.setup.part} {concept}{place}"
-                )
-            for first in range(0, len(owners), self._frames):
-                if owners[first] not in self._failures:
-                    yield owners[first], {c: row[first : first + self._frames] for c, row in answers.items()}
-
-    def _ask(
-        self, concept: str, owners: Sequence[str], earlier: Mapping[str, list[_Answer]], label: str
-    ) -> list[_Answer]:
-        """One answer a frame. `owners` names each frame's video."""
-        step, cap = STEPS[concept], self._job.setup.prompts[concept]["max_tokens"]
-        answers = [_Answer(Parsed("", "empty"))] * len(owners)
-        requests = {}
-        for at, video in enumerate(owners):
-            if step.source is None:
-                view = self._vlm.view(self._job.clips[video])
-                assert view is not None
-                requests[at] = Request(
-                    "generate", replace(view, only=at % self._frames), step.question("", cap)
-                )
-            elif (text := earlier[step.source][at].parsed.text) == NO_ACTIVITY:
-                answers[at] = _Answer(Parsed(text, "ok"))
-            elif text:
-                requests[at] = Request("generate", None, step.question(text, cap))
-        model = self._llm if self._llm and step.source else self._vlm
-        outputs = self._engine.compute(model, list(requests.values()), label)
-        for index, at in enumerate(requests):
-            if index in outputs.failures:
-                self._failures[owners[at]] = outputs.failures[index]
-            else:
-                reply = outputs[index]
-                source = earlier[step.source][at].parsed.text if step.source else ""
-                answers[at] = _Answer(parse(concept, reply, source), reply)
-        return answers
+    @abstractmethod
+    def _described(self) -> Iterator[tuple[str, dict[str, list[Answer]]]]:
+        """Yield each video with one answer a frame for each concept. A failed video goes into `_failures`."""
 
     def _check_failures(self, allow_missing: bool) -> None:
         failed, total = self._failures, len(self._job.clips)
@@ -170,7 +132,7 @@ class Describer:
         found = len(job.clips)
         return Provenance(
             schema=PROVENANCE_SCHEMA,
-            method=METHOD,
+            method=TAGS_METHOD if job.setup.is_tagging else METHOD,
             file=job.path.name,
             file_digest=file_digest,
             coverage=VideoCounts(
@@ -180,6 +142,60 @@ class Describer:
             setup=job.setup,
             fibbench=version("fibbench"),
         )
+
+
+class Describer(PartWriter):
+    """Asks a VLM about every frame, and an LLM about the VLM's replies."""
+
+    def __init__(self, vlm: Model, llm: Model | None, engine: Engine, job: PartJob) -> None:
+        super().__init__(engine, job)
+        self._vlm, self._llm = vlm, llm
+
+    def _described(self) -> Iterator[tuple[str, dict[str, list[Answer]]]]:
+        videos, size = list(self._job.clips), max(1, _FRAMES_AT_ONCE // self._frames)
+        for start in range(0, len(videos), size):
+            group = videos[start : start + size]
+            place = ""
+            if len(videos) > size:
+                place = f" ({start + 1:,} to {start + len(group):,} of {len(videos):,})"
+            owners = [video for video in group for _ in range(self._frames)]
+            answers: dict[str, list[Answer]] = {}
+            for concept in self._counts:
+                answers[concept] = self._ask(
+                    concept, owners, answers, f"{self._job.setup.part} {concept}{place}"
+                )
+            for first in range(0, len(owners), self._frames):
+                if owners[first] not in self._failures:
+                    yield owners[first], {c: row[first : first + self._frames] for c, row in answers.items()}
+
+    def _ask(
+        self, concept: str, owners: Sequence[str], earlier: Mapping[str, list[Answer]], label: str
+    ) -> list[Answer]:
+        """One answer a frame. `owners` names each frame's video."""
+        step, cap = STEPS[concept], self._job.setup.prompts[concept]["max_tokens"]
+        answers = [Answer(Parsed("", "empty"))] * len(owners)
+        requests = {}
+        for at, video in enumerate(owners):
+            if step.source is None:
+                view = self._vlm.view(self._job.clips[video])
+                assert view is not None
+                requests[at] = Request(
+                    "generate", replace(view, only=at % self._frames), step.question("", cap)
+                )
+            elif (text := earlier[step.source][at].parsed.text) == NO_ACTIVITY:
+                answers[at] = Answer(Parsed(text, "ok"))
+            elif text:
+                requests[at] = Request("generate", None, step.question(text, cap))
+        model = self._llm if self._llm and step.source else self._vlm
+        outputs = self._engine.compute(model, list(requests.values()), label)
+        for index, at in enumerate(requests):
+            if index in outputs.failures:
+                self._failures[owners[at]] = outputs.failures[index]
+            else:
+                reply = outputs[index]
+                source = earlier[step.source][at].parsed.text if step.source else ""
+                answers[at] = Answer(parse(concept, reply, source), reply)
+        return answers
 
 
 def _prepare(folder: Path) -> None:
@@ -193,5 +209,5 @@ def _prepare(folder: Path) -> None:
                 partial.unlink()
 
 
-def _raw(answer: _Answer) -> dict[str, Any] | None:
+def _raw(answer: Answer) -> dict[str, Any] | None:
     return {**vars(answer.reply), "status": answer.parsed.status} if answer.reply else None

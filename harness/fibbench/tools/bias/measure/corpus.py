@@ -19,6 +19,7 @@ from fibbench.datasets.dataset import Dataset
 from fibbench.datasets.missing import check_missing
 from fibbench.errors import DataNotFoundError, InputError, RunError
 from fibbench.files import digest
+from fibbench.kinds import TaskKind
 from fibbench.records import Coverage
 from fibbench.task import Sample
 from fibbench.terminal import first_few
@@ -35,6 +36,11 @@ from fibbench.tools.bias.descriptions.format import (
     survey,
 )
 from fibbench.tools.bias.descriptions.provenance import unlike_origins
+
+
+def reads_descriptions(kind: TaskKind) -> bool:
+    """Whether this kind's shortcut is looked for in descriptions, and not in its questions."""
+    return kind.has_classes or kind.has_gallery
 
 
 def source_of(concept: str, time: str) -> str:

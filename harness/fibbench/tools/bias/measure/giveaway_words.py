@@ -18,6 +18,7 @@ from fibbench.tools.bias.measure.embedding import texts_shown
 # A script without spaces would make a sentence one word.
 _LONGEST_WORD = 20
 _FEWEST_CLIPS, _LEAST_LIFT, _WORDS_SHOWN = 2, 2.0, 5
+_LEVEL = 0.05
 _MOST_SMOOTHING = 3_000.0
 
 
@@ -101,26 +102,57 @@ def shared_word_scores(captions: Any, videos: Any) -> Iterator[NDArray[Any]]:
 
 
 def class_giveaways(
-    words: Sequence[str], table: Any, labels: NDArray[Any], classes: int, wanted: Sequence[int]
+    words: Sequence[str],
+    table: Any,
+    labels: NDArray[Any],
+    groups: Sequence[str],
+    classes: int,
+    wanted: Sequence[int],
 ) -> list[list[str]]:
-    """For each wanted class, the words whose presence best predicts it, by their F1 score."""
-    counts, everywhere = _by_class(table, labels, classes), table.sum(axis=0, dtype=np.float64)
+    """For each wanted class, list the words that pass a test and best predict it, by their F1 score.
+
+    A group's clips are near copies, so those of one class count as one text.
+    """
+    cells, cell_of_row = np.unique(
+        np.c_[labels, np.unique(groups, return_inverse=True)[1]], axis=0, return_inverse=True
+    )
+    table, labels = (_by_class(table, cell_of_row, len(cells)) > 0).astype(float), cells[:, 0]
+    counts, everywhere = _by_class(table, labels, classes), table.sum(axis=0)
     found = []
     for label in wanted:
         inside, size = counts[[label]].toarray()[0], np.count_nonzero(labels == label)
         elsewhere = (everywhere - inside) / max(len(labels) - size, 1)
-        telling = (inside >= _FEWEST_CLIPS) & (inside >= _LEAST_LIFT * elsewhere * size)
+        telling = _beyond_luck(inside, np.full(len(words), size), everywhere, len(labels), classes)
+        telling &= inside >= _LEAST_LIFT * elsewhere * size
         found.append(_best(words, telling * 2 * inside / np.maximum(size + everywhere, 1), least_share=0.5))
     return found
 
 
 def caption_giveaways(words: Sequence[str], captions: Any, videos: Any, rows: NDArray[Any]) -> list[str]:
-    """The rare words that captions most often share with their own videos, which are at `rows`."""
-    shared = (captions * videos[rows]).sum(axis=0, dtype=np.float64)
-    by_chance = (
-        captions.sum(axis=0, dtype=np.float64) * videos.sum(axis=0, dtype=np.float64) / videos.shape[0]
+    """List the rare words that captions share with their videos, at `rows`, more often than luck allows."""
+    count = videos.shape[0]
+    captions = (_by_class(captions, rows, count) > 0).astype(float)
+    shared, asked, seen = (
+        each.sum(axis=0, dtype=np.float64) for each in (captions * videos, captions, videos)
     )
-    return _best(words, (shared >= _LEAST_LIFT * by_chance) * shared * _rarities(videos), 2 * _WORDS_SHOWN)
+    telling = _beyond_luck(shared, asked, seen, count) & (shared >= _LEAST_LIFT * asked * seen / count)
+    return _best(words, telling * shared * _rarities(videos), 2 * _WORDS_SHOWN)
+
+
+def _beyond_luck(
+    both: NDArray[Any], first: NDArray[Any], second: NDArray[Any], total: int, families: int = 1
+) -> NDArray[np.bool_]:
+    """Mark the words whose two sets of texts overlap by more than luck allows.
+
+    This is Fisher's exact test, one-sided, with Bonferroni's correction for the words of all `families`.
+    """
+    from scipy.stats import hypergeom
+
+    tested = np.minimum(first, second) >= _FEWEST_CLIPS
+    likely, passed = tested & (both >= _FEWEST_CLIPS), np.zeros(len(both), bool)
+    p = hypergeom.sf(both[likely] - 1, total, first[likely], second[likely])
+    passed[likely] = p * tested.sum() * families < _LEVEL
+    return passed
 
 
 def _best(

@@ -21,7 +21,7 @@ from fibbench.run.sample_rows import sample_rows
 from fibbench.tools.bias.bias_settings import CONCEPTS, TIMES, BiasSettings
 from fibbench.tools.bias.descriptions.format import CONCEPT_KEYS
 from fibbench.tools.bias.descriptions.provenance import descriptions_origin
-from fibbench.tools.bias.measure.corpus import Corpus, open_corpus, source_of
+from fibbench.tools.bias.measure.corpus import Corpus, open_corpus, reads_descriptions, source_of
 from fibbench.tools.bias.measure.embedding import Embedder
 from fibbench.tools.bias.measure.giveaway_words import (
     Presence,
@@ -46,10 +46,10 @@ def measure_bias(settings: BiasSettings, results: Path) -> Bias:
     """Score every wanted cell of the grid, and store the record and its heat map."""
     started = time.perf_counter()
     dataset = open_dataset(settings.task, settings.engine.cache)
-    if dataset.kind.has_word_tables:
+    if not reads_descriptions(dataset.kind):
         raise InputError(
-            f"{dataset.name} is a fill-in task, whose shortcut is its wording. "
-            "Measure that with `fibbench run --ablate blind`, and remove it with `fibbench debias`."
+            f"{dataset.name} is a {dataset.kind} task, whose shortcut is its wording. Measure that with "
+            "`fibbench audit` or `fibbench run --ablate blind`, and remove it with `fibbench debias`."
         )
     wanted = [
         (concept, when) for concept in settings.concepts or CONCEPTS for when in settings.times or TIMES
@@ -146,17 +146,15 @@ def _most_biased(corpus: Corpus, ranks: Ranks) -> dict[str, Any]:
         captions = enumerate(map(words_of, corpus.candidate_texts))
         presence = Presence.of(captions, described_words(corpus.test, cell.concept, cell.time))
         queries, videos = presence.tables
-        hit = np.flatnonzero(right)
-        return found | {
-            "words": caption_giveaways(presence.words, queries[hit], videos, corpus.test.rows[hit])
-        }
+        return found | {"words": caption_giveaways(presence.words, queries, videos, corpus.test.rows)}
     targets, count = corpus.targets(corpus.test), len(corpus.classes)
     sizes, hits = np.bincount(targets, minlength=count), np.bincount(targets, right, count)
     order = np.lexsort((-hits, -hits / np.maximum(sizes, 1)))
     worst = [int(label) for label in order if hits[label]][:_CLASSES_NAMED]
     part = corpus.train if corpus.train and cell.measure == "dataset" else corpus.test
     presence = Presence.of(described_words(part, cell.concept, cell.time))
-    words = class_giveaways(presence.words, presence.tables[0][part.rows], corpus.targets(part), count, worst)
+    table, groups = presence.tables[0][part.rows], [sample.group for sample in part.samples]
+    words = class_giveaways(presence.words, table, corpus.targets(part), groups, count, worst)
     classes = [
         {"name": corpus.classes[label], "n": int(sizes[label]), "right": int(hits[label]), "words": own}
         for label, own in zip(worst, words, strict=True)

@@ -1,0 +1,69 @@
+"""The controls of a split: what random subsets would score, and how much of a drop its mix explains.
+
+A stratum is a class, or else a category. The mix is the strata's shares of the samples.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fibbench.scoring.intervals import Estimate, Layout, drop, share
+
+_DRAWS = 4_000
+
+
+def split_controls(
+    right: np.ndarray, inside: np.ndarray, groups: np.ndarray, strata: np.ndarray | None
+) -> dict[str, Any]:
+    """Set one model's score on a split, which is not empty, beside its controls. Figures are percentages."""
+    plain = Layout(groups)
+    total = drop(right, inside, plain)
+    found = {
+        "full": share(right, np.ones(len(right), bool), plain).as_dict(),
+        "split": share(right, inside, plain).as_dict(),
+        "random_subsets": random_subsets(right, inside, np.zeros_like(groups)).as_dict(),
+        "drop": total.as_dict(),
+    }
+    if strata is None:
+        return found
+    within = drop(right, inside, Layout(groups, strata), "matched")
+    return found | {
+        "same_mix": random_subsets(right, inside, strata).as_dict(),
+        "drop_within": within.as_dict(),
+        "drop_from_mix": {"value": round(total.value - within.value, 10) + 0.0},
+    }
+
+
+def random_subsets(right: np.ndarray, inside: np.ndarray, strata: np.ndarray) -> Estimate:
+    """Score random subsets that take as many samples of each stratum as the split does.
+
+    The value is their exact mean. 95 % of them lie between `low` and `high`, by a seeded simulation.
+    """
+    counts = [np.bincount(strata, weights).astype(int) for weights in (right, ~right, inside)]
+    generator, totals, mean = np.random.default_rng(0), np.zeros(_DRAWS), 0.0
+    # Sorted, so that the draws do not depend on how the strata are numbered.
+    for good, bad, taken in sorted(zip(*counts, strict=True)):
+        if taken:
+            totals += generator.hypergeometric(good, bad, taken, _DRAWS)
+            mean += taken * good / (good + bad)
+    low, high = np.quantile(totals, [0.025, 0.975], method="nearest")
+    return Estimate(*(100 * float(count) / int(inside.sum()) for count in (mean, low, high)))
+
+
+def drop_gap(
+    first: np.ndarray,
+    second: np.ndarray,
+    inside: np.ndarray,
+    groups: np.ndarray,
+    strata: np.ndarray | None = None,
+) -> Estimate:
+    """Compute the first model's drop less the second's from their hits; with `strata`, within those."""
+    return drop(
+        first.astype(float) - second,
+        inside,
+        Layout(groups, strata),
+        "matched" if strata is not None else "equal",
+        paired=True,
+    )

@@ -1,0 +1,1 @@
+"""`fibbench audit`: find a benchmark's shortcuts, and test its split against controls."""

@@ -1,0 +1,127 @@
+"""An audit's findings in plain sentences, worst first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from fibbench.report.wording import number, with_interval
+from fibbench.terminal import first_few
+from fibbench.tools.audit.cues import EXAMPLES
+from fibbench.tools.audit.least_input import ANY_ORDER, NO_VIDEO, ONE_FRAME
+
+_RULES = {
+    "position": "Always answering {answer}",
+    "longest": "Picking the longest option",
+    "shortest": "Picking the shortest option",
+    "closest_pair": "Guessing between the two options that are most alike",
+    "question_overlap": "Picking the option that shares most words with the question",
+    "text_probe": "A model of the options' words, trained on the other videos' questions,",
+    "commonest_answer": "Always answering {answer!r}",
+}
+_FAULTS = {
+    "repeated_captions": "have a caption that another video has too, so no model can tell which is meant",
+    "shared_videos": "are about a video that is in the training list too",
+    "shared_groups": "are from a group, such as a person or a film, that is in the training list too",
+}
+_INPUTS = {NO_VIDEO: "with no video", ONE_FRAME: "from one frame", ANY_ORDER: "with the frames shuffled"}
+_MEASURES = {"common_sense": "with no training", "dataset": "after training"}
+_OPTIONS_NAMED = 5
+
+
+class Finding(NamedTuple):
+    """One shortcut or fault."""
+
+    severity: float
+    """The share of the way from chance to a perfect score, or the share of samples that a fault touches."""
+    name: str
+    sentence: str
+    examples: list[str]
+    """Sample ids."""
+
+
+def findings_of(report: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """List the findings, worst first."""
+    found = [*_of_cues(report), *_of_options(report), *_of_descriptions(report), *_of_inputs(report)]
+    return [finding._asdict() for finding in sorted(found, key=lambda finding: -finding.severity)]
+
+
+def _severity(value: float, chance: float) -> float:
+    return abs(value - chance) / max(100 - chance, 1e-9)
+
+
+def _of_cues(report: Mapping[str, Any]) -> Iterator[Finding]:
+    for name, cue in report["cues"].items():
+        if name in _FAULTS:
+            if cue["alarm"]:
+                sentence = f"{cue['count']:,} of {cue['n']:,} test samples {_FAULTS[name]}."
+                yield Finding(cue["value"] / 100, name, sentence, cue["examples"])
+            continue
+        places = (
+            {"": cue} if cue["alarm"] else {f" in the category {k}": v for k, v in cue["categories"].items()}
+        )
+        for place, own in places.items():
+            if own["alarm"]:
+                sentence = (
+                    f"{_RULES[name].format(**own)} gets {with_interval(own)} % right{place}, where chance is "
+                    f"{number(own['chance'])} %."
+                )
+                if own["value"] < own["chance"]:
+                    sentence += " So such options can be ruled out."
+                severity = _severity(own["value"], own["chance"]) * own["n"] / report["n"]
+                yield Finding(severity, name, sentence, own["examples"])
+
+
+def _of_options(report: Mapping[str, Any]) -> Iterator[Finding]:
+    never = report.get("never_right", [])
+    for option in never[:_OPTIONS_NAMED]:
+        sentence = (
+            f'The option "{option["option"]}" is never right, though it is offered '
+            f"{option['offered']:,} times. By chance it would be right about "
+            f"{option['right_by_chance']:,.0f} times."
+        )
+        yield Finding(option["right_by_chance"] / report["n"], "never_right", sentence, option["examples"])
+    if others := [f'"{option["option"]}"' for option in never[_OPTIONS_NAMED:]]:
+        yield Finding(
+            0, "never_right", f"{len(others):,} more options are never right: {first_few(others)}.", []
+        )
+    if repeated := report.get("repeated_options"):
+        sentence = f"{len(repeated):,} of {report['n']:,} questions offer the same option twice."
+        yield Finding(len(repeated) / report["n"], "repeated_options", sentence, repeated[:EXAMPLES])
+
+
+def _of_descriptions(report: Mapping[str, Any]) -> Iterator[Finding]:
+    if not (bias := report["bias"]):
+        return
+    measure, score = max(bias["scores"].items(), key=lambda pair: pair[1]["value"])
+    if score["low"] <= bias["chance"]:
+        return
+    texts = "descriptions" if bias["concept"] == "description" else bias["concept"]
+    sentence = (
+        f"The frames' {texts} alone, as text, get {with_interval(score)} % right {_MEASURES[measure]}, where "
+        f"chance is {number(bias['chance'])} %."
+    )
+    found = bias["most_biased"]
+    classes = [
+        f"{row['name']} ({', '.join(row['words'])})" for row in found.get("classes", []) if row["words"]
+    ]
+    if giveaways := found.get("words") or classes:
+        sentence += f" Giveaways: {first_few(giveaways)}."
+    yield Finding(_severity(score["value"], bias["chance"]), "text_bias", sentence, bias["examples"])
+
+
+def _of_inputs(report: Mapping[str, Any]) -> Iterator[Finding]:
+    """Each input that beats chance, and solves samples that no lesser one does."""
+    for name, wording in _INPUTS.items():
+        level = report["least_input"].get(name)
+        if level and level["count"] and level["solved"]["low"] > report["chance"]:
+            runs = level["runs_above_chance"]
+            who = "A model solves" if runs == 1 else f"{runs} models all solve"
+            sentence = (
+                f"{who} {with_interval(level['solved'])} % of the samples {wording}, where chance is "
+                f"{number(report['chance'])} %. For {level['count']:,} samples that is the least input that "
+                "does."
+            )
+            yield Finding(
+                _severity(level["solved"]["value"], report["chance"]), name, sentence, level["examples"]
+            )

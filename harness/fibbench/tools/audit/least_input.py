@@ -1,0 +1,74 @@
+"""Labelling each sample by the least input that solves it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fibbench.records import Run
+from fibbench.scoring import Layout, share
+from fibbench.task import Sample
+from fibbench.tools.audit.cues import EXAMPLES
+
+NO_VIDEO, ONE_FRAME, ANY_ORDER, NONE_OF_THESE = (
+    "no video",
+    "one frame",
+    "frames in any order",
+    "none of these",
+)
+ABLATION_OF = {NO_VIDEO: "blind", ONE_FRAME: "single-frame", ANY_ORDER: "shuffle"}
+"""From the least input to the most."""
+
+
+def input_of(run: Run) -> str | None:
+    """Name the reduced input that a run was given, if it is one of the three."""
+    setup = run.setup
+    if setup.ablation:
+        return next((name for name, ablation in ABLATION_OF.items() if ablation == setup.ablation), None)
+    if setup.sampling is None:
+        return None if setup.imported else NO_VIDEO
+    return ONE_FRAME if setup.sampling.count * setup.sampling.window == 1 else None
+
+
+def beats_chance(right: NDArray[np.bool_], groups: NDArray[Any], chance: float) -> bool:
+    """Whether the interval of a model's score lies above `chance`, a percentage."""
+    return share(right, np.ones(len(right), bool), Layout(groups)).low > chance
+
+
+def label_samples(
+    samples: Sequence[Sample],
+    groups: NDArray[Any],
+    runs: Sequence[Run],
+    rights: Sequence[NDArray[np.bool_]],
+    chance: float,
+) -> tuple[dict[str, str], dict[str, Any]]:
+    """Give each sample's id its label, and sum up each label. Both are empty if no run has a reduced input.
+
+    An input solves a sample if it is right in every run that beats `chance`, a percentage, with that input.
+    The other runs are right by luck alone, so they neither solve a sample nor veto one.
+    """
+    layout, everything = Layout(groups), np.ones(len(samples), bool)
+    labels, summary = np.full(len(samples), NONE_OF_THESE, object), dict[str, Any]()
+
+    def labelled(name: str) -> dict[str, Any]:
+        own = np.flatnonzero(labels == name)
+        figures = share(labels == name, everything, layout).as_dict()
+        return {"count": len(own), **figures, "examples": [samples[index].id for index in own[:EXAMPLES]]}
+
+    for name in ABLATION_OF:
+        if given := [right for run, right in zip(runs, rights, strict=True) if input_of(run) == name]:
+            able = [right for right in given if beats_chance(right, groups, chance)]
+            solved = np.all(able, axis=0) if able else ~everything
+            labels[solved & (labels == NONE_OF_THESE)] = name
+            summary[name] = labelled(name) | {
+                "runs": len(given),
+                "runs_above_chance": len(able),
+                "solved": share(solved, everything, layout).as_dict(),
+            }
+    if not summary:
+        return {}, {}
+    summary[NONE_OF_THESE] = labelled(NONE_OF_THESE)
+    return {sample.id: label for sample, label in zip(samples, labels, strict=True)}, summary

@@ -1,0 +1,234 @@
+"""An audit's files and its summary on the terminal. Both show the same tables."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from fibbench.errors import InputError
+from fibbench.files import replacing
+from fibbench.records.csv_text import to_csv
+from fibbench.records.folders import safe_name
+from fibbench.report.comparison_tables import DROP_ALONE, RANDOM_SUBSETS, controls_table
+from fibbench.report.table import Cell, Column, Table, numeric
+from fibbench.report.terminal_table import print_lines, print_table
+from fibbench.report.wording import LABEL_MEANINGS, labelled, number, one_line, p_value, with_interval
+from fibbench.task import Sample
+from fibbench.tools.audit.findings import findings_of
+from fibbench.tools.audit.steps import Audit, AuditSettings
+from fibbench.tools.bias.debias.card import evidence_lines, splits_title
+from fibbench.tools.bias.debias.splits_files import SplitsFiles
+from fibbench.tools.bias.measure.heat_map import MEASURE_NAMES
+from fibbench.tools.pages.rendering import check_replaceable, write_page
+
+_PAGE, _JSON, _LABELS, _SPLITS = "audit.html", "audit.json", "audit.samples.csv", "splits.json"
+_NO_FINDING = "No shortcut was found by the steps that could be run."
+
+
+def write_audit(settings: AuditSettings) -> dict[str, Any]:
+    """Carry out an audit, and write its page, its JSON and any splits. Returns what `--json` prints."""
+    audit = Audit(settings)
+    folder = (settings.output or Path("audit", safe_name(audit.dataset.name))).expanduser().absolute()
+    if folder.is_file() or folder.suffix.lower() in (".html", ".json"):
+        raise InputError(
+            f"--output takes a folder, which gets the page, the JSON and the splits, not {folder}."
+        )
+    splits, given = SplitsFiles(folder / _SPLITS), settings.bias.task.splits
+    if given and splits.splits.exists() and given.expanduser().samefile(splits.splits):
+        raise InputError(f"The audit would replace {given}, which is its --splits. Choose another --output.")
+    check_replaceable(folder / _PAGE)
+    splits.check(audit.dataset.facts.dataset, settings.overwrite, quietly=True)
+    report = audit.carry_out(folder)
+    report["findings"] = findings_of(report)
+    alarms = [each["sentence"] for each in report["findings"]]
+    report["warnings"] = [*alarms, *report["notes"], *(report["bias"]["notes"] if report["bias"] else [])]
+    files = {"page": str(folder / _PAGE), "json": str(folder / _JSON)}
+    if made := audit.made:
+        splits.write(
+            made.votes,
+            made.masks,
+            made.made,
+            made.found | {"audit": list(_card_lines(report["splits"]["made"]))},
+        )
+        files |= splits.paths
+    if audit.labels:
+        _write_text(folder / _LABELS, to_csv([("id", "least_input"), *audit.labels.items()]))
+        files["labels"] = str(folder / _LABELS)
+    report["files"] = files
+    _write_text(folder / _JSON, json.dumps(report, indent=1, allow_nan=False) + "\n")
+    samples = {sample.id: sample for sample in audit.dataset.test.samples}
+    write_page(
+        folder / _PAGE,
+        "audit.html",
+        report=report,
+        verdict=_verdict_line(report),
+        no_finding=_NO_FINDING,
+        examples={key: _example(samples[key]) for each in report["findings"] for key in each["examples"]},
+        meanings_shown=[(label, LABEL_MEANINGS[label]) for label in report["labels"]],
+        tables=list(_tables(report, categories=True)),
+        notes=report["warnings"][len(alarms) :],
+    )
+    return report
+
+
+def print_audit(report: Mapping[str, Any]) -> None:
+    """Print the tables and then, where the eye lands, the findings and the verdict."""
+    print_lines(
+        [one_line(f"Audit of {labelled(report['task'], report['labels'])}: {report['n']:,} samples"), ""],
+        "bold",
+    )
+    for table in _tables(report, categories=False):
+        print_table(table)
+        print_lines([""])
+    findings = [each["sentence"] for each in report["findings"]]
+    sections = {
+        "Notes": report["warnings"][len(findings) :],
+        "Not checked": report["not_checked"],
+        "Findings, worst first": findings or [_NO_FINDING],
+    }
+    for title, lines in sections.items():
+        if lines:
+            print_lines([title], "bold")
+            print_lines([*(f"- {one_line(line)}" for line in lines), ""])
+    print_lines([one_line(_verdict_line(report))], "bold")
+    print_lines([*(f"- {one_line(reason)}" for reason in report["reasons"]), ""])
+    print_lines(f"{name}: {path}" for name, path in report["files"].items())
+
+
+def _write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, "utf-8", "replace")
+
+
+def _verdict_line(report: Mapping[str, Any]) -> str:
+    if not report["judged"]:
+        return f"Verdict: {report['verdict']}."
+    split = report["splits"][report["judged"]]
+    kept = (
+        f"The split ({split['source']}) keeps {split['sizes']['debiased']:,} of {split['sizes']['full']:,} "
+        "samples."
+    )
+    untested = "" if split["drop_differences"] or split["reasons"] else " No judge has tested it."
+    return f"Verdict: {report['verdict']}. {kept}{untested}"
+
+
+def _card_lines(split: Mapping[str, Any]) -> Iterator[str]:
+    yield f"Verdict: {split['verdict']}."
+    yield from split["reasons"]
+    for name, model in split["models"].items():
+        yield (
+            f"{name} ({model['role']}) gets {with_interval(model['full'])} % on full, and drops by "
+            f"{with_interval(model['drop'])}."
+        )
+    for judge, gap in split["drop_differences"].items():
+        yield f"The drop of {split['shortcut_model']} less that of {judge} is {with_interval(gap)} points."
+    yield from (f"Not checked. {line}" for line in split["not_checked"])
+
+
+def _example(sample: Sample) -> dict[str, Any]:
+    """A sample as the page shows it: its text, and its options or its answer with the right one marked."""
+    options = [(chr(ord("A") + at), text) for at, text in enumerate(sample.options)]
+    answers = [(f"{letter}. {text}", letter == sample.target) for letter, text in options]
+    return {"text": sample.text, "answers": answers or [(sample.target, True)]}
+
+
+def _tables(report: Mapping[str, Any], categories: bool) -> Iterator[Table]:
+    if report["cues"]:
+        yield _cue_table(report["cues"])
+    if categories and any(cue["categories"] for cue in report["cues"].values()):
+        yield _category_table(report["cues"])
+    if report["bias"]:
+        yield _bias_table(report["bias"])
+    if report["least_input"]:
+        yield _input_table(report)
+    for split in report["splits"].values():
+        yield from _split_tables(split)
+
+
+def _cue_cells(cue: Mapping[str, Any]) -> list[Cell | str]:
+    return [Cell.of(cue), number(cue["chance"]), Cell("alarm" if cue["alarm"] else "", bold=True)]
+
+
+def _cue_table(cues: Mapping[str, Any]) -> Table:
+    table = Table([Column("cue"), *numeric("%", "chance"), Column()], title="Annotations alone")
+    for name, cue in cues.items():
+        table.add(name, *_cue_cells(cue))
+    table.notes.append(
+        "The rules' intervals are widened so that, with no cue at all, at most one audit in twenty raises "
+        "an alarm."
+    )
+    if "text_probe" in cues and cues["text_probe"]["high"] < cues["text_probe"]["chance"]:
+        table.notes.append(
+            "A probe below chance is no shortcut: cross-validation gives that on balanced answers."
+        )
+    return table
+
+
+def _category_table(cues: Mapping[str, Any]) -> Table:
+    table = Table(
+        [Column("category"), Column("cue"), *numeric("n", "%", "chance"), Column()], title="By category"
+    )
+    for category in next(iter(cues.values()))["categories"]:
+        for name, cue in cues.items():
+            own = cue["categories"][category]
+            table.add(category, name, f"{own['n']:,}", *_cue_cells(own))
+    return table
+
+
+def _bias_table(bias: Mapping[str, Any]) -> Table:
+    table = Table(
+        [Column("bias"), *numeric("% right", "chance")],
+        title=f"Text alone: {bias['concept']} ({bias['temporal']})",
+    )
+    for measure, score in bias["scores"].items():
+        table.add(MEASURE_NAMES[measure], Cell.of(score), number(bias["chance"]))
+    table.notes.append(f"Descriptions: {bias['descriptions']}. Embedder: {bias['embedder']}.")
+    return table
+
+
+def _input_table(report: Mapping[str, Any]) -> Table:
+    columns = [Column("input"), *numeric("runs above chance", "% solved", "least for", "% of samples")]
+    table = Table(columns, title="The least input that solves each sample")
+    for name, level in report["least_input"].items():
+        table.add(
+            name,
+            f"{level['runs_above_chance']} of {level['runs']}" if "runs" in level else "",
+            Cell.of(level.get("solved")),
+            f"{level['count']:,}",
+            Cell.of(level),
+        )
+    table.notes.append(
+        "An input solves a sample if all its runs that beat chance are right. One run is right by luck on "
+        f"{number(report['chance'])} % of the samples, so a single label is no proof. `none of these` "
+        "includes what no run solves at all."
+    )
+    return table
+
+
+def _split_tables(split: Mapping[str, Any]) -> Iterator[Table]:
+    sizes, voting = split["sizes"], split["voting"]
+    table = Table([Column(), Column()], title=f"The split ({split['source']}): {split['verdict']}")
+    table.lead = f"It keeps {sizes['debiased']:,} of {sizes['full']:,} samples."
+    if voting:
+        table.lead += f" These are {splits_title(voting)}. {voting['rule']}"
+        for title, text in evidence_lines(voting):
+            table.add(Cell(title, bold=True), text[0].upper() + text[1:])
+    table.notes = list(split["reasons"])
+    yield table
+    if not split["models"]:
+        return
+    models = {f"{name}, {model['role']}": model for name, model in split["models"].items()}
+    controls = controls_table("% right", models, split["mix"])
+    controls.notes = [RANDOM_SUBSETS, DROP_ALONE]
+    if any(model["role"] == "circular" for model in models.values()):
+        controls.notes.append("A circular model helped to make the split, so its drop shows nothing.")
+    yield controls
+    if gaps := split["drop_differences"]:
+        within = [f"within each {split['mix']}"] if split["mix"] else []
+        table = Table([Column("judge"), *numeric("points", "p", *within)])
+        table.lead = f"The drop of {split['shortcut_model']}, less each judge's, with paired 95 % intervals:"
+        for judge, gap in gaps.items():
+            table.add(judge, Cell.of(gap), p_value(gap["p"]), *(Cell.of(gap["within"]) for _ in within))
+        yield table

@@ -1,0 +1,426 @@
+"""The steps of an audit, cheapest first. Each does what the inputs allow, and notes what they do not."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fibbench.datasets.dataset import member_mask, open_dataset
+from fibbench.engine import open_model
+from fibbench.errors import DataNotFoundError, InputError
+from fibbench.plugins import default_model
+from fibbench.records import Cell, Run, load_run
+from fibbench.records.circular import is_voter
+from fibbench.records.run import RUN_FILE
+from fibbench.run.runner import run_all
+from fibbench.settings import RunSettings
+from fibbench.sources import read_splits
+from fibbench.task import Part, Sample, Splits
+from fibbench.terminal import inform
+from fibbench.tools.audit.cues import EXAMPLES, list_cues, option_cues, raises_alarm, resampled_groups
+from fibbench.tools.audit.least_input import (
+    ABLATION_OF,
+    NO_VIDEO,
+    ONE_FRAME,
+    beats_chance,
+    input_of,
+    label_samples,
+)
+from fibbench.tools.audit.verdict import NOT_READY, Contestant, Role, SplitUnderTest, judge_split
+from fibbench.tools.bias.bias_settings import BiasSettings
+from fibbench.tools.bias.debias.diagnostics import check_comparable
+from fibbench.tools.bias.debias.make_splits import MadeSplits, make_splits
+from fibbench.tools.bias.debias.run_voters import blind_chance, run_name, vote_with_runs
+from fibbench.tools.bias.debias.splits_files import SplitsFiles
+from fibbench.tools.bias.descriptions.describe import DescribeSettings, describe
+from fibbench.tools.bias.measure.corpus import reads_descriptions
+from fibbench.tools.bias.measure.grid import measure_bias
+
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class AuditSettings:
+    """The flags of `fibbench audit`."""
+
+    bias: BiasSettings
+    """The task, the engine, and how descriptions are read."""
+    output: Path | None = None
+    models: Sequence[str] = ()
+    model_options: Mapping[str, Any] = field(default_factory=dict)
+    runs: Sequence[Path] = ()
+    voters: Sequence[Path] = ()
+    shortcuts: Sequence[Path] = ()
+    tagger: str | None = None
+    vocabulary: Path | None = None
+    no_tags: bool = False
+    against: Path | None = None
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.tagger or self.vocabulary) and (self.no_tags or self.bias.descriptions):
+            raise InputError(
+                "With --no-tags or --descriptions nothing is tagged. Leave out --tagger and --vocabulary."
+            )
+        if self.model_options and not self.models:
+            raise InputError("-M sets an option of --model, and there is none.")
+        if len(self.bias.concepts) > 1 or len(self.bias.times) > 1:
+            raise InputError("A split removes one shortcut: give one --concept and one --temporal.")
+
+
+class Audit:
+    """One task's audit. Opening it checks the inputs, and `carry_out` does the work."""
+
+    def __init__(self, settings: AuditSettings) -> None:
+        self.settings, self._bias = settings, settings.bias
+        self.dataset = dataset = open_dataset(self._bias.task, self._bias.engine.cache)
+        self.samples = sorted((s for s in dataset.test.samples if s.target), key=lambda sample: sample.id)
+        self.made: MadeSplits | None = None
+        self.labels: dict[str, str] = {}
+        """The least input that solves each sample."""
+        self._not_checked: list[str] = []
+        self._against = read_splits(settings.against) if settings.against else None
+        if self._against:
+            check_comparable(self._against, dataset.listed.samples)
+        for model in settings.models:
+            open_model(model, settings.model_options, self._bias.engine)
+        self._voters, self._shortcuts = (
+            list(map(load_run, each)) for each in (settings.voters, settings.shortcuts)
+        )
+        self._given = list(map(load_run, settings.runs))
+        self._runs: list[Run] = []
+        self._rights: dict[str, NDArray[np.bool_]] = {}
+        self._scored: Sequence[Sample] = self.samples
+        """The samples that every run scored, which `_rights` follows."""
+        self._add_runs([*self._shortcuts, *self._given, *self._ablations_beside(self._given), *self._voters])
+
+    @cached_property
+    def _train(self) -> Sequence[Sample]:
+        with suppress(DataNotFoundError):
+            return self.dataset.train.samples
+        return ()
+
+    def carry_out(self, folder: Path) -> dict[str, Any]:
+        """Do every step that the inputs allow. Tags and records go into `folder`."""
+        dataset = self.dataset
+        standard = len(self.samples) in dataset.listed.standard_sizes
+        report = {
+            "schema": SCHEMA,
+            "task": dataset.name,
+            "kind": dataset.kind.name,
+            "labels": ["generated"] if dataset.facts.generated else [] if standard else ["sample"],
+            "n": len(self.samples),
+            "notes": list(dataset.test.notes),
+            **self._annotations(),
+        }
+        report["bias"], can_vote = self._text_bias(folder)
+        self._run_models(folder)
+        report["notes"] += [
+            f"{run_name(run)} is degenerate: {run.exclusions['degenerate']['reason']}."
+            for run in self._runs
+            if "degenerate" in run.exclusions
+        ]
+        report["least_input"] = self._least_input()
+        self.made = self._make_splits(report, can_vote)
+        report["splits"] = splits = self._test_splits()
+        judged = "given" if "given" in splits else "made"
+        if judged in splits:
+            report |= {
+                "judged": judged,
+                "verdict": splits[judged]["verdict"],
+                "reasons": splits[judged]["reasons"],
+            }
+            self._not_checked += splits[judged]["not_checked"]
+        else:
+            report |= {"judged": None, "verdict": NOT_READY, "reasons": [self._why_no_split(report)]}
+        return report | {"not_checked": self._not_checked}
+
+    def _annotations(self) -> dict[str, Any]:
+        dataset, samples, kind = self.dataset, self.samples, self.dataset.kind
+        if not self._train and not kind.has_gallery:
+            self._not_checked.append("Videos that train and test share: there is no training list in --data.")
+        if kind.has_options:
+            found = option_cues(samples, self._bias.seed)
+            found["cues"] |= list_cues(kind, samples, self._train, 0)
+            if "text_probe" not in found["cues"]:
+                self._not_checked.append("The text probe: there are too few videos to cross-validate it.")
+            return {"chance": 100 * blind_chance(dataset, samples), **found}
+        # For retrieval, the targets are the videos of the gallery.
+        answers = {*dataset.listed.classes, *(sample.target for sample in samples)}
+        if not kind.has_gallery:
+            answers |= {sample.target for sample in self._train}
+        return {
+            "chance": 100 / len(answers),
+            "cues": list_cues(kind, samples, self._train, len(answers)),
+        }
+
+    def _text_bias(self, folder: Path) -> tuple[dict[str, Any] | None, bool]:
+        """Measure the bias of the given descriptions or of new tags, and say whether they can vote."""
+        if not reads_descriptions(self.dataset.kind):
+            if self._bias.descriptions or self.settings.tagger or self.settings.vocabulary:
+                raise InputError(f"The voters of a {self.dataset.kind} task read no descriptions or tags.")
+            self._not_checked.append(
+                f"Object bias: it is not measured for {self.dataset.kind} tasks. With --model, the audit "
+                "shows what one frame gives away."
+            )
+            return None, False
+        descriptions = self._bias.descriptions or self._tag(folder / "descriptions")
+        if descriptions is None:
+            return None, False
+        inform("Measuring what the descriptions alone give away.")
+        concept, time = next(iter(self._bias.concepts), "objects"), next(iter(self._bias.times), "sequence")
+        embedder = self._bias.embedder or default_model("small_embedder_checkpoint")
+        self._bias = replace(
+            self._bias, descriptions=descriptions, embedder=embedder, concepts=[concept], times=[time]
+        )
+        record = measure_bias(self._bias, folder / "records")
+        cell, metric = record.document["grid"][concept][time], self.dataset.kind.main_metric
+        can_vote = self.dataset.kind.has_gallery or "dataset" in cell
+        column = Cell(concept, time, "dataset" if "dataset" in cell else "common_sense").column
+        if not can_vote:
+            self._not_checked.append(
+                "Dataset bias, and a split from descriptions: they need a described training part, in --data."
+            )
+        return {
+            "concept": concept,
+            "temporal": time,
+            "descriptions": record.setup.descriptions,
+            "embedder": record.setup.embedder,
+            "chance": record.record.chance,
+            "scores": {
+                measure: cell[measure][metric] for measure in ("common_sense", "dataset") if measure in cell
+            },
+            "examples": [row["id"] for row in record.samples.to_pylist() if row[column] == 1][:EXAMPLES],
+            "most_biased": record.setup.details["most_biased"],
+            "notes": [note for note in record.setup.task.notes if note not in self.dataset.test.notes],
+            "record": str(record.run_dir),
+        }, can_vote
+
+    def _tag(self, folder: Path) -> Path | None:
+        settings, bias = self.settings, self._bias
+        if settings.no_tags:
+            self._not_checked.append("Object bias: leave out --no-tags, or give --descriptions.")
+            return None
+        if lack := self._lacking_videos(self.dataset.listed.samples):
+            self._not_checked.append(f"Object bias: {lack} Or give --descriptions.")
+            return None
+        parts: list[Part] = ["test"]
+        if self.dataset.kind.has_classes and self._train:
+            if lack := self._lacking_videos(self._train):
+                self._not_checked.append(f"The objects in the training videos: {lack}")
+            else:
+                parts.append("train")
+        tagger = settings.tagger or default_model("tagger")
+        inform(f"Tagging the frames' objects with {tagger}. --no-tags skips this step.")
+        wanted = DescribeSettings(
+            replace(bias.task, splits=None),
+            folder,
+            model=tagger,
+            vocabulary=settings.vocabulary,
+            parts=parts,
+            allow_missing=bias.allow_missing,
+            overwrite=settings.overwrite,
+            engine=bias.engine,
+        )
+        try:
+            if not all(provenance.setup.is_tagging for _, provenance in list(describe(wanted))):
+                inform(f"{tagger} is a VLM, so it described the frames in place of tagging them.")
+        except InputError as error:
+            raise InputError(
+                f"{str(error).replace('--model', '--tagger')}\n--no-tags audits without tags."
+            ) from error
+        return folder
+
+    def _lacking_videos(self, samples: Sequence[Sample]) -> str | None:
+        clips = {sample.video_id: sample.clip for sample in samples}
+        missing = sum(clip is None for clip in clips.values())
+        if missing == len(clips):
+            return "there are no videos. Give their folder with --data."
+        if missing and not self._bias.allow_missing:
+            return f"{missing:,} of {len(clips):,} videos are missing. Add them, or add --allow-missing."
+        return None
+
+    def _run_models(self, folder: Path) -> None:
+        bias = self._bias
+        requested = [
+            RunSettings(
+                model,
+                bias.task,
+                self.settings.model_options,
+                ablation=ablation,
+                allow_missing=bias.allow_missing,
+                seed=bias.seed,
+                results=folder / "records",
+                engine=bias.engine,
+            )
+            for model in self.settings.models
+            for ablation in ABLATION_OF.values()
+        ]
+        if requested:
+            self._add_runs(list(run_all(requested)))
+
+    @staticmethod
+    def _ablations_beside(runs: Sequence[Run]) -> list[Run]:
+        """Find the stored ablations of these runs, in the folders beside theirs."""
+        ids, found = {run.id for run in runs}, []
+        for parent in sorted({run.run_dir.parent for run in runs}):
+            for file in sorted(parent.glob(f"*/{RUN_FILE}")):
+                with suppress(InputError):  # a damaged record that nobody named is no reason to stop
+                    found.append(load_run(file))
+        return [run for run in found if run.setup.intact_run in ids]
+
+    def _add_runs(self, runs: Sequence[Run]) -> None:
+        self._runs = list({run.id: run for run in (*self._runs, *runs)}.values())
+        if self._runs:
+            votes = vote_with_runs(self._runs, self.dataset, self.samples, self._bias.allow_missing)
+            self._scored = votes.samples
+            self._rights = {run.id: own.right for run, own in zip(self._runs, votes.panel, strict=True)}
+
+    def _least_input(self) -> dict[str, Any]:
+        groups, chance = (
+            resampled_groups(self.dataset.kind, self._scored),
+            100 * blind_chance(self.dataset, self._scored),
+        )
+        self.labels, summary = label_samples(
+            self._scored, groups, self._runs, list(self._rights.values()), chance
+        )
+        if absent := [name for name in ABLATION_OF if name not in summary]:
+            self._not_checked.append(
+                f"Which samples can be solved with {', or '.join(absent)}: give --model, or give --from-run "
+                "a run that was made with `--ablate all`."
+            )
+        return summary
+
+    def _make_splits(self, report: Mapping[str, Any], descriptions_vote: bool) -> MadeSplits | None:
+        """Choose the voters, in the order that docs/audit.md gives, and let them vote."""
+        kind, voters = self.dataset.kind, self._voters
+        cued = (
+            kind.has_options
+            and "text_probe" in report["cues"]
+            and (
+                report["never_right"]
+                or any(raises_alarm(cue) for cue in report["cues"].values() if "count" not in cue)
+            )
+        )
+        if not voters and not descriptions_vote:
+            voters = self._reduced_voters()
+            if not voters and not cued and not (kind.has_word_tables and self._train):
+                if self.dataset.splits or not self._given:
+                    return None
+                voters = self._given
+        inform("Making a split.")
+        settings = self._bias
+        if voters:
+            # Runs that lack a sample of the splits' `full` have been refused already.
+            lacking = settings.allow_missing or len(self.samples) < len(self.dataset.listed.samples)
+            settings = BiasSettings(
+                settings.task, allow_missing=lacking, seed=settings.seed, runs=[run.run_dir for run in voters]
+            )
+        elif not descriptions_vote:
+            settings = BiasSettings(settings.task, seed=settings.seed)
+        settings = replace(settings, task=replace(settings.task, splits=None))
+        own = (
+            self.dataset.splits if self.dataset.splits and "debiased" in self.dataset.splits.members else None
+        )
+        return make_splits(settings, self.dataset, self._against or own)
+
+    def _reduced_voters(self) -> list[Run]:
+        """The runs that beat chance without video or, if none does, with one frame."""
+        groups, chance = (
+            resampled_groups(self.dataset.kind, self._scored),
+            100 * blind_chance(self.dataset, self._scored),
+        )
+        held_back = {run.id for run in self._shortcuts}
+        for name in (NO_VIDEO, ONE_FRAME):
+            given = [run for run in self._runs if input_of(run) == name and run.id not in held_back]
+            if able := [run for run in given if beats_chance(self._rights[run.id], groups, chance)]:
+                return able
+        return []
+
+    def _test_splits(self) -> dict[str, Any]:
+        found, given = {}, self.dataset.splits
+        if made := self.made:
+            votes = made.votes.samples
+            members = {
+                name: [s.id for s, kept in zip(votes, mask, strict=True) if kept]
+                for name, mask in made.masks.items()
+            }
+            ours = Splits(members, "made by this audit", "fibbench", made.made.get("voter_keys", ()))
+            found["made"] = self._test(ours, {**made.made, **made.found})
+        if given and len(given.members) > 1:
+            file = self._bias.task.splits
+            found["given"] = self._test(given, SplitsFiles(file).stored_findings() if file else None)
+        return found
+
+    def _test(self, splits: Splits, voting: Mapping[str, Any] | None) -> dict[str, Any]:
+        kind, inside = self.dataset.kind, member_mask(self._scored, splits.members["full"])
+        contestants = self._contestants(splits)
+        if self.made and (baseline := self.made.votes.baseline):
+            right = dict(zip((sample.id for sample in self.made.votes.samples), baseline.right, strict=True))
+            inside &= np.array([sample.id in right for sample in self._scored])
+            hits = np.array([right.get(sample.id, False) for sample in self._scored])
+            contestants.insert(
+                len(self._shortcuts), Contestant(self.made.votes.baseline_name, "shortcut only", hits)
+            )
+        samples = [sample for sample, wanted in zip(self._scored, inside, strict=True) if wanted]
+        if not samples:
+            raise InputError(f"The runs scored no sample of the splits ({splits.source}).")
+        mix, strata = None, None
+        if kind.target_nouns and not kind.has_options:
+            mix, strata = kind.target_nouns[0], [sample.target for sample in samples]
+        elif len({sample.category for sample in samples}) > 1:
+            mix, strata = "category", [sample.category or "" for sample in samples]
+        name = (
+            "debiased"
+            if "debiased" in splits.members
+            else next(key for key in splits.members if key != "full")
+        )
+        split = SplitUnderTest(
+            kept=member_mask(samples, splits.members[name]),
+            groups=resampled_groups(kind, samples),
+            strata=None if strata is None else np.unique(strata, return_inverse=True)[1],
+            mix=mix,
+            chance=100 * blind_chance(self.dataset, samples),
+            evidence=voting and voting["evidence"],
+        )
+        judged = judge_split(split, [replace(each, right=each.right[inside]) for each in contestants])
+        return {"source": splits.source, "origin": splits.origin, **judged, "voting": voting}
+
+    def _contestants(self, splits: Splits) -> list[Contestant]:
+        """The runs with their roles: those of --shortcut first, and then the most accurate."""
+        named, names = {run.id for run in self._shortcuts}, [run_name(run) for run in self._runs]
+        found = []
+        for run in sorted(self._runs, key=lambda run: (run.id not in named, -self._rights[run.id].sum())):
+            role: Role = "judge"
+            if is_voter(run.setup, run.samples, splits.voters):
+                role = "circular"
+            elif run.id in named or input_of(run) in (NO_VIDEO, ONE_FRAME):
+                role = "shortcut only"
+            if (
+                run.setup.ablation
+                and run.id not in named
+                and input_of(run) not in (NO_VIDEO, ONE_FRAME)
+                and run not in self._voters
+            ):
+                continue
+            name = run_name(run)
+            found.append(
+                Contestant(
+                    f"{name}, run {run.id[:6]}" if names.count(name) > 1 else name, role, self._rights[run.id]
+                )
+            )
+        return found
+
+    def _why_no_split(self, report: Mapping[str, Any]) -> str:
+        if any(map(raises_alarm, report["cues"].values())) or report["bias"]:
+            start = "No split was made, since there is nothing that could vote."
+        else:
+            start = "No shortcut was found, so there is no split. That says nothing against the benchmark."
+        return f"{start} The steps that were not checked say what to add, or give --voter stored runs."

@@ -1,0 +1,123 @@
+"""The audit's splits, its labels and its verdict."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+
+from fibbench import load_run
+from fibbench.kinds import KINDS
+from support.benchmarks import Classes, question_task, questions
+
+NEEDS_KIND = pytest.mark.skipif("multiple-choice" not in KINDS, reason="there is no such kind")
+
+
+@pytest.fixture
+def clips(cli, tmp_path):
+    return Classes(cli, tmp_path / "data")
+
+
+@pytest.fixture
+def audit(cli, clips):
+    def run(*flags, **runs):
+        named = [
+            word
+            for flag, folders in runs.items()
+            for folder in folders
+            for word in (f"--{flag.replace('_', '-')}", folder)
+        ]
+        return cli("audit", *clips.flags, *named, *flags, "--output", "out", "--json").json
+
+    return run
+
+
+def only_reason(found):
+    (reason,) = found["reasons"]
+    assert found["verdict"] == "not ready"
+    return reason
+
+
+def test_voters_that_guess_are_not_ready(audit, clips, tmp_path):
+    assert "near chance" in only_reason(audit(from_run=[clips.run("a"), clips.run("b")]))
+    assert "Verdict: not ready" in (tmp_path / "out/splits.card.md").read_text()
+
+
+def test_a_planted_bias_is_ready_and_the_judge_loses_less(audit, clips):
+    voters = [clips.run(name, clips.planted) for name in "ab"]
+    found = audit(from_run=voters)
+    assert (found["verdict"], any("no judge" in line for line in found["not_checked"])) == ("ready", True)
+    found = audit(
+        voter=voters,
+        shortcut=[clips.run("frame", clips.planted)],
+        from_run=[clips.run("flow", clips.anywhere(0.7))],
+    )
+    split, kept = found["splits"]["made"], ~(clips.right["a"] & clips.right["b"])
+    assert found["verdict"] == "ready"
+    roles = {name: model["role"] for name, model in split["models"].items()}
+    assert roles == {"a": "circular", "b": "circular", "frame": "shortcut only", "flow": "judge"}
+    gains = 100.0 * clips.right["frame"] - 100 * clips.right["flow"]
+    assert split["drop_differences"]["flow"]["value"] == pytest.approx(gains.mean() - gains[kept].mean())
+
+
+def test_each_failed_control_is_named(audit, clips):
+    voters = [clips.run(name, clips.planted) for name in "ab"]
+    frame, unrelated = clips.run("frame", clips.planted), clips.run("unrelated", clips.anywhere(0.5))
+    assert "no better than a random one:" in only_reason(audit(voter=voters, shortcut=[unrelated]))
+    by_class = clips.run("by-class", clips.targets >= 3)
+    assert "with its class mix" in only_reason(audit(voter=voters, shortcut=[by_class]))
+    alike = clips.run("alike", clips.planted)
+    assert "harder for every model" in only_reason(audit(voter=voters, shortcut=[frame], from_run=[alike]))
+    assert "No judge beats chance" in only_reason(audit(voter=voters, from_run=[clips.run("guesser")]))
+    assert "voters disagree" in only_reason(audit(voter=[frame, unrelated]))
+    assert "too small" in only_reason(audit(voter=[clips.run("all", clips.anywhere(0.98))]))
+
+
+def test_given_splits_are_judged_with_their_votes_if_those_are_there(audit, cli, clips, tmp_path):
+    assert cli("debias", *clips.flags, "--from-run", clips.run("a"), "--output", "given.json").code == 0
+    assert "near chance" in only_reason(audit("--splits", "given.json"))
+    theirs = {"full": clips.ids, "debiased": np.array(clips.ids)[~clips.planted].tolist()}
+    (tmp_path / "given.json").write_text(json.dumps(theirs))
+    assert "Nothing but the split's size" in only_reason(audit("--splits", "given.json"))
+    found = audit(
+        "--splits",
+        "given.json",
+        shortcut=[clips.run("frame", clips.planted)],
+        from_run=[clips.run("flow", clips.anywhere(0.7))],
+    )
+    assert (found["verdict"], list(found["splits"])) == ("ready", ["given"])
+
+
+@NEEDS_KIND
+def test_questions_with_a_planted_cue_are_ready_and_those_without_get_no_split(cli, tmp_path):
+    samples = questions(0, 1000, "longest")
+    found = cli("audit", *question_task(tmp_path / "data", samples), "--json").json
+    kept = set(json.loads((tmp_path / "audit/support-toys-listed/splits.json").read_text())["debiased"])
+    planted = {s.id for s in samples if any(len(option.split()) == 12 for option in s.options)}
+    assert found["verdict"] == "ready"
+    assert len(planted & kept) < 0.05 * len(planted)
+    assert len(kept - planted) > 0.95 * (1000 - len(planted))
+    clean = cli("audit", *question_task(tmp_path / "data", questions(0)), "--json").json
+    assert (clean["warnings"], clean["splits"]) == ([], {})
+    assert "No shortcut was found" in only_reason(clean)
+
+
+def test_models_label_each_sample_by_the_least_input_that_solves_it(cli, tmp_path):
+    task = ("--task", "demo", "--no-tags", "--workers", 0, "--json")
+    found = cli("audit", *task, "--model", "appearance", "--model", "motion").json
+    assert (found["verdict"], found["judged"]) == ("ready", "given")
+    runs = {
+        (run.model, run.setup.ablation): run for run in map(load_run, tmp_path.glob("audit/demo/records/*/*"))
+    }
+    one_frame = {
+        row["id"] for row in runs["appearance", "single-frame"].samples.to_pylist() if row["rank"] == 1
+    }
+    with (tmp_path / "audit/demo/audit.samples.csv").open() as file:
+        labels = {row["id"]: row["least_input"] for row in csv.DictReader(file)}
+    # A blind model is right on one class by luck, and motion sees nothing in one frame.
+    assert {key for key, label in labels.items() if label == "one frame"} == one_frame
+    assert "no video" not in labels.values()
+    stored = [
+        word for model in ("appearance", "motion") for word in ("--from-run", runs[model, None].run_dir)
+    ]
+    assert cli("audit", *task, *stored, "--output", "again").json["least_input"] == found["least_input"]
