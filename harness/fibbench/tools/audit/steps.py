@@ -71,8 +71,7 @@ class AuditSettings:
             )
         if self.model_options and not self.models:
             raise InputError("-M sets an option of --model, and there is none.")
-        if len(self.bias.concepts) > 1 or len(self.bias.times) > 1:
-            raise InputError("A split removes one shortcut: give one --concept and one --temporal.")
+        _ = self.bias.shortcut
 
 
 class Audit:
@@ -175,7 +174,7 @@ class Audit:
         if descriptions is None:
             return None, False
         inform("Measuring what the descriptions alone give away.")
-        concept, time = next(iter(self._bias.concepts), "objects"), next(iter(self._bias.times), "sequence")
+        concept, time = self._bias.shortcut
         embedder = self._bias.embedder or default_model("small_embedder_checkpoint")
         self._bias = replace(
             self._bias, descriptions=descriptions, embedder=embedder, concepts=[concept], times=[time]

@@ -54,6 +54,13 @@ class BiasSettings:
         )
         return {**({"checkpoint": checkpoint} if checkpoint else {}), **self.model_options}
 
+    @property
+    def shortcut(self) -> tuple[Any, Any]:
+        """The one concept and temporal set-up that a split is made against."""
+        if len(self.concepts) > 1 or len(self.times) > 1:
+            raise InputError("A split removes one shortcut: give one --concept and one --temporal.")
+        return next(iter(self.concepts), "objects"), next(iter(self.times), "sequence")
+
     def command(self, name: str) -> str:
         """The command line that gives these results, without this machine's folders."""
         flags = {

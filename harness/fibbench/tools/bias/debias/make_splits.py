@@ -139,9 +139,7 @@ def _on_runs(settings: BiasSettings, dataset: Dataset) -> _Voted:
 
 
 def _on_descriptions(settings: BiasSettings, dataset: Dataset) -> _Voted:
-    if len(settings.concepts) > 1 or len(settings.times) > 1:
-        raise InputError("A split removes one shortcut: give one --concept and one --temporal.")
-    concept, time = next(iter(settings.concepts), "objects"), next(iter(settings.times), "sequence")
+    concept, time = settings.shortcut
     source = source_of(concept, time)
     corpus = open_corpus(settings, dataset, dataset.listed.samples, [source])
     if corpus.untrained:
