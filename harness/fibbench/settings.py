@@ -25,6 +25,16 @@ def data_root() -> Path:
     return Path(os.environ.get("FIBBENCH_DATA") or platformdirs.user_data_path("fibbench")).expanduser()
 
 
+def sampling_rule(typed: str | None) -> str | None:
+    """Read the value of `--sampling`, and refuse one that is no rule."""
+    rule = None if typed is None else "".join(typed.lower().split())
+    try:
+        Sampling(rule="centres" if rule is None else rule)
+    except ValueError:
+        raise InputError(f"--sampling takes {SAMPLING_RULES} (N from 1 to 999,999), not {rule!r}.") from None
+    return rule
+
+
 def _check_range(flag: str, value: float | None, low: float, high: float) -> None:
     if value is not None and not low <= value <= high:
         raise InputError(f"{flag} must be from {low:,} to {high:,}, not {value}.")
@@ -94,12 +104,7 @@ class RunSettings:
         for name in ("sampling", "resize", "views"):
             if (typed := getattr(self, name)) is not None:
                 object.__setattr__(self, name, "".join(str(typed).lower().split()))
-        try:
-            Sampling(rule="centres" if self.sampling is None else self.sampling)
-        except ValueError:
-            raise InputError(
-                f"--sampling takes {SAMPLING_RULES} (N from 1 to 999,999), not {self.sampling!r}."
-            ) from None
+        sampling_rule(self.sampling)
         if self.resize not in (None, "crop", "squash"):
             raise InputError(f"--resize takes crop or squash, not {self.resize!r}.")
         _check_range("--frames", self.frames, 1, MAX_FRAMES)

@@ -74,6 +74,8 @@ class Splits:
     """The file's name, or what made the splits."""
     origin: Literal["authors", "task", "fibbench", "user"] = "user"
     """Whose they are: the UTD authors', the task's own, made by `fibbench debias`, or the user's."""
+    voters: Sequence[str] = ()
+    """Hashes of the runs and weights that made the splits. A run that matches one is circular on them."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import pyarrow as pa
 
 from fibbench.errors import InputError
+from fibbench.kinds import KINDS
 from fibbench.records import samples as columns
 from fibbench.records.record import Record
 from fibbench.records.results import score_grid
@@ -75,5 +76,7 @@ def record_bias(
         for row, rank in zip(rows, cell_ranks, strict=True):
             by_id[row.id][cell.column] = columns.checked_rank(row, rank) if row.status == "ok" else None
     types = {**Bias.COLUMNS, **{cell.column: pa.float64() for cell in ranks}}
+    if KINDS[setup.task.kind].has_options:  # chance then differs by sample
+        types["chance"] = pa.float64()
     table = columns.table_of(cells, types, {} if kept is None else {"debiased": kept})
     return Bias.write(results, setup, table, {})

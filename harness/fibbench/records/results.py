@@ -123,7 +123,9 @@ def score_grid(setup: BiasSetup, table: pa.Table) -> dict[str, Any]:
         concept: {time: measure_scores(samples, measures) for time, measures in times.items()}
         for concept, times in ranks.items()
     }
-    found = {"coverage": _coverage(table), "chance": 100 / setup.candidates, "grid": grid}
+    own = "chance" in table.column_names
+    chance = mean_chance(columns.numbers(scored["chance"], np.nan)) if own else 100 / setup.candidates
+    found = {"coverage": _coverage(table), "chance": chance, "grid": grid}
     if (kept := columns.split_masks(table).get("debiased")) is not None:
         found["share_kept"] = 100 * float(kept.mean())
     return found

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from fibbench.kinds import KINDS
 from fibbench.tools.audit.cues import option_cues, raises_alarm
 from support import real_data
 from support.benchmarks import question_task, questions
@@ -15,8 +14,6 @@ from support.records import HOSTILE
 from support.toys import write_list
 
 CUES = ("position", "longest", "shortest", "closest_pair", "question_overlap", "text_probe")
-
-NEEDS_KIND = pytest.mark.skipif("multiple-choice" not in KINDS, reason="there is no such kind")
 
 
 def alarmed(found):
@@ -67,7 +64,6 @@ def test_the_rules_equal_an_independent_computation():
             assert found["chance"] == pytest.approx(np.mean([100 / len(sample.options) for sample in own]))
 
 
-@NEEDS_KIND
 def test_the_page_opens_with_findings_and_keeps_users_text_as_text(cli, tmp_path):
     samples = [replace(sample, options=(*sample.options, HOSTILE)) for sample in questions(2, 100)]
     samples[0] = replace(samples[0], options=(*samples[0].options, samples[0].options[0].upper()))
@@ -110,7 +106,6 @@ def test_lists_that_share_videos_groups_or_captions(cli, tmp_path):
     assert found["chance"] == pytest.approx(100 / 3)
 
 
-@NEEDS_KIND
 def test_the_contrast_questions_give_their_answer_away(cli, tmp_path):
     shutil.copy(real_data("msrvtt-1k") / "contrast_questions.tsv", tmp_path)
     (tmp_path / "contrast.toml").write_text(
@@ -121,7 +116,6 @@ def test_the_contrast_questions_give_their_answer_away(cli, tmp_path):
     assert (round(pair["value"], 1), round(pair["chance"]), pair["alarm"]) == (49.8, 20, True)
 
 
-@NEEDS_KIND
 def test_published_lists(cli):
     def audit(task):
         return cli("audit", "--task", task, "--data", real_data("choice") / task, "--json").json

@@ -6,11 +6,9 @@ import json
 import numpy as np
 import pytest
 
-from fibbench import load_run
-from fibbench.kinds import KINDS
+from fibbench import Sample, load_run
 from support.benchmarks import Classes, question_task, questions
-
-NEEDS_KIND = pytest.mark.skipif("multiple-choice" not in KINDS, reason="there is no such kind")
+from support.descriptions import STAND_IN, THINGS, WordEmbedder, removed_shares
 
 
 @pytest.fixture
@@ -88,7 +86,6 @@ def test_given_splits_are_judged_with_their_votes_if_those_are_there(audit, cli,
     assert (found["verdict"], list(found["splits"])) == ("ready", ["given"])
 
 
-@NEEDS_KIND
 def test_questions_with_a_planted_cue_are_ready_and_those_without_get_no_split(cli, tmp_path):
     samples = questions(0, 1000, "longest")
     found = cli("audit", *question_task(tmp_path / "data", samples), "--json").json
@@ -121,3 +118,29 @@ def test_models_label_each_sample_by_the_least_input_that_solves_it(cli, tmp_pat
         word for model in ("appearance", "motion") for word in ("--from-run", runs[model, None].run_dir)
     ]
     assert cli("audit", *task, *stored, "--output", "again").json["least_input"] == found["least_input"]
+
+
+def test_options_that_name_what_is_in_view(cli, tmp_path):
+    generator, data, samples = np.random.default_rng(0), tmp_path / "data", []
+    for index in range(200):
+        options = tuple(generator.choice(THINGS, 3 + index % 2, replace=False).tolist())
+        samples.append(Sample(f"q{index}", "ABC"[index % 3], None, f"q{index}", options=options))
+    task, planted = question_task(data, samples), {sample.id for sample in samples[:100]}
+    seen = {s.id: s.options["ABC".index(s.target)] if s.id in planted else "wall" for s in samples}
+    (data / "seen.json").write_text(
+        json.dumps({key: {"objects": [f"floor, {thing}"]} for key, thing in seen.items()})
+    )
+    reading = (*task, "--descriptions", data / "seen.json", *STAND_IN, "-M", "width=512", "--json")
+    bias, embed = cli("bias", *reading, "--temporal", "middle").json, WordEmbedder(512).vector
+    picks = [
+        np.argmax([embed(option) @ embed(f"floor {seen[s.id]}") for option in s.options]) for s in samples
+    ]
+    right = np.mean([s.target == "ABCD"[pick] for s, pick in zip(samples, picks, strict=True)])
+    assert bias["grid"]["objects"]["middle"]["common_sense"]["accuracy"]["value"] == pytest.approx(
+        100 * right
+    )
+    assert bias["chance"] == pytest.approx(100 * 7 / 24)
+    assert cli("leaderboard").code == cli("leaderboard", "--check").code == 0
+    assert cli("debias", *reading, "--output", "splits.json").json["warnings"] == []
+    gone, wrongly_gone = removed_shares(tmp_path / "splits.json", planted)
+    assert (gone >= 0.9, wrongly_gone <= 0.05) == (True, True)

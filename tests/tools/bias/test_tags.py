@@ -20,9 +20,9 @@ def task(data, tmp_path):
 
 
 def test_tags_come_from_a_runs_features_and_equal_an_independent_computation(cli, task, data, tmp_path):
-    assert cli("run", *task, *TAGGER, "--protocol", "linear").code == 0
+    assert cli("run", *task, *TAGGER, "--protocol", "linear", "--sampling", "endpoints").code == 0
     before = encoded()
-    shown = cli("describe", *task, *TAGGER, "--vocabulary", "things.txt")
+    shown = cli("describe", *task, *TAGGER, "--vocabulary", "things.txt", "--sampling", "endpoints")
     assert (shown.code, encoded(), "object tags of 9 of 9 videos" in shown.out) == (0, before, True)
     tags = json.loads((tmp_path / "descriptions/annotations_listed_test.json").read_text())
     names = np.array(["jug", "knife", "spoon"])

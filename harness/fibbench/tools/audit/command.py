@@ -10,7 +10,7 @@ from typer import Option
 
 from fibbench.cli import flags
 from fibbench.plugins import default_model, parse_pairs
-from fibbench.settings import EngineSettings, TaskSettings, default_cache
+from fibbench.settings import EngineSettings, TaskSettings, default_cache, sampling_rule
 from fibbench.tools.bias.bias_settings import CONCEPTS, TIMES, BiasSettings
 from fibbench.tools.bias.flags import Against, Concept, Time, VocabularyFile, chosen
 
@@ -74,6 +74,7 @@ def audit(
     voters: Voters = None,
     shortcuts: Shortcuts = None,
     tagger: Tagger = None,
+    sampling: flags.SamplingRule = None,
     vocabulary: VocabularyFile = None,
     no_tags: NoTags = False,
     descriptions: Descriptions = None,
@@ -116,6 +117,7 @@ def audit(
             voters=voters or (),
             shortcuts=shortcuts or (),
             tagger=tagger,
+            sampling=sampling_rule(sampling),
             vocabulary=vocabulary,
             no_tags=no_tags,
             against=against,

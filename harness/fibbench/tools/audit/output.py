@@ -66,7 +66,7 @@ def write_audit(settings: AuditSettings) -> dict[str, Any]:
         verdict=_verdict_line(report),
         no_finding=_NO_FINDING,
         examples={key: _example(samples[key]) for each in report["findings"] for key in each["examples"]},
-        meanings_shown=[(label, LABEL_MEANINGS[label]) for label in report["labels"]],
+        labels={label: LABEL_MEANINGS[label] for label in report["labels"]},
         tables=list(_tables(report, categories=True)),
         notes=report["warnings"][len(alarms) :],
     )

@@ -59,6 +59,7 @@ class AuditSettings:
     voters: Sequence[Path] = ()
     shortcuts: Sequence[Path] = ()
     tagger: str | None = None
+    sampling: str | None = None
     vocabulary: Path | None = None
     no_tags: bool = False
     against: Path | None = None
@@ -181,7 +182,7 @@ class Audit:
         )
         record = measure_bias(self._bias, folder / "records")
         cell, metric = record.document["grid"][concept][time], self.dataset.kind.main_metric
-        can_vote = self.dataset.kind.has_gallery or "dataset" in cell
+        can_vote = not self.dataset.kind.has_classes or "dataset" in cell
         column = Cell(concept, time, "dataset" if "dataset" in cell else "common_sense").column
         if not can_vote:
             self._not_checked.append(
@@ -222,6 +223,7 @@ class Audit:
             replace(bias.task, splits=None),
             folder,
             model=tagger,
+            sampling=settings.sampling,
             vocabulary=settings.vocabulary,
             parts=parts,
             allow_missing=bias.allow_missing,
@@ -253,6 +255,7 @@ class Audit:
                 model,
                 bias.task,
                 self.settings.model_options,
+                sampling=self.settings.sampling,
                 ablation=ablation,
                 allow_missing=bias.allow_missing,
                 seed=bias.seed,
@@ -308,6 +311,11 @@ class Audit:
                 or any(raises_alarm(cue) for cue in report["cues"].values() if "count" not in cue)
             )
         )
+        if descriptions_vote and kind.has_options:
+            rivals = [cue["value"] for cue in report["cues"].values() if cue["alarm"] and "count" not in cue]
+            descriptions_vote = report["bias"]["scores"]["common_sense"]["low"] > max(
+                [report["chance"], *rivals]
+            )
         if not voters and not descriptions_vote:
             voters = self._reduced_voters()
             if not voters and not cued and not (kind.has_word_tables and self._train):

@@ -94,7 +94,9 @@ def make_splits(settings: BiasSettings, dataset: Dataset, other: Splits | None =
     listed = dataset.listed
     if settings.runs:
         method, voted = RUNS_METHOD, _on_runs(settings, dataset)
-    elif reads_descriptions(dataset.kind):
+    elif dataset.kind.has_options and (settings.descriptions or settings.concepts or settings.times):
+        method, voted = QUESTIONS_METHOD.format(dataset.kind), _on_descriptions(settings, dataset)
+    elif reads_descriptions(dataset.kind) and not dataset.kind.has_options:
         method, voted = METHOD, _on_descriptions(settings, dataset)
     else:
         method, voted = QUESTIONS_METHOD.format(dataset.kind), _on_questions(settings, dataset)

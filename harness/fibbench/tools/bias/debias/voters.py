@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -17,13 +17,14 @@ from fibbench.errors import InputError
 from fibbench.protocols.features import unit
 from fibbench.task import Sample
 from fibbench.tools.bias.bias_settings import BiasSettings
-from fibbench.tools.bias.debias.votes import Predictions, Votes, predictions_from
+from fibbench.tools.bias.debias.votes import IsSure, Predictions, Votes, predictions_from
 from fibbench.tools.bias.measure.corpus import Corpus, Described, source_of
 from fibbench.tools.bias.measure.embedding import Embedder, Features
 from fibbench.tools.bias.measure.giveaway_words import (
     Presence,
     described_words,
     naive_bayes,
+    own_word_scores,
     question_terms,
     shared_word_scores,
 )
@@ -43,6 +44,8 @@ EVIDENCE = 3.0
 """An answer is a guess unless the text has multiplied the odds of that class by this much."""
 DEVIATIONS = 2.5
 """A first place is a guess unless its score is this many standard deviations above the other videos'."""
+OPTION_LEAD = 1.0
+"""An option is a guess unless it leads by this many standard deviations of all the options' scores."""
 _WORD_COUNTS = "naive Bayes on word counts"
 
 
@@ -75,7 +78,7 @@ def vote_on_descriptions(
 ) -> Votes:
     """Let voters that read one concept's descriptions answer each test sample."""
     inputs = _VoterInputs(settings, corpus, embedder, concept, time)
-    return _vote_on_captions(inputs) if corpus.is_retrieval else _vote_on_classes(inputs)
+    return _vote_on_sentences(inputs) if corpus.matches_sentences else _vote_on_classes(inputs)
 
 
 def _vote_on_classes(inputs: _VoterInputs) -> Votes:
@@ -135,7 +138,8 @@ def _chance(train: Sequence[Sample], test: Sequence[Sample]) -> float:
     return max(1 / len(counts), math.fsum(commonest) / len(commonest) / len(test))
 
 
-def _vote_on_captions(inputs: _VoterInputs) -> Votes:
+def _vote_on_sentences(inputs: _VoterInputs) -> Votes:
+    """Zero-shot voters, which match descriptions with captions or with options."""
     corpus, embedder = inputs.corpus, inputs.embedder
     targets, panel = corpus.targets(corpus.test), []
     for wording in range(VOTER_WORDINGS):
@@ -146,14 +150,38 @@ def _vote_on_captions(inputs: _VoterInputs) -> Votes:
         if not inputs.settings.paper:
             captions = _centred(captions, captions)
             videos = replace(videos, vectors=_centred(videos.vectors, videos.vectors[videos.present]))
-        is_sure = None if inputs.settings.paper else _stands_out
-        panel.append(predictions_from(zero_shot_scores(corpus, videos, captions), targets, is_sure))
+        scores: Iterable[NDArray[Any]] = zero_shot_scores(corpus, videos, captions)
+        is_sure: IsSure = _stands_out
+        if corpus.options:
+            scores = list(scores)
+            is_sure = partial(
+                _leads_by, OPTION_LEAD * float(np.ma.masked_invalid(np.concatenate(scores)).std())
+            )
+        panel.append(predictions_from(scores, targets, None if inputs.settings.paper else is_sure))
         inputs.voters.append(
             {"instruction": embedder.said(instruction), "caption_instruction": embedder.said(asked)}
         )
     compared = "embeddings" if inputs.settings.paper else "centred embeddings"
-    guard = "" if inputs.settings.paper else f", at least {DEVIATIONS:g} standard deviations above the rest"
-    presence = Presence.of(enumerate(map(words_of, corpus.candidate_texts)), inputs.words(corpus.test))
+    texts, described = Presence.of(
+        enumerate(map(words_of, corpus.candidate_texts)), inputs.words(corpus.test)
+    ).tables
+    if options := corpus.options:
+        rule = "A question goes only if all three put its answer first"
+        guard = (
+            f", ahead of the next by at least {OPTION_LEAD:g} standard deviation of all the options' scores"
+        )
+        shared = own_word_scores(texts, described, corpus.test.rows[options.question])
+        baseline, chance = (
+            _guessing_among_ties(options, shared, inputs.settings.seed),
+            float(np.mean(1 / options.counts)),
+        )
+    else:
+        rule = "A caption goes only if all three rank its video first"
+        guard = f", at least {DEVIATIONS:g} standard deviations above the rest"
+        baseline, chance = (
+            predictions_from(shared_word_scores(texts, described), targets),
+            1 / corpus.candidates,
+        )
     return Votes(
         samples=corpus.test.samples,
         targets=targets,
@@ -161,13 +189,22 @@ def _vote_on_captions(inputs: _VoterInputs) -> Votes:
         voters=inputs.voters,
         rule=(
             f"Three zero-shot voters, one for each instruction, compare {compared}. "
-            f"A caption goes only if all three rank its video first{guard}."
+            f"{rule}{'' if inputs.settings.paper else guard}."
         ),
         next_seed_panel=None,
-        baseline=predictions_from(shared_word_scores(*presence.tables), targets),
+        baseline=baseline,
         baseline_name="matching rare words",
-        chance=1 / corpus.candidates,
+        chance=chance,
     )
+
+
+def _leads_by(margin: float, scores: NDArray[Any], answer: int) -> bool:
+    return bool(scores[answer] - np.delete(scores, answer).max() >= margin)
+
+
+def _guessing_among_ties(options: Options, scores: NDArray[Any], seed: int) -> Predictions:
+    drawn = (options.choice(scores) > 0) + np.random.default_rng(seed).random(len(scores))
+    return predictions_from(options.by_question(drawn), options.targets)
 
 
 def _stands_out(scores: NDArray[Any], answer: int) -> bool:
@@ -221,7 +258,6 @@ def vote_on_options(test: Sequence[Sample], seed: int) -> Votes:
 
     choices = {name: options.choice(scores) for name, scores in options.rule_scores.items()}
     best = max(choices, key=lambda name: choices[name][options.right].sum())
-    tie_breaks = np.random.default_rng(seed).random(len(options.texts)) * 1e-6
     return Votes(
         samples=test,
         targets=options.targets,
@@ -234,7 +270,7 @@ def vote_on_options(test: Sequence[Sample], seed: int) -> Votes:
             "a guess's."
         ),
         next_seed_panel=panel(seed + 1),
-        baseline=predictions_from(options.by_question(choices[best] + tie_breaks), options.targets),
+        baseline=_guessing_among_ties(options, choices[best], seed),
         baseline_name=f"the rule {best}",
         chance=float(np.mean(1 / options.counts)),
     )

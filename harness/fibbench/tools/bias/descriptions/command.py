@@ -12,7 +12,7 @@ from fibbench.cli import flags
 from fibbench.plugins import default_model, parse_pairs
 from fibbench.report.table import Column, Table, numeric
 from fibbench.report.terminal_table import print_lines, print_table
-from fibbench.settings import EngineSettings, TaskSettings, default_cache
+from fibbench.settings import EngineSettings, TaskSettings, default_cache, sampling_rule
 from fibbench.task import Part
 from fibbench.terminal import quietly, warn
 from fibbench.tools.bias.flags import VocabularyFile, checked_names, is_paper, split_names
@@ -80,6 +80,7 @@ def describe(
     llm_options: LlmOptions = None,
     preset: Preset = None,
     frames: Frames = 8,
+    sampling: flags.SamplingRule = None,
     vocabulary: VocabularyFile = None,
     concepts: Concepts = None,
     parts: Parts = None,
@@ -113,6 +114,7 @@ def describe(
         llm_options=parse_pairs("-L", llm_options),
         paper=is_paper(preset),
         frames=frames,
+        sampling=sampling_rule(sampling),
         vocabulary=vocabulary,
         concepts=checked_names("--concept", concepts, list(STEPS)),
         parts=checked_names(

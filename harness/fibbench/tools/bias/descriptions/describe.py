@@ -12,6 +12,7 @@ from fibbench.datasets import subsets
 from fibbench.datasets.dataset import Dataset, open_dataset
 from fibbench.datasets.missing import check_missing
 from fibbench.engine import Engine, Model, open_model
+from fibbench.engine.frame_options import with_frame_options
 from fibbench.errors import DataNotFoundError, InputError
 from fibbench.files import digest_file
 from fibbench.model import MAX_FRAMES
@@ -45,6 +46,7 @@ class DescribeSettings:
     llm_options: Mapping[str, Any] = field(default_factory=dict)
     paper: bool = False
     frames: int = 8
+    sampling: str | None = None
     vocabulary: Path | None = None
     concepts: Sequence[str] = ()
     parts: Sequence[Part] = ()
@@ -68,6 +70,7 @@ def describe(settings: DescribeSettings) -> Iterator[tuple[Path, Provenance]]:
     dataset = open_dataset(settings.task, settings.engine.cache)
     name = settings.model or default_model("paper_vlm" if settings.paper else "vlm")
     model = open_model(name, settings.model_options, settings.engine, settings.frames)
+    model = with_frame_options(model, settings.sampling, None, None)
     writer: Callable[[Engine, PartJob], PartWriter]
     if can_tag(model) and not model.can("generate"):
         vocabulary = _vocabulary(settings, dataset, model)

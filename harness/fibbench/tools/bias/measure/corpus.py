@@ -36,11 +36,12 @@ from fibbench.tools.bias.descriptions.format import (
     survey,
 )
 from fibbench.tools.bias.descriptions.provenance import unlike_origins
+from fibbench.tools.bias.measure.option_cues import Options
 
 
 def reads_descriptions(kind: TaskKind) -> bool:
-    """Whether this kind's shortcut is looked for in descriptions, and not in its questions."""
-    return kind.has_classes or kind.has_gallery
+    """Whether this kind has texts that descriptions can be matched with: classes, captions or options."""
+    return kind.has_classes or kind.has_gallery or kind.has_options
 
 
 def source_of(concept: str, time: str) -> str:
@@ -105,22 +106,38 @@ class Corpus:
         return self.dataset.kind.has_gallery
 
     @property
+    def matches_sentences(self) -> bool:
+        """The candidates are captions or options, which differ by sample, so no model is trained."""
+        return not self.dataset.kind.has_classes
+
+    @cached_property
+    def options(self) -> Options | None:
+        """The test questions' options, for multiple choice."""
+        return Options(self.test.samples) if self.dataset.kind.has_options else None
+
+    @property
     def candidates(self) -> int:
+        if self.options:
+            return int(self.options.counts.max())
         return len(self.test.videos if self.is_retrieval else self.classes)
 
     @property
     def candidate_noun(self) -> str:
-        return "captions" if self.is_retrieval else "class names"
+        return "options" if self.options else "captions" if self.is_retrieval else "class names"
 
     @property
     def candidate_texts(self) -> list[str]:
-        """What descriptions are matched with: the classes' names, or each sample's caption."""
+        """What descriptions are matched with: the classes' names, each sample's caption, or all options."""
+        if self.options:
+            return self.options.texts
         if self.is_retrieval:
             return [sample.text for sample in self.test.samples]
         return class_texts(self.classes, self.dataset.listed.class_texts)
 
     def targets(self, part: Described) -> NDArray[Any]:
-        """Each sample's right answer: a class's index, or a video's row."""
+        """Each sample's right answer: a class's index, a video's row, or an option's position."""
+        if self.options:
+            return self.options.targets
         if self.is_retrieval:
             return part.rows
         index = {name: position for position, name in enumerate(self.classes)}
@@ -145,7 +162,7 @@ def open_corpus(
         raise InputError(_nothing_found("test", path, test, concepts, found))
     tested = _line_up("test", path, test, found, settings.allow_missing, notes)
     corpus = Corpus(dataset, tested, None, notes=notes)
-    if corpus.is_retrieval:
+    if corpus.matches_sentences:
         return _checked(corpus)
     train, untrained = _training_part(settings, dataset, tested.concepts, notes)
     classes = sorted({sample.target for sample in (*tested.samples, *(train.samples if train else ()))})

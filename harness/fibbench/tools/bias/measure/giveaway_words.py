@@ -101,6 +101,11 @@ def shared_word_scores(captions: Any, videos: Any) -> Iterator[NDArray[Any]]:
         yield from (captions[rows] @ weighted.T).toarray() / lengths
 
 
+def own_word_scores(texts: Any, videos: Any, rows: NDArray[Any]) -> NDArray[np.float64]:
+    """Score each text against its own video, at `rows`, by the rarity of the words that they share."""
+    return (texts * videos[rows]) @ _rarities(videos)
+
+
 def class_giveaways(
     words: Sequence[str],
     table: Any,

@@ -98,9 +98,9 @@ def _rank_all(
     """Each cell's ranks, and the C of each linear model."""
     ranks, strengths, targets = {}, {}, corpus.targets(corpus.test)
     for concept, when in places:
-        asked = for_candidates(concept, when, corpus.is_retrieval)
+        asked = for_candidates(concept, when, corpus.matches_sentences)
         candidates = embedder.texts(corpus.candidate_texts, asked, corpus.candidate_noun)
-        instruction = for_descriptions(concept, when, corpus.is_retrieval)
+        instruction = for_descriptions(concept, when, corpus.matches_sentences)
         test = embedder.videos(corpus.test, concept, when, instruction)
         if test is None:
             continue
@@ -136,14 +136,17 @@ def _notes_on_gaps(corpus: Corpus, sources: Sequence[str]) -> list[str]:
 
 
 def _most_biased(corpus: Corpus, ranks: Ranks) -> dict[str, Any]:
-    """Find the most biased classes, or the words that give captions away.
+    """Find the most biased classes, or the words that give captions or right options away.
 
     They come from the cell nearest to the paper's own: a trained model on the sequence of objects.
     """
     cell = max(ranks, key=lambda c: (c.concept == "objects", c.measure == "dataset", TIMES.index(c.time)))
     right, found = np.array(ranks[cell]) == 1, dict[str, Any](cell._asdict())
-    if corpus.is_retrieval:
-        captions = enumerate(map(words_of, corpus.candidate_texts))
+    if corpus.matches_sentences:
+        texts = corpus.candidate_texts
+        captions = enumerate(
+            map(words_of, [texts[at] for at in corpus.options.right] if corpus.options else texts)
+        )
         presence = Presence.of(captions, described_words(corpus.test, cell.concept, cell.time))
         queries, videos = presence.tables
         return found | {"words": caption_giveaways(presence.words, queries, videos, corpus.test.rows)}

@@ -57,8 +57,8 @@ def _footnotes(measured: Bias) -> list[str]:
     lines = [
         f"Percentages, with 95 % intervals that resample {setup.resampled}. Common sense is zero-shot; "
         + (
-            "retrieval has no dataset bias."
-            if KINDS[setup.task.kind].has_gallery
+            f"{setup.task.kind} has no dataset bias."
+            if not KINDS[setup.task.kind].has_classes
             else "dataset bias is a trained model's."
         ),
         f"Scored: {wording.coverage_text(record.coverage.model_dump())}."

@@ -36,15 +36,15 @@ class Instruction(NamedTuple):
     """For any other, put before the text."""
 
 
-def for_descriptions(concept: str, time: str, retrieval: bool, wording: int = 0) -> Instruction:
+def for_descriptions(concept: str, time: str, sentences: bool, wording: int = 0) -> Instruction:
     """Word the instruction for descriptions."""
-    full = _OF_DESCRIPTIONS[wording].format(text=_text(concept, time), target=_TARGETS[retrieval])
+    full = _OF_DESCRIPTIONS[wording].format(text=_text(concept, time), target=_TARGETS[sentences])
     return Instruction(full, _LEADS[wording])
 
 
-def for_candidates(concept: str, time: str, retrieval: bool, wording: int = 0) -> Instruction:
+def for_candidates(concept: str, time: str, sentences: bool, wording: int = 0) -> Instruction:
     """Word the instruction for the classes' names or the captions."""
-    full = _OF_CANDIDATES[wording].format(text=_text(concept, time), candidate=_CANDIDATES[retrieval])
+    full = _OF_CANDIDATES[wording].format(text=_text(concept, time), candidate=_CANDIDATES[sentences])
     return Instruction(full, "")
 
 

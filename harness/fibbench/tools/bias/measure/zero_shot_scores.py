@@ -1,4 +1,4 @@
-"""Zero-shot scores: cosines between descriptions and class names or captions."""
+"""Zero-shot scores: cosines between descriptions and class names, captions or options."""
 
 from __future__ import annotations
 
@@ -18,6 +18,12 @@ def zero_shot_scores(corpus: Corpus, videos: Features, texts: NDArray[Any]) -> I
     """Each test sample's score for each candidate: its highest cosine over the views that have a text."""
     count, views, width = videos.vectors.shape
     flat = videos.vectors.reshape(-1, width)
+    if corpus.options:
+        for video, own in zip(corpus.test.rows, corpus.options.by_question(texts), strict=True):
+            # Not a matrix product, so that two equal options get equal scores to the last bit.
+            cosines = (videos.vectors[video, :, None] * own).sum(axis=2, dtype=np.float64)
+            yield np.where(videos.present[video, :, None], cosines, -np.inf).max(axis=0)
+        return
     if corpus.is_retrieval:
         for row in Cosines(texts, flat).rows():
             yield np.where(videos.present, row.reshape(count, views), -np.inf).max(axis=1)
