@@ -16,7 +16,17 @@ _PROMPT = "Describe this image in one sentence: who or what is in it, and what i
 
 
 class CaptionEmbed:
-    """`caption-embed`: embeds a clip as the mean of its frames' captions."""
+    """`caption-embed`: embeds a clip as the mean of its frames' captions.
+
+    Args:
+        captioner: The model that writes a caption of each frame.
+        captioner_options: Its options, as JSON.
+        prompt: What it is asked about each frame.
+        max_tokens: The longest caption.
+        embedder: The sentence-transformers checkpoint that compares the texts.
+        revision: The embedder's hub commit, branch or tag.
+        style: The embedder's way of prefixing texts. `auto` goes by its name.
+    """
 
     frames = 8
     protocol = "zero-shot"

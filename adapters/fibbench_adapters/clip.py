@@ -29,6 +29,11 @@ class OpenClip:
 
     Name the weights by `checkpoint` (a hub id or folder with its config), or as open_clip does, by
     `architecture` and `pretrained`. With an `architecture`, `checkpoint` can be a bare file.
+
+    Args:
+        architecture: One of open_clip's names, such as `ViT-B-16`.
+        pretrained: One of open_clip's tags for that architecture, such as `openai`.
+        quick_gelu: Whether a bare file of weights was trained with QuickGELU.
     """
 
     facts = CheckpointFacts(

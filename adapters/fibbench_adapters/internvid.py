@@ -40,6 +40,10 @@ class InternVid:
     """`internvid`: embeds videos and texts with ViCLIP.
 
     `preprocessing` is its authors' (`own`), or UTD's for retrieval (`utd`) or for probes (`utd-probe`).
+
+    Args:
+        preprocessing: Whose resizing and normalisation: `own` (ViCLIP's), `utd` (UTD's retrieval) or `utd-
+            probe` (UTD's classification).
     """
 
     facts = CheckpointFacts(_FACTS, {_LARGE: _FACTS})

@@ -15,7 +15,13 @@ _DEFAULT = MODELS["embedder_checkpoint"]
 
 
 class SentenceEmbedder:
-    """`sentence-embedder`: embeds texts, with an instruction before them if one is given."""
+    """`sentence-embedder`: embeds texts, with an instruction before them if one is given.
+
+    Args:
+        instruction: A task to put before each text, for embedders that follow one.
+        role: Whether the texts are a `query` or a `passage`.
+        style: The embedder's way of prefixing texts. `auto` goes by its name.
+    """
 
     frames = 0
     facts = CheckpointFacts(

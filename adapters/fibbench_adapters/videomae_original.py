@@ -23,7 +23,12 @@ _SIDE = 224
 
 
 class _OriginalFormat:
-    """An encoder from a file with no config. Its authors always use ImageNet-normalised 224 x 224."""
+    """An encoder from a file with no config. Its authors always use ImageNet-normalised 224 x 224.
+
+    Args:
+        file: The weights' path inside a hub repository or a folder.
+        heads: The attention heads, for an encoder of an unpublished width.
+    """
 
     protocol = "attentive"
     preprocess = Preprocess(_SIDE, _SIDE, "bilinear")

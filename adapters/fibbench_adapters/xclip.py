@@ -21,6 +21,9 @@ class XClip(FixedClipEncoder):
     """`xclip`: scores each video against each text with the full forward pass.
 
     With `scoring=embeddings` it embeds videos and texts apart, without its prompt generator, as mteb does.
+
+    Args:
+        scoring: `pairs` adapts each text to each video; `embeddings` compares the plain embeddings.
     """
 
     facts = CheckpointFacts(

@@ -36,7 +36,9 @@ class DemoFib:
     """Each clip has three questions: its shape, the shape's colour and its direction.
 
     Every part holds each combination once, so the words of a question say nothing about its answer.
-    `giveaway` is the share of questions that get a phrase which does.
+
+    Args:
+        giveaway: The share of questions that get a phrase which gives the answer away.
     """
 
     facts = TaskFacts(

@@ -40,7 +40,15 @@ class _Question(NamedTuple):
 
 
 class MovieFib:
-    """The public test set, or with `-T split=validation` the validation set."""
+    """The public test set, or with `-T split=validation` the validation set.
+
+    Args:
+        split: The list to score: `test` or `validation`.
+        test_list: The list of test questions, under any name.
+        validation_list: The list of validation questions.
+        train_list: The list of training questions.
+        videos: The folder of videos, which may lie outside `--data`.
+    """
 
     facts = TaskFacts(
         "fill-in",

@@ -16,7 +16,13 @@ _FAMILIES = {"C": "causal", "T": "temporal", "D": "descriptive"}
 
 
 class NextQa:
-    """The multiple-choice validation set of NExT-QA. A question's id is `<video>_<qid>`."""
+    """The multiple-choice validation set of NExT-QA. A question's id is `<video>_<qid>`.
+
+    Args:
+        test_list: The list of questions, such as `test.csv`.
+        videos: The folder of videos, which may lie outside `--data`.
+        types: Take the fine question types, such as `CW`, as the categories.
+    """
 
     facts = TaskFacts(
         "multiple-choice",

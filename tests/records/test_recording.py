@@ -248,7 +248,7 @@ def test_runs_are_shown_together_in_80_columns(tmp_path, capsys, monkeypatch):
     ]
     print_runs(runs, as_json=False)
     shown = capsys.readouterr().out
-    table = shown[shown.index("debiased") : shown.index("Percentages")].splitlines()
+    table = shown[shown.index("debiased") : shown.index(f"{HOSTILE} scores")].splitlines()
     assert max(map(len, table)) <= 80
     headline = table[table.index(next(line for line in table if line.startswith("top-1"))) + 1]
     assert re.fullmatch(rf"  {re.escape(HOSTILE)} +75.0 \[.*\] +70.0 \[.*\] +5.0 \[.*\]", headline)

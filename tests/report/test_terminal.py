@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from fibbench.plugins import MODELS, PROTOCOLS, TASKS
 from fibbench.records.run import record_run
+from fibbench.report.glossary import explain_protocol
+from fibbench.report.plugin_tables import options_table
 from fibbench.report.summary import print_runs
 from support.records import rows_of, setup_of
 
@@ -61,13 +64,25 @@ class Documented:
 
 def test_one_model_is_shown_with_each_options_default_and_meaning(cli):
     rows = [
-        line.split(None, 2) for line in cli("list", "models", f"{__name__}:Documented").out.splitlines()[-3:]
+        line.split(None, 1) for line in cli("list", "models", f"{__name__}:Documented").out.splitlines()[-3:]
     ]
     assert [[cell.strip() for cell in row] for row in rows] == [
-        ["weights", "required", "Where they are."],
-        ["width", "320", "Units in each layer, before pooling."],
-        ["fast", "false"],
+        ["weights", "Where they are. Required."],
+        ["width", "Units in each layer, before pooling. Default: 320."],
+        ["fast", "Default: false."],
     ]
     assert "licence: Apache-2.0" in cli("list", "models", "dinov2").out
     assert cli("list", "models", "dinov2", "--json").json["options"][0] == "checkpoint"
     assert "Did you mean dinov2" in cli("list", "models", "dinov3").err
+
+
+def test_every_built_in_option_and_protocol_is_explained():
+    for registry in (MODELS, TASKS):
+        for listing in registry.listings():
+            if listing.factory.__module__.startswith("fibbench"):
+                for option, meaning in (row.cells for row in options_table(registry, listing).rows):
+                    assert not meaning.text.startswith(("Default", "Required")), (
+                        f"Add {option.text} to the Args: in the docstring of {listing.name}."
+                    )
+    built_in = [each.name for each in PROTOCOLS.listings() if each.factory.__module__.startswith("fibbench.")]
+    assert [name for name in built_in if not explain_protocol(name)] == []

@@ -27,7 +27,14 @@ def _check_range(option: str, value: int | None, low: int, high: int) -> None:
 
 
 class BnLstmText:
-    """`bnlstm-text`: trains a BN-LSTM on the questions alone, and ranks answers with it."""
+    """`bnlstm-text`: trains a BN-LSTM on the questions alone, and ranks answers with it.
+
+    Args:
+        vocabulary: `reduced` reads only the words seen over 3 times in training; `full` reads them all.
+        recipe: `paper` trains with the settings of the authors' released code.
+        epochs: The most epochs. By default, the recipe's.
+        width: Units in each LSTM. The word embedding is 1.6 times as wide.
+    """
 
     facts = ModelFacts(
         "MovieFIB's text-only BN-LSTM, trained on the task's questions", licence="MIT", training_sets=()
@@ -88,7 +95,14 @@ class BnLstmText:
 
 
 class _BnLstmVideo(BnLstmText):
-    """A BN-LSTM that also reads other models' features of the frames."""
+    """A BN-LSTM that also reads other models' features of the frames.
+
+    Args:
+        init: `text` starts the text layers from the fitted `bnlstm-text`.
+        features: Frame models to read in place of the usual ones, with commas between.
+        feature_options: Their options, as JSON, by the name of each.
+        steps: How many of the frames the LSTM reads. By default, all.
+    """
 
     frames = 25
     paper_features: tuple[str, ...]

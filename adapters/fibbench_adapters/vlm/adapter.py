@@ -46,7 +46,25 @@ def _facts(default: ModelFacts) -> CheckpointFacts:
 
 
 class Vlm:
-    """`vlm`: answers questions about frames with a chat model, run locally or on a server."""
+    """`vlm`: answers questions about frames with a chat model, run locally or on a server.
+
+    Args:
+        checkpoint: A hub id or a folder; for a server, its name for the model.
+        revision: The hub commit, branch or tag. For a server, your own name for its weights, which lets later
+            runs reuse the answers.
+        backend: What runs the model: `transformers`, `vllm` or `openai`, for a server.
+        text_only: Send no frames, and need no videos.
+        prompt: Your own wording, in which `{text}` stands for the question.
+        max_tokens: The longest free reply. By default it follows the kind of task.
+        max_side: Frames with a longer side are shrunk to this.
+        concurrency: Replies that are decoded side by side, or requests in flight.
+        engine_options: Arguments for `vllm.LLM`, as JSON.
+        base_url: The server's address, as `http://HOST:PORT/v1`.
+        api_key_env: The environment variable that holds the server's key.
+        timeout: Seconds to wait for one request.
+        retries: How often a failed request is sent again.
+        extra_body: More fields for each request, as JSON.
+    """
 
     facts = _facts(_ANY)
     frames = 8

@@ -74,6 +74,8 @@ _PROTOCOLS = {
     "head": "the checkpoint's own classifier gives the class scores",
     "zero-shot": "nothing is trained: each video is compared with a sentence about each class",
     "retrieval": "each caption orders all the videos by their similarity to it",
+    "match": "the video is compared with each option, which follows the question. A text model compares the "
+    "question with each option",
     "rank": "the model scores every possible answer, and the highest is taken",
     "choose": "the model writes its answer, and may only write one of the possible answers",
     "generate": "the model replies freely, and a reply that cannot be read as an answer is wrong",
@@ -82,6 +84,8 @@ _PROTOCOLS = {
 _PROTOCOL_ENDINGS = {
     "dual-softmax": "each similarity is weighted by its softmax over all the captions of the test set",
     "rerank": "the model orders that many of the best videos again, looking at caption and video together",
+    "rotated": "each question is asked once for each rotation of its options, and counts only if every "
+    "answer is right",
     "per-class": "only that many training videos of each class are used",
     "percent": "only that share of the training videos is used",
     "task-classes-only": "the checkpoint's classes that the task lacks are left out",

@@ -43,7 +43,7 @@ def options_table(registry: Registry, listing: Listing) -> Table:
     facts, options = facts_of(listing), accepted_options(listing.factory)
     lines = [_summary(facts), *_details(facts), "" if options else "It takes no options."]
     table = Table(
-        [Column(f"{registry.flag} option"), Column("Default"), Column("Meaning")],
+        [Column(f"{registry.flag} option"), Column("Meaning")],
         title=listing.name,
         lead="\n".join(filter(None, lines)) + ("\n" if options else ""),
     )
@@ -52,7 +52,10 @@ def options_table(registry: Registry, listing: Listing) -> Table:
         default = parameter.default
         if default is None and name == "checkpoint" and isinstance(facts, ModelFacts):
             default = facts.checkpoint
-        table.add(Cell(name, bold=True), _as_typed(default), meanings.get(name, ""))
+        meaning = meanings.get(name, "")
+        if default is not None or "By default" not in meaning:
+            meaning = f"{meaning} {_default_text(default)}".strip()
+        table.add(Cell(name, bold=True), meaning)
     return table
 
 
@@ -75,7 +78,7 @@ def _details(facts: ModelFacts | TaskFacts | None) -> list[str]:
 
 def _documented(factory: Any) -> dict[str, str]:
     """Read each option's meaning from `Args:` in the docstring of each base class, or of its `__init__`."""
-    meanings = {}
+    meanings: dict[str, str] = {}
     for owner in reversed(getattr(factory, "__mro__", [factory])):
         for docstring in (owner.__doc__, owner.__init__.__doc__):
             arguments = inspect.cleandoc(docstring or "").partition("Args:\n")[2]
@@ -83,9 +86,12 @@ def _documented(factory: Any) -> dict[str, str]:
     return meanings
 
 
-def _as_typed(default: Any) -> str:
+def _default_text(default: Any) -> str:
     if default is inspect.Parameter.empty:
-        return "required"
-    if default is None or isinstance(default, str):
-        return default or "none"
-    return json.dumps(default, default=str)
+        return "Required."
+    typed = (
+        (default or "none")
+        if default is None or isinstance(default, str)
+        else json.dumps(default, default=str)
+    )
+    return f"Default: {typed.removesuffix('.')}."

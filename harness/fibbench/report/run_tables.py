@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from fibbench.kinds import KINDS
@@ -18,20 +18,13 @@ _BASELINE_MARK = "*"
 _ROUNDING = 1e-6
 
 
-def telling_metrics(run: Run) -> list[Metric]:
-    """List the run's metrics, less any top k that a random guess would get right half of the time."""
-    chance = run.summary.get("chance") or 0
-    return [m for m in KINDS[run.setup.task.kind].metrics if (m.k or 1) == 1 or (m.k or 1) * chance < 50]
-
-
-def score_rows(run: Run, split: str | None) -> dict[str, list[Cell]]:
+def score_rows(run: Run, split: str | None, metrics: Sequence[Metric]) -> dict[str, list[Cell]]:
     """Make each metric's cells by its title: the full score and, for a split, its score and the drop.
 
     The three add up. Where a drop starts from another figure than the full score, that one is shown, marked.
     """
     rows: dict[str, list[Cell]] = {}
     directions = (("", "scores", "drop"), (VIDEO_TO_TEXT, "video_to_text", "video_to_text_drop"))
-    metrics = telling_metrics(run)
     for ending, *sections in directions:
         scores, drops = (run.document.get(section, {}) for section in sections)
         for metric in metrics:
@@ -76,7 +69,7 @@ def score_table(run: Run, split: str | None) -> Table:
     titles = [*map(split_title, names), "Drop"] if split else ["Full"]
     table = Table([Column("Metric"), *numeric(*titles)])
     table.title = f"Full against {split_title(split).lower()}" if split else "Scores"
-    for title, cells in score_rows(run, split).items():
+    for title, cells in score_rows(run, split, KINDS[run.setup.task.kind].metrics).items():
         table.add(title, *cells)
     sizes = ", ".join(f"{run.scores[name]['n']:,} {name}" for name in names)
     chance = run.summary.get("chance")

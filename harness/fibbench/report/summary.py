@@ -22,6 +22,7 @@ from fibbench.report.wording import (
     whose_splits,
     with_interval,
 )
+from fibbench.scoring import Metric
 from fibbench.terminal import plain, stdout
 
 _FEWEST_OCCURRENCES = 20
@@ -87,7 +88,7 @@ def _scores(runs: Sequence[Run]) -> Table:
         names = ["full", split, "drop"] if split else ["full"]
         table.add("", *names, emphasis="bold")
         table.add("", *(_size(runs, name) for name in names[:2]), emphasis="dim")
-        rows = [run_tables.score_rows(run, split) for run in runs]
+        rows = [run_tables.score_rows(run, split, _telling_metrics(run)) for run in runs]
         titles = list(dict.fromkeys(title for of_run in rows for title in of_run))
         # With several runs, only the first split has room for every metric.
         for title in titles[:1] if position and len(runs) > 1 else titles:
@@ -97,6 +98,12 @@ def _scores(runs: Sequence[Run]) -> Table:
             if title == main:
                 _add_chance(table, runs, names[:2])
     return table
+
+
+def _telling_metrics(run: Run) -> list[Metric]:
+    """List the run's metrics, less any top k past the first that a guess would get right half of the time."""
+    chance = run.summary.get("chance") or 0
+    return [m for m in KINDS[run.setup.task.kind].metrics if not m.k or m.k == 1 or m.k * chance < 50]
 
 
 def _size(runs: Sequence[Run], split: str) -> str:

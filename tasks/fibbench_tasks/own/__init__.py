@@ -28,6 +28,9 @@ class TaskFile:
     """The task that a TOML file describes.
 
     Paths in the file start from its folder. `--data` takes the place of `videos` or `folders`.
+
+    Args:
+        file: The TOML file that defines the task.
     """
 
     facts = TaskFacts("classification", "task-file", "Your own dataset, of any kind: --task FILE.toml.")

@@ -36,7 +36,12 @@ class _Question:
 
 
 class CategoryLists:
-    """Reads whichever of the files are there. A question's id is `<category>_<row from 0>`."""
+    """Reads whichever of the files are there. A question's id is `<category>_<row from 0>`.
+
+    Args:
+        lists: The folder of JSON files, one for each category.
+        videos: The folder of videos, which may lie outside `--data`.
+    """
 
     facts: TaskFacts
     categories: ClassVar[Mapping[str, Category]]

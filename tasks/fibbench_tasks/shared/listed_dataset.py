@@ -80,7 +80,15 @@ class _Listing:
 
 
 class ListedDataset:
-    """A dataset that is given as lists of videos. A subclass names its files and implements `read`."""
+    """A dataset that is given as lists of videos. A subclass names its files and implements `read`.
+
+    Args:
+        test_list: The list of test items, under any name.
+        train_list: The list of training items.
+        class_list: The list of class names.
+        videos: The folder of videos, which may lie outside `--data`.
+        frame_rate: Frames a second, to cut segments from folders of frames.
+    """
 
     facts: TaskFacts
     test: ListFiles

@@ -70,10 +70,10 @@ def film_strips(run: Run, task: TaskSettings, count: int, settings: EngineSettin
             f"{dataset.data} has no video of the run's samples, such as {first_few(list(rows), 3)}. "
             "Check --data, or leave it out for a report without film strips."
         )
-    parts = {"Samples that the model got wrong": {key for key, row in rows.items() if row["rank"] != 1}}
+    parts = {"Test items that the model got wrong": {key for key, row in rows.items() if row["rank"] != 1}}
     if split := main_split(run.scores):
         removed = {key for key, row in rows.items() if not row[SPLIT_PREFIX + split]}
-        parts = {"Samples that debiasing removed": removed, **parts}
+        parts = {"Test items that debiasing removed": removed, **parts}
     strip_groups: list[StripGroup] = []
     with DecoderPool(settings.workers, settings.decode_timeout) as pool:
         for title, ids in parts.items():
