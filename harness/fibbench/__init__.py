@@ -35,12 +35,14 @@ if TYPE_CHECKING:
     from fibbench.records import Run, load_run
     from fibbench.report.comparison import compare
     from fibbench.report.stored import load_results
+    from fibbench.torch_adapter import from_torch
     from fibbench.video.frames import read_frames
 
 # Imported at first use, so that plugins and decoder processes start quickly.
 _LAZY = {
     "compare": "fibbench.report.comparison",
     "evaluate": "fibbench.api",
+    "from_torch": "fibbench.torch_adapter",
     "Run": "fibbench.records",
     "load_results": "fibbench.report.stored",
     "load_run": "fibbench.records",
@@ -85,6 +87,7 @@ __all__ = [
     "VideoError",
     "compare",
     "evaluate",
+    "from_torch",
     "load_results",
     "load_run",
     "read_frames",

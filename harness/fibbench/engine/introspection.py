@@ -19,6 +19,7 @@ from typing import Any
 from fibbench.files import digest
 
 _DEEPEST, _MOST_MEMBERS, _MOST_VALUES = 4, 1_000, 20_000
+_BOOKKEEPING = ("training", "_parameters", "_buffers", "_modules", "_non_persistent_buffers_set")
 
 
 def is_built_in(kind: type) -> bool:
@@ -185,3 +186,32 @@ def weights_digest(modules: list[Any]) -> str:
         return {name: tensor.reshape(-1) for name, tensor in tensors.items()}
 
     return digest([values(module.state_dict()) for module in modules])
+
+
+def module_digest(module: Any) -> str:
+    """Hash all that a torch module's outputs follow from: its weights, its code and its parts' settings."""
+    parts = dict(module.named_modules())
+    code = [_code_of(kind) for kind in dict.fromkeys(map(type, parts.values()))]
+    settings = {
+        name: {key: _setting(value) for key, value in vars(part).items() if key not in _BOOKKEEPING}
+        for name, part in parts.items()
+    }
+    # `state_dict` leaves out the buffers that are not saved.
+    buffers = {name: buffer.reshape(-1) for name, buffer in module.named_buffers()}
+    return digest(weights_digest([module]), buffers, repr(module), code, settings)
+
+
+def _code_of(kind: type) -> Any:
+    """An installed library's class is known by the library's version, and any other by its source."""
+    package = sys.modules.get(kind.__module__.partition(".")[0])
+    if _file_of(kind.__module__) and _is_library(kind):
+        return kind.__module__, kind.__qualname__, getattr(package, "__version__", None)
+    return source_of(kind)[0]
+
+
+def _setting(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return [_setting(each) for each in value.values()]
+    if isinstance(value, FunctionType):
+        return _instructions(value.__code__)
+    return value if getattr(value, "ndim", 0) else repr(value)
