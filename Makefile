@@ -32,9 +32,14 @@ test-real: $(INSTALLED)
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev,real]'
 	$(BIN)/pytest -m real
 
-# Repeats the committed runs. docs/leaderboard.md says what SAMPLES holds.
+# Repeats the committed runs. docs/leaderboard.md says what SAMPLES and MSRVTT hold.
+results: export SAMPLES_DIR = $(abspath $(SAMPLES))
+results: export MSRVTT_DIR = $(abspath $(MSRVTT))
 results: $(INSTALLED)
-	PATH="$(abspath $(BIN)):$$PATH" results/repeat.sh "$(SAMPLES)"
+	$(BIN)/python results/prepare.py "$(SAMPLES)/msrvtt-1k" .made
+	$(BIN)/fibbench run --config results/benchmarks.toml
+	$(BIN)/fibbench run --config results/samples.toml
+	$(BIN)/fibbench leaderboard
 
 # Measures the speed targets against mteb, torchcodec and decord: see docs/performance.md.
 benchmark: $(INSTALLED) $(RIVALS)/.installed

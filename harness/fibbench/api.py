@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from fibbench.errors import InputError
 from fibbench.records import Run
 from fibbench.run.runner import run_all
-from fibbench.settings import DEFAULT_RESULTS, EngineSettings, RunSettings, TaskSettings, default_cache
+from fibbench.settings import DEFAULT_RESULTS, EngineSettings, RunSettings
 
 AnyPath = str | os.PathLike[str]
 
@@ -43,47 +44,29 @@ def evaluate(
     engine: str = EngineSettings.engine,
     ray_address: str | None = None,
     seed: int = 0,
-    results: AnyPath = DEFAULT_RESULTS,
+    results: AnyPath | None = DEFAULT_RESULTS,
     cache: AnyPath | None = None,
 ) -> Run:
     """Run one model on one task, store the record and return it. Keywords are the flags of `fibbench run`.
 
     `model` and `task` are registered names, `module:Class`, classes or objects; `task` may be a TOML file.
-    With `ablate`, the intact run is stored too, and the ablated one is returned.
+    With `ablate`, the intact run is stored too, and the ablated one is returned. With `results=None` nothing
+    is stored: there is no record on disk, and no cache unless `cache` names one.
     """
+    keywords = dict(locals())
     if ablate == "all":
         raise InputError("`evaluate` returns one run, so call it for each ablation.")
-    settings = RunSettings(
-        model=model,
-        task=TaskSettings(task, task_options or {}, _path(data), _path(splits)),
-        model_options=model_options or {},
-        protocol=protocol,
-        protocol_options=protocol_options or {},
-        name=name,
-        frames=frames,
-        sampling=sampling,
-        resize=resize,
-        views=views,
-        ablation=ablate,
-        limit=limit,
-        train_per_class=train_per_class,
-        train_share=train_share,
-        allow_missing=allow_missing,
-        seed=seed,
-        results=Path(results),
-        engine=EngineSettings(
-            _path(cache) or default_cache(),
-            device,
-            dtype,
-            batch_size,
-            workers,
-            decode_timeout,
-            engine,
-            ray_address,
-        ),
-    )
-    return list(run_all([settings]))[-1]
+    if type(model).__module__ == "fibbench.torch_adapter":
+        keywords["device"] = model.own_device(device)
+    if results is not None:
+        return _last_run(keywords)
+    with TemporaryDirectory(prefix="fibbench-") as folder:
+        run = _last_run(
+            keywords | {"results": Path(folder, "results"), "cache": cache or Path(folder, "cache")}
+        )
+    run.forget_folder()
+    return run
 
 
-def _path(path: AnyPath | None) -> Path | None:
-    return None if path is None else Path(path).expanduser()
+def _last_run(keywords: Mapping[str, Any]) -> Run:
+    return list(run_all([RunSettings.from_keywords(**keywords)]))[-1]

@@ -13,6 +13,10 @@ class DataNotFoundError(InputError):
     """A dataset's lists or splits are not on this machine, so fetching them may help."""
 
 
+class MismatchError(InputError):
+    """A model cannot run a task, or not under the wanted protocol."""
+
+
 class VideoError(InputError):
     """One video cannot be read."""
 

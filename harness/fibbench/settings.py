@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +99,23 @@ class RunSettings:
     sampling: str | None = None
     resize: str | None = None
     views: str | None = None
+    published: Sequence[Any] = ()
+    """The published figures that an experiment file sets beside this run's."""
+
+    @classmethod
+    def from_keywords(cls, **keywords: Any) -> RunSettings:
+        """Sort the keywords of `fibbench.evaluate`, which are the flags of `fibbench run`, into settings.
+
+        A keyword that is `None` takes its default.
+        """
+        given = {key: value for key, value in keywords.items() if value is not None}
+        for key in given.keys() & {"data", "splits", "results", "cache"}:
+            given[key] = Path(given[key]).expanduser()
+        engine = {each.name: given.pop(each.name) for each in fields(EngineSettings) if each.name in given}
+        places = given.pop("data", None), given.pop("splits", None)
+        task = TaskSettings(given.pop("task", None), given.pop("task_options", {}), *places)
+        model, ablation = given.pop("model", None), given.pop("ablate", None)
+        return cls(model, task, ablation=ablation, engine=EngineSettings(**engine), **given)
 
     def __post_init__(self) -> None:
         for name in ("sampling", "resize", "views"):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,23 +14,38 @@ from fibbench.ablations import ablation_choices
 from fibbench.cli import flags
 from fibbench.errors import DataNotFoundError, InputError
 from fibbench.plugins import load_tool, parse_pairs
-from fibbench.settings import DEFAULT_RESULTS, EngineSettings, RunSettings, TaskSettings, default_cache
+from fibbench.settings import DEFAULT_RESULTS, EngineSettings, RunSettings
 from fibbench.terminal import inform, plain, quietly, stdout
 
 if TYPE_CHECKING:
     from fibbench.datasets.dataset import Dataset
+    from fibbench.records import Run
+
+_NOT_KEYWORDS = {"models", "tasks", "config", "dry_run", "shard", "as_json"}
+_OPTION_FLAGS = {"model_options": "-M", "task_options": "-T", "protocol_options": "-P"}
 
 
 def run(
+    context: typer.Context,
     models: Annotated[
-        list[str],
+        list[str] | None,
         typer.Option(
-            "--model", metavar="NAME", help="A model's name, a hub id, a folder or module:Class. Can repeat."
+            "--model",
+            metavar="NAME",
+            help="A model's name, a hub id, a checkpoint's folder, or module:Class. Can repeat.",
         ),
-    ],
+    ] = None,
     tasks: Annotated[
-        list[str], typer.Option("--task", metavar="NAME", help="A task's name, or a TOML file. Can repeat.")
-    ],
+        list[str] | None,
+        typer.Option("--task", metavar="NAME", help="A task's name, or a TOML file. Can repeat."),
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="An experiment file of many runs. --model and --task choose among them."
+        ),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check every run, and do none.")] = False,
     model_options: flags.ModelOptions = None,
     task_options: flags.TaskOptions = None,
     protocol: flags.ProtocolName = None,
@@ -67,42 +83,38 @@ def run(
     as_json: flags.Json = False,
 ) -> None:
     """Run models on tasks, and report each score with its drop after debiasing."""
+    keywords = _given_keywords(context, locals())
+    models, tasks = (list(dict.fromkeys(names or ())) for names in (models, tasks))
+    if shard is not None and (config or dry_run):
+        raise InputError("--shard goes with neither --config nor --dry-run.")
+    if config:
+        experiment = load_tool("experiments.running:run_experiment")
+        _print_runs(
+            experiment(config, keywords, (models, tasks), dry_run=dry_run, fetch=offer_fetch), as_json
+        )
+        return
+    if not (models and tasks):
+        raise InputError("Name a model and a task with --model and --task, or an experiment with --config.")
     _check_single("model", models, {"-M": model_options, "--name": name})
     _check_single("task", tasks, {"-T": task_options, "--data": data, "--splits": splits})
-    computing = EngineSettings(
-        cache or default_cache(), device, dtype, batch_size, workers, decode_timeout, engine, ray_address
-    )
-    task_settings = [
-        TaskSettings(task, parse_pairs("-T", task_options), data, splits) for task in dict.fromkeys(tasks)
-    ]
     requested = [
-        RunSettings(
-            model=model,
-            task=task,
-            model_options=parse_pairs("-M", model_options),
-            protocol=protocol,
-            protocol_options=parse_pairs("-P", protocol_options),
-            name=name,
-            frames=frames,
-            sampling=sampling,
-            resize=resize,
-            views=views,
-            ablation=ablate,
-            limit=limit,
-            train_per_class=train_per_class,
-            train_share=train_share,
-            allow_missing=allow_missing,
-            seed=seed,
-            results=results,
-            engine=computing,
-        )
-        for model in dict.fromkeys(models)
-        for task in task_settings
+        RunSettings.from_keywords(model=model, task=task, **keywords) for model in models for task in tasks
     ]
     if shard is None:
-        _run_and_print(requested, as_json)
+        from fibbench.run.runner import run_all
+
+        _print_runs(run_all(requested, None if dry_run else offer_fetch, dry_run=dry_run), as_json)
     else:
         _fill_and_print(requested, shard, as_json)
+
+
+def _given_keywords(context: typer.Context, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that the user typed, as keywords of `fibbench.evaluate`."""
+    sources = {name: context.get_parameter_source(name) for name in context.params.keys() - _NOT_KEYWORDS}
+    given = {name: values[name] for name, source in sources.items() if source and source.name != "DEFAULT"}
+    return given | {
+        name: parse_pairs(flag, given[name]) for name, flag in _OPTION_FLAGS.items() if name in given
+    }
 
 
 def _check_single(noun: str, names: Sequence[str], given: dict[str, object]) -> None:
@@ -113,13 +125,12 @@ def _check_single(noun: str, names: Sequence[str], given: dict[str, object]) -> 
             )
 
 
-def _run_and_print(requested: Sequence[RunSettings], as_json: bool) -> None:
+def _print_runs(runs: Iterator[Run], as_json: bool) -> None:
     from fibbench.report.summary import print_runs
-    from fibbench.run.runner import run_all
 
     finished = []
     try:
-        for done in quietly(run_all(requested, offer_fetch)):
+        for done in quietly(runs):
             if as_json:
                 print_runs([done], as_json)
             else:

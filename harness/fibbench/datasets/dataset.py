@@ -15,11 +15,12 @@ from fibbench.errors import DataNotFoundError, InputError
 from fibbench.kinds import KINDS, TaskKind, option_letters
 from fibbench.plugins import TASKS, Built
 from fibbench.settings import TaskSettings, data_root
-from fibbench.sources import read_splits
+from fibbench.sources import read_splits, read_text
 from fibbench.sources.ids import spelled_as
 from fibbench.task import Part, Partition, Sample, Splits, TaskFacts
 from fibbench.terminal import first_few
 
+NOTE_FILE = "fibbench-note.txt"
 _TASK_FILE_PLUGIN = "task-file"
 _FEWEST_MATCHING = 0.05
 
@@ -70,8 +71,11 @@ class Dataset:
 
     @cached_property
     def listed(self) -> Partition:
-        """The evaluation list, before any splits are applied."""
-        return self.load("test")
+        """The evaluation list, before any splits are applied, with the note that this copy may have."""
+        listed, note = self.load("test"), self.data / NOTE_FILE
+        if not note.is_file():
+            return listed
+        return replace(listed, notes=[*listed.notes, *filter(None, [" ".join(read_text(note).split())])])
 
     @cached_property
     def train(self) -> Partition:

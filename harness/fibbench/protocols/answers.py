@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fibbench.ablations import ABLATIONS
 from fibbench.engine import Model, Request
 from fibbench.engine.requests import Ability
-from fibbench.errors import InputError
+from fibbench.errors import InputError, MismatchError
 from fibbench.kinds import ReplyReader, TaskKind, option_letters
 from fibbench.model import Question, Reply
 from fibbench.protocols.job import Job, SampleOutputs
@@ -41,7 +41,7 @@ class _Asking(Rotating):
 
     def default_options(self, model: Model, kind: TaskKind) -> dict[str, Any]:
         if kind.has_options and model.can("fit"):
-            raise InputError(
+            raise MismatchError(
                 f"{model.name} learns one list of answers for all questions, so it cannot answer "
                 "multiple-choice questions. Choose another model."
             )

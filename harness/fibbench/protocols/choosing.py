@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from fibbench.engine import Model
-from fibbench.errors import InputError
+from fibbench.errors import InputError, MismatchError
 from fibbench.kinds import KINDS
 from fibbench.plugins import PROTOCOLS, Built
 from fibbench.protocols.protocol import Protocol
@@ -80,15 +80,17 @@ def _default(model: Model, kind: Kind) -> str | None:
     return next((name for name, protocol in _installed() if _fits(protocol, model, kind)), None)
 
 
-def _refusal(name: str | None, model: Model, task: str, kind: Kind) -> InputError:
+def _refusal(name: str | None, model: Model, task: str, kind: Kind) -> MismatchError:
     for_kind = {key: protocol for key, protocol in _installed() if kind in protocol.kinds}
     fitting = [key for key, protocol in for_kind.items() if not protocol.lacks(model)]
     if name is None or not fitting:
         needs = "; ".join(f"{key} needs {protocol.lacks(model)}" for key, protocol in for_kind.items())
-        return InputError(f"{model.name} cannot run the {kind} task {task}: {needs}. Choose another model.")
+        return MismatchError(
+            f"{model.name} cannot run the {kind} task {task}: {needs}. Choose another model."
+        )
     wanted = _find(name)
     cause = f"it needs {wanted.lacks(model)}" if kind in wanted.kinds else f"that is a {kind} task"
-    return InputError(
+    return MismatchError(
         f"The protocol {name} cannot run {model.name} on {task}: {cause}. "
         f"Use --protocol {' or '.join(fitting)}."
     )

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import pyarrow as pa
 
@@ -45,7 +45,7 @@ class Record(ABC):
     def summary(self) -> dict[str, Any]:
         """What `--json` prints."""
         shown = {key: value for key, value in self.document.items() if key not in ("setup", "samples_digest")}
-        return {**copy.deepcopy(shown), "run_dir": str(self.run_dir)}
+        return {**copy.deepcopy(shown), "run_dir": self.run_dir and str(self.run_dir)}
 
     @property
     def coverage(self) -> dict[str, int]:
@@ -61,6 +61,10 @@ class Record(ABC):
     def samples(self) -> pa.Table:
         """One row a sample. `.to_pandas()` and `.to_pylist()` convert it."""
         return self.read_samples()
+
+    def forget_folder(self) -> None:
+        """Keep the record in memory alone, with `None` as its `run_dir`."""
+        self.samples, self.run_dir = self.samples, cast(Path, None)
 
     def read_samples(self) -> pa.Table:
         """Read the samples without keeping them in memory."""

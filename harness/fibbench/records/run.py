@@ -58,7 +58,20 @@ class Run(Record):
         summary, splits = _filled(super().summary, self._later_results), self.setup.task.splits
         whose = {"splits": {"source": splits.source, "origin": splits.origin}} if splits else {}
         run_dir = summary.pop("run_dir")
-        return {**summary, **whose, "run_dir": run_dir}
+        published = {"published": self.published} if self.setup.published else {}
+        return {**summary, **whose, **published, "run_dir": run_dir}
+
+    @property
+    def published(self) -> list[dict[str, Any]]:
+        """Each published figure, with `ours`, the `difference`, and whether that is `within_tolerance`."""
+        found = []
+        for figure in self.setup.published:
+            section, metric = figure.place
+            ours = self.document.get(section, {}).get(figure.split, {}).get(metric, {}).get("value")
+            gap = None if ours is None else round(ours - figure.value, 6)
+            within = gap is not None and abs(gap) <= figure.tolerance
+            found.append(figure.model_dump() | {"ours": ours, "difference": gap, "within_tolerance": within})
+        return found
 
     @cached_property
     def _later_results(self) -> dict[str, Any]:

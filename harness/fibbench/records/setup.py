@@ -114,6 +114,26 @@ class ProtocolSetup(Frozen):
     """What the protocol found or chose. Runs are ranked together only if `gallery_digest` agrees."""
 
 
+class PublishedFigure(Frozen):
+    """Someone else's figure for the same model and test set, which a run tries to reproduce."""
+
+    metric: str
+    """Such as `top1`, `r1` or `video_to_text_r1`."""
+    split: str = "full"
+    value: float
+    tolerance: Annotated[float, Field(ge=0)]
+    """The largest difference, in points, that counts as reproduced. It is stated before the run."""
+    source: Annotated[Text, Field(min_length=1)]
+    differences: list[Text] = []
+    """The known differences between their evaluation and this one."""
+
+    @property
+    def place(self) -> tuple[str, str]:
+        """The section of a run's results that holds our figure, and the metric's name there."""
+        metric = self.metric.removeprefix("video_to_text_")
+        return "scores" if metric == self.metric else "video_to_text", metric
+
+
 class Setup(Frozen):
     """Every setting of a run, and what it found out on the way."""
 
@@ -142,6 +162,7 @@ class Setup(Frozen):
     """Hash of the ranks of a model without a fingerprint, so that other results get another record."""
     resampled: Literal["groups", "clips"] = "groups"
     imported: bool = False
+    published: list[PublishedFigure] = []
     train_coverage: Coverage | None = None
     timings: dict[str, float] = {}
     command: Text = ""
@@ -210,7 +231,7 @@ def _run_settings(setup: dict[str, Any]) -> dict[str, Any]:
 
 def _settings(setup: dict[str, Any]) -> dict[str, Any]:
     """Leave out what the work found out, and how long that took."""
-    chosen = _without(setup, "details", "train_coverage", "timings", "command", "versions")
+    chosen = _without(setup, "details", "train_coverage", "timings", "command", "versions", "published")
     return _without_unset(chosen | {"task": _without(setup["task"], "notes", "same_videos_as")})
 
 

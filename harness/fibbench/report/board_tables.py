@@ -11,6 +11,7 @@ from fibbench.records.run import RUN_FILE
 from fibbench.report import glossary, takeaways, wording
 from fibbench.report.board import Board, Ranking, bias_caveats
 from fibbench.report.published import Published
+from fibbench.report.reproduced import reproduced_table
 from fibbench.report.rows import BoardRow
 from fibbench.report.table import Cell, Column, Figure, Section, Table, numeric
 from fibbench.report.wording import METRIC_NAMES, NOTHING, capitalised, labelled, split_title
@@ -29,8 +30,10 @@ def sections(board: Board) -> list[Section]:
     """List the page's sections in order. One without tables is left out."""
     whole = [ranking for ranking in board.rankings if not ranking.samples.labels]
     others = [ranking for ranking in board.rankings if ranking.samples.labels]
+    runs = [run for ranking in (*whole, *others) for row in ranking.rows for run in row.runs]
     found = [
         Section("Whole benchmarks", "", _results(whole)),
+        Section("Reproduced", "", [table for table in [reproduced_table(runs)] if table.rows]),
         Section(
             "Samples and incomplete sets",
             "These runs were not scored on the whole of a standard test set, so their scores are not a "

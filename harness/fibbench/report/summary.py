@@ -10,6 +10,7 @@ from fibbench.kinds import KINDS
 from fibbench.records import Run
 from fibbench.records.results import class_rows
 from fibbench.report import run_tables, takeaways
+from fibbench.report.reproduced import reproduced_table
 from fibbench.report.table import Cell, Column, Emphasis, Table
 from fibbench.report.terminal_table import print_lines, print_table
 from fibbench.report.wording import (
@@ -60,6 +61,9 @@ def print_runs(runs: Sequence[Run], as_json: bool) -> None:
         print_lines((one_line(takeaways.of_run(run)) for run in whole), "bold")
         stdout.print()
         print_lines(_footnotes(together, tables[0]))
+    if (reproduced := reproduced_table(runs)).rows:
+        stdout.print()
+        print_table(reproduced)
 
 
 def _title(run: Run) -> str:

@@ -86,6 +86,7 @@ def plan_run(settings: RunSettings, model: Model, dataset: Dataset) -> Plan:
         train=_training_samples(settings, dataset) if trains else (),
         validation=_validation_samples(dataset) if trains and model.can("fit") else (),
     )
+    _check_published(settings, dataset)
     _check_videos(plan)
     return plan
 
@@ -107,6 +108,20 @@ def _validation_samples(dataset: Dataset) -> Sequence[Sample]:
         return ()
     tested = {sample.video_id for sample in dataset.test.samples}
     return [sample for sample in samples if sample.video_id not in tested]
+
+
+def _check_published(settings: RunSettings, dataset: Dataset) -> None:
+    """Refuse a published figure that this run will have no counterpart to."""
+    metrics = [metric.name for metric in dataset.kind.metrics]
+    if dataset.kind.has_gallery:
+        metrics += [f"video_to_text_{name}" for name in metrics]
+    splits = list(dataset.splits.members) if dataset.splits else ["full"]
+    for figure in settings.published:
+        for noun, name, known in (("metric", figure.metric, metrics), ("split", figure.split, splits)):
+            if name not in known:
+                raise InputError(
+                    f"A published figure has the {noun} {name!r}, and {dataset.name} has {', '.join(known)}."
+                )
 
 
 def _check_videos(plan: Plan) -> None:

@@ -51,6 +51,7 @@ def describe_run(plan: Plan, job: Job, result: ProtocolResult, notes: Sequence[s
         train_share=settings.train_share,
         allow_missing=settings.allow_missing,
         ablation=ablation,
+        published=[] if job.ablation else list(settings.published),
         inputs_digest=digest(_samples_digest(job, scored), job.classes, dict(job.class_texts)),
         training_digest=digest(learns_from) if plan.train or plan.dataset.answer_counts else None,
         results_digest=None if model.is_cacheable else digest(sorted(result.ranked.items()))[:16],

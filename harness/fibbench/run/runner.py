@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fibbench.datasets.dataset import Dataset, open_dataset
@@ -29,32 +29,81 @@ Fetch = Callable[[Dataset, DataNotFoundError], bool]
 _STARVED_SHARE, _STARVED_SECONDS = 0.25, 30
 
 
-def run_all(requested: Sequence[RunSettings], fetch: Fetch | None = None) -> Iterator[Run]:
+def run_all(
+    requested: Sequence[RunSettings], fetch: Fetch | None = None, *, dry_run: bool = False
+) -> Iterator[Run]:
     """Check that every run can work, then yield each record as it is stored. The runs share one engine."""
     with Engine(requested[0].engine) as engine:
-        _check_writable(requested[0].results)
         plans = plan_all(requested, engine, fetch)
-        while plans:  # a model is let go of after its last plan
-            yield from _carry_out(plans.pop(0), engine)
+        if dry_run:
+            inform(f"{len(plans):,} of {len(plans):,} runs are ready.")
+        while plans and not dry_run:  # a model is let go of after its last plan
+            yield from carry_out(plans.pop(0), engine)
 
 
-def plan_all(requested: Sequence[RunSettings], engine: Engine, fetch: Fetch | None = None) -> list[Plan]:
-    models: dict[str, Model] = {}
-    datasets: dict[int, Dataset] = {}
-    pairs = []
-    for settings in requested:
-        key = digest(id(settings.model), settings.model_options, settings.frames)
-        if key not in models:
-            models[key] = open_model(settings.model, settings.model_options, settings.engine, settings.frames)
-        if id(settings.task) not in datasets:
-            datasets[id(settings.task)] = open_dataset(settings.task, settings.engine.cache)
-        pairs.append((settings, models[key], datasets[id(settings.task)]))
-    plans = [_plan(*pair, fetch) for pair in pairs]
-    for plan in plans:
-        plan.protocol.instance.check(plan.job(engine))
+def plan_all(
+    requested: Sequence[RunSettings], engine: Engine, fetch: Fetch | None = None, *, stores: bool = True
+) -> list[Plan]:
+    """Plan every run, and stop at the first that cannot work."""
+    planner = Planner(engine, fetch, stores)
+    for settings in requested:  # a mistyped name is refused before any list is read
+        planner.open(settings)
+    plans = [planner.plan(settings) for settings in requested]
+    announce(plans)
+    return plans
+
+
+@dataclass
+class Planner:
+    """Plans runs on one engine. Runs that name the same model or dataset share it."""
+
+    engine: Engine
+    fetch: Fetch | None = None
+    stores: bool = True
+    """The runs will write records."""
+    _models: dict[str, Model] = field(default_factory=dict)
+    _datasets: dict[str, Dataset] = field(default_factory=dict)
+
+    def open(self, settings: RunSettings) -> tuple[Model, Dataset]:
+        """Build the run's model and task. No weights are loaded, and no list is read."""
+        task = settings.task
+        model_key = digest(_name_or_id(settings.model), settings.model_options, settings.frames)
+        task_key = digest(_name_or_id(task.task), task.options, task.data, task.splits)
+        if model_key not in self._models:
+            options = settings.model_options
+            self._models[model_key] = open_model(settings.model, options, settings.engine, settings.frames)
+        if task_key not in self._datasets:
+            self._datasets[task_key] = open_dataset(task, settings.engine.cache)
+        return self._models[model_key], self._datasets[task_key]
+
+    def plan(self, settings: RunSettings) -> Plan:
+        """Settle all that can be settled before the run, or raise the error that would stop it."""
+        if self.stores:
+            _check_writable(settings.results)
+        model, dataset = self.open(settings)
+        try:
+            with working(f"Reading the lists and finding the videos of {dataset.name}"):
+                plan = plan_run(settings, model, dataset)
+        except DataNotFoundError as error:
+            if self.fetch is None or not self.fetch(dataset, error):
+                raise
+            self._datasets.clear()
+            plan = plan_run(settings, *self.open(settings))
+        plan.protocol.instance.check(plan.job(self.engine))
+        _ = plan.model.namespace_name  # a checkpoint that cannot be found fails here
+        return plan
+
+
+def _name_or_id(wanted: object) -> object:
+    return wanted if isinstance(wanted, str | Path) else id(wanted)
+
+
+def announce(plans: Sequence[Plan]) -> None:
+    """Warn of what is odd about the data, and say where and in which number type each model runs."""
     _warn_of_data(plans)
-    for model in {model.namespace_name: model for model in models.values()}.values():
-        place = "Ray" if requested[0].engine.engine == "ray" else model.device
+    for plan in {plan.model.namespace_name: plan for plan in plans}.values():
+        model = plan.model
+        place = "Ray" if plan.settings.engine.engine == "ray" else model.device
         inform(f"{model.name} runs on {place} in {model.dtype}.")
         if not model.is_cacheable and model.can("use_journal"):
             warn(
@@ -63,17 +112,6 @@ def plan_all(requested: Sequence[RunSettings], engine: Engine, fetch: Fetch | No
             )
         elif not model.is_cacheable:
             warn(f"{model.name} has no fingerprint, so its outputs are not kept for later runs.")
-    return plans
-
-
-def _plan(settings: RunSettings, model: Model, dataset: Dataset, fetch: Fetch | None) -> Plan:
-    try:
-        with working(f"Reading the lists and finding the videos of {dataset.name}"):
-            return plan_run(settings, model, dataset)
-    except DataNotFoundError as error:
-        if fetch is None or not fetch(dataset, error):
-            raise
-    return plan_run(settings, model, open_dataset(settings.task, settings.engine.cache))
 
 
 def _check_writable(results: Path) -> None:
@@ -120,7 +158,8 @@ def _copied_videos(plan: Plan, job: Job) -> list[str]:
     ]
 
 
-def _carry_out(plan: Plan, engine: Engine) -> Iterator[Run]:
+def carry_out(plan: Plan, engine: Engine) -> Iterator[Run]:
+    """Do a planned run and then its ablations, and yield each record as it is stored."""
     intact = None
     for ablation in (None, *plan.ablations):
         engine.start_run()

@@ -53,7 +53,7 @@ def fill_shard(requested: Sequence[RunSettings], shard_text: str) -> Iterator[Fi
     """Compute one shard's part of each run's outputs. `shard_text` is `I/N`."""
     shard = Shard.parse(shard_text)
     with Engine(requested[0].engine) as engine:
-        plans = plan_all(requested, engine)
+        plans = plan_all(requested, engine, stores=False)
         for plan in plans:
             _check_shardable(plan)
         while plans:

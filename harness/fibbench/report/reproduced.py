@@ -1,0 +1,59 @@
+"""Our figures beside the published ones that an experiment file named."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fibbench.kinds import KINDS
+from fibbench.records import Run
+from fibbench.report import glossary
+from fibbench.report.table import Cell, Column, Table, numeric
+from fibbench.report.wording import METRIC_NAMES, NOTHING, labelled
+
+_METHOD = (
+    "A difference is ours minus theirs, in points. Both are scored on the same items, so our interval is "
+    "no test of it. The tolerance was stated before the run."
+)
+
+
+def reproduced_table(runs: Sequence[Run]) -> Table:
+    """Make one row for each published figure. The notes give the sources and the known differences."""
+    figures = numeric("Ours", "Published", "Difference", "Tolerance")
+    table = Table(
+        [Column("Model"), Column("Task"), Column("Metric"), *figures, Column("Result")],
+        title="Our figures beside published ones",
+    )
+    notes = [_METHOD]
+    for run in runs:
+        for found in run.published:
+            gap = found["difference"]
+            table.add(
+                Cell(run.model, link=run.run_dir / run.FILE),
+                Cell(run.task, labels=run.caveats + run.exclusion_labels),
+                _metric_name(run, found),
+                Cell.exact(found["ours"]),
+                f"{found['value']:g}",
+                NOTHING if gap is None else f"{gap:+.1f}",
+                f"{found['tolerance']:g}",
+                "within" if found["within_tolerance"] else "missed",
+            )
+            known = (
+                " ".join(dict.fromkeys([*found["differences"], *run.setup.task.notes])) or "None is known."
+            )
+            notes.append(
+                f"{run.model} on {run.task}. Source: {found['source'].rstrip('.')}. Differences: {known}"
+            )
+    results = [found["within_tolerance"] for run in runs for found in run.published]
+    table.lead = f"Within their tolerance: {sum(results)} of {len(results)} published figures."
+    labels = glossary.explain([label for run in runs if run.published for label in run.caveats])
+    table.notes = list(dict.fromkeys([*notes, *labels]))
+    return table
+
+
+def _metric_name(run: Run, found: Mapping[str, Any]) -> str:
+    metric = found["metric"].removeprefix("video_to_text_")
+    name = METRIC_NAMES.get(metric, metric)
+    if KINDS[run.setup.task.kind].has_gallery:
+        name += " text to video" if metric == found["metric"] else " video to text"
+    return labelled(name, [] if found["split"] == "full" else [found["split"]])

@@ -1,0 +1,136 @@
+"""Carrying out an experiment: check every run, then do those that can be done."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from fibbench.engine import Engine
+from fibbench.errors import FibbenchError, InputError, MismatchError, RunError
+from fibbench.records import Run
+from fibbench.run.plan import Plan
+from fibbench.run.runner import Fetch, Planner, announce, carry_out
+from fibbench.settings import EngineSettings
+from fibbench.terminal import inform, warn
+from fibbench.tools.experiments.experiment_file import Experiment, ListedRun, read_experiment
+
+
+def run_experiment(
+    file: Path,
+    overrides: Mapping[str, Any],
+    only: tuple[Collection[str], Collection[str]] = ((), ()),
+    *,
+    dry_run: bool = False,
+    fetch: Fetch | None = None,
+) -> Iterator[Run]:
+    """Yield each record as it is stored. If anything failed, a `RunError` names all of it at the end.
+
+    `only` holds the models and the tasks to keep; an empty one keeps all.
+    """
+    experiment = _chosen(read_experiment(file.expanduser(), overrides), *only)
+    if experiment.summary:
+        inform(experiment.summary)
+    problems = _Problems()
+    if not dry_run:
+        _run_commands(experiment, experiment.before, problems)
+    with ExitStack() as engines:
+        ready = _checked(experiment.runs, engines, problems, None if dry_run else fetch)
+        inform(f"{len(ready):,} of {len(experiment.runs):,} runs are ready.")
+        while ready and not dry_run:  # a model is let go of after its last run
+            listed, plan, engine = ready.pop(0)
+            with problems.noting(str(listed)):
+                yield from carry_out(plan, engine)
+    if not dry_run:
+        _run_commands(experiment, experiment.after, problems)
+    problems.report(experiment.file)
+
+
+@dataclass
+class _Problems:
+    """What was skipped and what failed. Each is told when it happens, and again at the end."""
+
+    skipped: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def noting(self, subject: str, *, may_skip: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # one run's failure, even a bug, must not cost the others
+            message = str(error) if isinstance(error, FibbenchError) else f"{type(error).__name__}: {error}"
+            if may_skip and isinstance(error, MismatchError):
+                self.skipped.append(subject)
+                inform(f"Skipping {subject}: {message}")
+            else:
+                self.failed.append(f"{subject}: {message.splitlines()[0] if message else ''}")
+                warn(f"{subject} cannot be done: {message}")
+
+    def report(self, file: Path) -> None:
+        if self.skipped:
+            inform(f"Skipped, since model and task do not fit: {'; '.join(self.skipped)}.")
+        if self.failed:
+            lines = "".join(f"  {line}\n" for line in self.failed)
+            raise RunError(
+                f"These parts of {file} failed:\n{lines}"
+                "Finished work is kept, so the same command goes on from where this one stopped."
+            )
+
+
+def _chosen(experiment: Experiment, models: Collection[str], tasks: Collection[str]) -> Experiment:
+    """Keep the runs of these models and tasks. A selection leaves out the commands before and after."""
+    if not (models or tasks):
+        return experiment
+    runs = experiment.runs
+    for noun, wanted, names_of in (("model", models, _model_names), ("task", tasks, _task_names)):
+        known = set().union(*map(names_of, runs))
+        for name in sorted(set(wanted) - known):
+            raise InputError(f"{experiment.file} has no such run with the {noun} {name!r}.")
+        runs = [listed for listed in runs if not wanted or names_of(listed) & set(wanted)]
+    return replace(experiment, runs=runs, before=[], after=[])
+
+
+def _model_names(listed: ListedRun) -> set[str]:
+    return {listed.settings.model, listed.settings.name or listed.settings.model}
+
+
+def _task_names(listed: ListedRun) -> set[str]:
+    task = listed.settings.task.task
+    return {task, Path(task).name, os.path.relpath(task)}
+
+
+def _checked(
+    runs: Sequence[ListedRun], engines: ExitStack, problems: _Problems, fetch: Fetch | None
+) -> list[tuple[ListedRun, Plan, Engine]]:
+    """Plan every run. Those with the same engine settings share an engine, its models and its datasets."""
+    planners: dict[EngineSettings, Planner] = {}
+    ready = []
+    for listed in runs:
+        with problems.noting(str(listed), may_skip=listed.is_crossed):
+            settings = listed.settings.engine
+            if settings not in planners:
+                planners[settings] = Planner(engines.enter_context(Engine(settings)), fetch)
+            ready.append((listed, planners[settings].plan(listed.settings), planners[settings].engine))
+    announce([plan for _, plan, _ in ready])
+    return ready
+
+
+def _run_commands(experiment: Experiment, commands: Sequence[list[str]], problems: _Problems) -> None:
+    """Run other `fibbench` commands in the file's folder, with the first run's cache and off stdout."""
+    environment = os.environ | {"FIBBENCH_CACHE": str(experiment.runs[0].settings.engine.cache.absolute())}
+    for words in commands:
+        inform(f"fibbench {shlex.join(words)}")
+        with problems.noting(f"`fibbench {words[0] if words else ''}`"):
+            # With -P, no Python file beside a downloaded experiment is imported in a library's place.
+            command = [sys.executable, "-P", "-m", "fibbench", *words]
+            ended = subprocess.run(
+                command, cwd=experiment.file.parent, env=environment, stdout=sys.__stderr__
+            )
+            if ended.returncode:
+                raise RunError(f"it ended with the exit status {ended.returncode}.")
