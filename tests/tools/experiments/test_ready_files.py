@@ -10,6 +10,7 @@ from support import REPOSITORY, checkpoints, plain_frames, write_video
 from support.layouts import COLOURS, LAYOUTS, write
 
 READY = REPOSITORY / "examples/experiments"
+CLASSES = [f"going {colour}" for colour in COLOURS]
 
 
 def lay_out(task):
@@ -24,7 +25,7 @@ def lay_out(task):
         ("utd-ucf101", "ucf101", "videomae", checkpoints.videomae, 1),
         ("utd-ucf101", "ucf101", "internvid", checkpoints.viclip, 1),
         ("utd-msrvtt", "msrvtt", "internvid", checkpoints.viclip, 2),
-        ("videomae-k400", "k400", "videomae", lambda folder: checkpoints.videomae(folder, list(COLOURS)), 1),
+        ("videomae-k400", "k400", "videomae", lambda folder: checkpoints.videomae(folder, CLASSES), 1),
     ],
 )
 def test_the_files_of_video_models_are_ready(cli, tmp_path, file, task, model, make, runs):
