@@ -16,7 +16,7 @@ from fibbench_tasks.nextqa import NextQa
 from fibbench_tasks.own import TaskFile
 from fibbench_tasks.shared.options import without_letters
 from fibbench_tasks.tvbench import TvBench
-from support import real_data
+from support import REPOSITORY, real_data
 
 PETS = ["a cat", "a dog, wet", "an owl"]
 
@@ -97,15 +97,14 @@ def test_options_in_columns_may_vary_in_number():
     assert not list(Path().glob("*.partition.json"))
 
 
-def test_the_contrast_questions_and_vitatecs_are_read_as_they_lie():
-    folder, endings = real_data("msrvtt-1k"), json.dumps([f"ending{n}" for n in range(5)])
-    contrast = load(
-        folder / "contrast_questions.tsv", f'video = "clip"\noptions = {endings}\nanswer = "label"'
-    )
+def test_the_contrast_questions_and_vitatecs_are_read_as_they_lie(monkeypatch):
+    folder, files = real_data("msrvtt-1k"), REPOSITORY / "results" / "tasks"
+    monkeypatch.setenv("MSRVTT_QUESTIONS", str(folder))
+    contrast = TaskFile(files / "msrvtt-contrast.toml").load(Path.cwd(), "test")
     assert (len(contrast.samples), right(contrast.samples[1])) == (861, "a child is running around on a mat")
     columns = 'video = "video_name"\noptions = ["caption", "counterfactual"]\nanswer = "caption"'
     plain = load(folder / "vitatecs.jsonl", columns)
-    shuffled = load(folder / "vitatecs.jsonl", columns, "shuffle_options = true")
+    shuffled = TaskFile(files / "msrvtt-vitatecs.toml").load(Path.cwd(), "test")
     captions = [json.loads(line)["caption"].strip() for line in (folder / "vitatecs.jsonl").open()]
     assert list(map(right, plain.samples)) == list(map(right, shuffled.samples)) == captions
     assert ("always A" in plain.notes[0], shuffled.notes) == (True, [])

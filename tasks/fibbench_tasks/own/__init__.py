@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -59,7 +60,7 @@ class TaskFile:
         return read_splits(self._path(self.spec.splits)) if self.spec.splits else None
 
     def _path(self, text: str) -> Path:
-        return self.file.parent / Path(text.replace("\\", "/")).expanduser()
+        return self.file.parent / Path(os.path.expandvars(text.replace("\\", "/"))).expanduser()
 
     def _items(self, data: Path, faults: Faults) -> list[DatasetItem]:
         spec, find = self.spec, VideoFinder(data, self.prefer)
