@@ -105,4 +105,6 @@ def test_a_rule_can_take_a_run_out_on_one_split(cli, monkeypatch):
     (ranking,) = build_board(RESULTS).rankings
     assert [row.ranks for row in ranking.rows] == [{"full": 1}, {"full": 2, "debiased": 1}]
     cli("leaderboard")
-    assert "circular on debiased" in Path("LEADERBOARD.md").read_text()
+    page = Path("LEADERBOARD.md").read_text()
+    assert "voter is circular on debiased: it made the split." in page
+    assert "| 1 (no change) |" in page, "weak has overtaken nobody"

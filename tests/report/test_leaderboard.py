@@ -107,8 +107,8 @@ def test_whole_benchmarks_lead_and_a_tasks_sets_are_named_by_what_differs(board)
     assert list(board())[:4] == [
         "b, 200 items, splits of splits.json: linear protocol",
         "b, 200 items, no splits: head protocol",
-        "b, 100 items: linear protocol (sample)",
         "a: linear protocol (sample)",
+        "b, 100 items: linear protocol (sample)",
     ]
 
 

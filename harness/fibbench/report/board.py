@@ -95,7 +95,7 @@ class Board:
     """Everything that the leaderboard shows."""
 
     rankings: list[Ranking]
-    """Each task's together, and those that compare most models first."""
+    """Whole benchmarks first."""
     biases: list[Bias]
     published: list[Published]
 
@@ -124,10 +124,7 @@ def build_board(
     by_task: dict[str, list[Run]] = {}
     for run in sorted(stored.runs, key=lambda run: (run.task, run.model, run.id)):
         by_task.setdefault(run.task, []).append(run)
-    of_tasks = [sorted(_rankings(runs, metrics), key=_prominence) for runs in by_task.values()]
-    rankings = [
-        ranking for task in sorted(of_tasks, key=lambda task: _prominence(task[0])) for ranking in task
-    ]
+    rankings = _in_order([ranking for runs in by_task.values() for ranking in _rankings(runs, metrics)])
     name_rows([[*ranking.rows, *ranking.ablations] for ranking in rankings])
     for ranking in rankings:
         ranking.rows.sort(
@@ -148,8 +145,16 @@ def build_board(
     return Board(rankings, biases, published)
 
 
-def _prominence(ranking: Ranking) -> tuple[bool, int, bool]:
-    return bool(ranking.samples.labels), -len(ranking.rows), ranking.samples.main_split is None
+def _in_order(rankings: Sequence[Ranking]) -> list[Ranking]:
+    """Put whole benchmarks first, then the tables that compare most models. A task's tables stay together."""
+
+    def prominence(ranking: Ranking) -> tuple[bool, int, bool]:
+        return bool(ranking.samples.labels), -len(ranking.rows), ranking.samples.main_split is None
+
+    together: dict[tuple[bool, str], list[Ranking]] = {}
+    for ranking in sorted(rankings, key=prominence):
+        together.setdefault((bool(ranking.samples.labels), ranking.samples.task.name), []).append(ranking)
+    return [ranking for group in together.values() for ranking in group]
 
 
 def _rankings(runs: Sequence[Run], metrics: Collection[str]) -> list[Ranking]:

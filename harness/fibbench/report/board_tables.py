@@ -79,7 +79,7 @@ def _ranking_table(ranking: Ranking) -> Table:
     columns = [
         Column(title, title != "Model", essential=title in essential) for title in next(iter(rows), {})
     ]
-    table = _about(ranking, columns, f"{ranking.protocol} protocol", takeaways.of_ranking(ranking))
+    table = _about(ranking, columns, wording.protocol_title(ranking.protocol), takeaways.of_ranking(ranking))
     for row, cells in zip(ranking.rows, rows, strict=True):
         table.add(*cells.values(), keywords=row.keywords)
     table.notes = [_method(ranking), *glossary.explain_protocol(ranking.protocol)]
@@ -97,7 +97,7 @@ def _ranked_cells(ranking: Ranking, row: BoardRow) -> dict[str, str | Cell]:
     if main:
         cells[_split_column(main)] = _score_cell(ranking, row, main, metric)
         cells["Drop"] = Cell.of(row.estimate("drop", main, metric))
-        cells["Rank after"] = wording.rank_after(rank, row.ranks.get(main))
+        cells["Rank after"] = wording.rank_after(row.rank_before(main, metric), row.ranks.get(main))
     for split in samples.sizes:
         cells.setdefault(_split_column(split), _score_cell(ranking, row, split, metric))
     if kind.has_word_tables:
@@ -108,7 +108,9 @@ def _ranked_cells(ranking: Ranking, row: BoardRow) -> dict[str, str | Cell]:
         cells["Video to text"] = Cell.of(row.estimate("video_to_text", "full", metric))
     if len(_chances(ranking)) > 1:
         cells["Chance"] = Cell.exact(row.chance)
-    return cells | {"Frames": wording.frames_text(row.frames), "Coverage": row.coverage}
+    if any(other.frames for other in ranking.rows):
+        cells["Frames"] = wording.frames_text(row.frames)
+    return cells | {"Coverage": row.coverage}
 
 
 def _split_column(split: str) -> str:
@@ -182,7 +184,11 @@ def _row_notes(rows: Sequence[BoardRow], on: str = "") -> list[str]:
             names.setdefault(note, {})[name] = None
     notes = []
     for row in rows:
-        reasons = {name: found["reason"] for run in row.runs for name, found in run.exclusions.items()}
+        reasons = {
+            label: found["reason"]
+            for run in row.runs
+            for label, found in zip(run.exclusion_labels, run.exclusions.values(), strict=True)
+        }
         notes += [f"{row.name}{f' on {on}' if on else ''} is {name}: {why}." for name, why in reasons.items()]
     for note, have_it in names.items():
         about = " on ".join(filter(None, [", ".join(have_it) if len(have_it) < len(rows) else "", on]))
@@ -194,7 +200,7 @@ def _ablation_table(ranking: Ranking) -> Table:
     samples = ranking.samples
     titles = [f"Loss, {split_title(split).lower()}" for split in samples.sizes]
     columns = [Column("Model"), Column("Ablation"), *numeric(*titles, "Score, full")]
-    title = f"ablations under the {ranking.protocol} protocol"
+    title = f"ablations, {wording.protocol_title(ranking.protocol)}"
     table = _about(ranking, columns, title, takeaways.of_ablations(ranking))
     for row in ranking.ablations:
         losses = (Cell.of(row.estimate("ablation_drop", split, samples.metric)) for split in samples.sizes)
@@ -211,7 +217,7 @@ def _ablation_table(ranking: Ranking) -> Table:
 def comparable(board: Board) -> list[list[Ranking]]:
     """Gather the rankings of one kind of task and one protocol, whole benchmarks first."""
     found: dict[tuple[str, str], list[Ranking]] = {}
-    for ranking in sorted(board.rankings, key=lambda ranking: bool(ranking.samples.labels)):
+    for ranking in board.rankings:
         if ranking.rows:
             found.setdefault((ranking.samples.task.kind, ranking.protocol), []).append(ranking)
     return list(found.values())
@@ -226,7 +232,7 @@ def overview_table(rankings: Sequence[Ranking], metric: str = "", splits: Sequen
     metric = metric or kind.main_metric
     rows = {row.name: row for ranking in rankings for row in ranking.rows}
     unit = " (%)" if any(each.name == metric and each.is_percentage for each in METRICS) else ""
-    title = f"{capitalised(kind.name)}, {protocol} protocol: {METRIC_NAMES[metric]}{unit}"
+    title = f"{capitalised(kind.name)}, {wording.protocol_title(protocol)}: {METRIC_NAMES[metric]}{unit}"
     table = Table([Column("Model")], title=title)
     cells: dict[str, list[Cell]] = {name: [] for name in rows}
     for ranking in rankings:
@@ -246,6 +252,7 @@ def overview_table(rankings: Sequence[Ranking], metric: str = "", splits: Sequen
         *glossary.explain_protocol(protocol),
         *_caveats(table, *(label for ranking in rankings for label in ranking.samples.caveats)),
         *(note for ranking in rankings for note in _row_notes(ranking.rows, ranking.samples.name)),
+        *dict.fromkeys(note for ranking in rankings for note in _credits(ranking.rows)),
     ]
     return table
 
@@ -261,7 +268,7 @@ def _overview_cells(ranking: Ranking, row: BoardRow, metric: str, wanted: Sequen
             cells[title] = Cell.of(row.estimate("drop", split, metric))
     first = next(iter(cells))
     cells[first] = replace(
-        cells[first], link=row.runs[0].run_dir / RUN_FILE, marks=row.marks, labels=row.exclusion_labels
+        cells[first], link=row.runs[0].run_dir / RUN_FILE, marks=row.marks, labels=row.exclusions
     )
     return cells
 

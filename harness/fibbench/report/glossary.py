@@ -42,7 +42,8 @@ _SCORES = {
     "pairs of a table. It can separate two models whose intervals overlap",
     "rank": "one more than the number of models that the paired test finds better. Models share a rank "
     "unless the test separates them, from each other or from a third",
-    "rank after": "the rank after debiasing, and how far it is up or down from the rank on the full set",
+    "rank after": "the rank after debiasing, and how far it is up or down from the rank on the full set, "
+    "among the models that are ranked on both",
     "bold": "marks a column's best score, and those that the paired test cannot tell from it",
     "seeds": "runs that differ only in their random seed. They make one row, with their mean ± standard "
     "deviation",
@@ -135,7 +136,7 @@ def explain_protocol(name: str) -> list[str]:
 def explain(names: Iterable[str]) -> list[str]:
     """Explain each of these labels, marks and ablations in a note."""
     meanings = LABEL_MEANINGS | EXCLUSION_MEANINGS | MARK_MEANINGS | _ABLATIONS
-    wanted = {name.partition(" on ")[0] for name in names}  # an exclusion may name its splits
+    wanted = set(names)
     return [f"{name}: {meaning}." for name, meaning in meanings.items() if name in wanted]
 
 

@@ -46,13 +46,26 @@ class BoardRow:
     @property
     def labels(self) -> list[str]:
         """The caveats of this row alone, such as `imported` or `degenerate`."""
-        return [*(["imported"] if self.setup.imported else []), *self.exclusion_labels]
+        return [*(["imported"] if self.setup.imported else []), *self.exclusions]
+
+    @property
+    def exclusions(self) -> list[str]:
+        """The names of what takes the row out of a ranking."""
+        return list(dict.fromkeys(name for run in self.runs for name in run.exclusions))
 
     @property
     def ranks(self) -> dict[str, int]:
         """The rank by the main metric, on each split where the row takes one."""
         main = KINDS[self.setup.task.kind].main_metric
         return {split: rank for split, _ in self.beaten_by if (rank := self.rank(split, main))}
+
+    def rank_before(self, split: str, metric: str) -> int | None:
+        """Return the rank on the full set among the rows that also compete on this split.
+
+        A rival that merely takes no rank on the split must not look like one that was overtaken.
+        """
+        better = self.beaten_by.get(("full", metric))
+        return None if better is None else 1 + sum(row.is_ranked_on(split) for row in better)
 
     def rank(self, split: str, metric: str) -> int | None:
         """Return one more than the number of significantly better rows, if this row is ranked."""

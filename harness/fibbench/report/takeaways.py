@@ -93,12 +93,12 @@ def of_run(run: Run) -> str:
         )
         sentence += f", which is {side} chance ({chance_text(chance)} %)"
     sentences = [f"{sentence}."]
-    if labels := run.exclusion_labels:
-        sentences.append(f"The run is {listed(labels)}, so take care with its scores.")
     if loss := run.document.get("ablation_drop", {}).get("full", {}).get(metric):
         sentences.append(f"Against the intact run, that is {_change(loss, 'loss')}.")
     elif split and (drop := run.drop[split].get(metric)):
         sentences.append(_of_drop(split, run.scores[split][metric]["value"], drop))
+    if labels := run.exclusion_labels:
+        sentences.append(f"But the run is {listed(labels)}, so those scores say little about the model.")
     return " ".join(sentences)
 
 

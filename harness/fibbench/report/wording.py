@@ -88,6 +88,11 @@ def split_title(name: str) -> str:
     return {"full": "Full", "debiased": "Debiased", "debiased-balanced": "Balanced"}.get(name, name)
 
 
+def protocol_title(name: str) -> str:
+    """Write a protocol's name as part of a heading."""
+    return "imported predictions" if name == "imported" else f"{name} protocol"
+
+
 def frames_text(count: int | None) -> str:
     """Write a number of frames, or a dash for a model that sees none."""
     return NOTHING if count is None else str(count)

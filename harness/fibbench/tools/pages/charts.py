@@ -61,7 +61,7 @@ class Bar(NamedTuple):
     @property
     def label(self) -> str:
         """The name, with its middle cut out if name and note would not fit a phone."""
-        room = _LONGEST_LABEL - len(self.note)
+        room = max(_LONGEST_LABEL - len(self.note), _LONGEST_LABEL // 2)
         return (
             self.name if len(self.name) <= room else f"{self.name[: room // 2]}…{self.name[1 - room // 2 :]}"
         )

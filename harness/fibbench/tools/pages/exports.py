@@ -100,11 +100,9 @@ def _check_choices(board: Board, metrics: Sequence[str], splits: Sequence[str]) 
 
 def _csv_line(ranking: Ranking, row: BoardRow, metric: str, split: str) -> dict[str, object]:
     samples = ranking.samples
-    labels = [
-        *samples.labels,
-        *(label.replace(" ", "-") for label in row.labels),
-        *(["incomplete-training"] if row.short_training else []),
-    ]
+    flags = {"imported": row.setup.imported, "incomplete-training": row.short_training}
+    labels = samples.labels + [flag for flag, applies in flags.items() if applies]
+    labels += [label.replace(" ", "-") for label in row.exclusion_labels]
     figures = {
         "full": row.estimate("scores", "full", metric),
         "debiased": row.estimate("scores", split, metric),

@@ -79,6 +79,8 @@ class Repeat:
         task = self._run.setup.task
         if flag == "--splits":
             return "This copy is rebuilt from the record, with the same test items:"
+        if not flag and (source := self._run.setup.protocol.details.get("source")):
+            return f"Its source: {source}"
         facts = next((each for each in installed_task_facts() if each.dataset == task.dataset), None)
         if flag != "--data" or facts is None:
             return "It is not in the record: ask whoever made the run."

@@ -48,7 +48,7 @@ class Place:
 
 def report_title(run: Run, model: str, task: str) -> str:
     """Title a report by the names that its model and its test set have on the leaderboard."""
-    details = [f"{run.protocol} protocol", *([f"seed {run.setup.seed}"] if run.setup.seed else [])]
+    details = [wording.protocol_title(run.protocol), *([f"seed {run.setup.seed}"] if run.setup.seed else [])]
     return f"{', '.join(filter(None, [model, run.setup.ablation]))} on {task} ({', '.join(details)})"
 
 
