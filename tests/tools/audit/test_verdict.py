@@ -52,6 +52,7 @@ def test_a_planted_bias_is_ready_and_the_judge_loses_less(audit, clips):
     )
     split, kept = found["splits"]["made"], ~(clips.right["a"] & clips.right["b"])
     assert found["verdict"] == "ready"
+    assert {finding["name"] for finding in found["findings"]} == {"shortcut", "voters"}
     roles = {name: model["role"] for name, model in split["models"].items()}
     assert roles == {"a": "circular", "b": "circular", "frame": "shortcut only", "flow": "judge"}
     gains = 100.0 * clips.right["frame"] - 100 * clips.right["flow"]

@@ -42,7 +42,13 @@ class Finding(NamedTuple):
 
 def findings_of(report: Mapping[str, Any]) -> list[dict[str, Any]]:
     """List the findings, worst first."""
-    found = [*_of_cues(report), *_of_options(report), *_of_descriptions(report), *_of_inputs(report)]
+    found = [
+        *_of_cues(report),
+        *_of_options(report),
+        *_of_descriptions(report),
+        *_of_inputs(report),
+        *_of_runs(report),
+    ]
     return [finding._asdict() for finding in sorted(found, key=lambda finding: -finding.severity)]
 
 
@@ -125,3 +131,28 @@ def _of_inputs(report: Mapping[str, Any]) -> Iterator[Finding]:
             yield Finding(
                 _severity(level["solved"]["value"], report["chance"]), name, sentence, level["examples"]
             )
+
+
+def _of_runs(report: Mapping[str, Any]) -> Iterator[Finding]:
+    """What stored runs show that the user gave as voters, or as having only the shortcut."""
+    split = report["splits"].get(report["judged"])
+    if not split:
+        return
+    voting, sizes = split["voting"] or {}, split["sizes"]
+    if "from_runs" in voting and voting["evidence"]["above_chance"] and not report["least_input"]:
+        removed, luck = voting["evidence"]["vote_counts"][-1], voting["evidence"]["removed_by_luck"]
+        sentence = (
+            f"The voters ({', '.join(voting['from_runs'])}) all solve {removed:,} of "
+            f"{voting['sizes']['full']:,} samples, where luck would give {number(luck)}."
+        )
+        if removed > luck:
+            yield Finding((removed - luck) / sizes["full"], "voters", sentence, split["removed_examples"])
+    if (name := split["shortcut_model"]) in split["named_shortcuts"]:
+        score = split["models"][name]["full"]
+        sentence = (
+            f"{name}, which has only the shortcut, gets {with_interval(score)} % right, where chance is "
+            f"{number(report['chance'])} %."
+        )
+        yield Finding(
+            _severity(score["value"], report["chance"]), "shortcut", sentence, split["removed_examples"]
+        )

@@ -92,7 +92,8 @@ class Audit:
         for model in settings.models:
             open_model(model, settings.model_options, self._bias.engine)
         self._voters, self._shortcuts = (
-            list(map(load_run, each)) for each in (settings.voters, settings.shortcuts)
+            list({run.id: run for run in map(load_run, each)}.values())
+            for each in (settings.voters, settings.shortcuts)
         )
         self._given = list(map(load_run, settings.runs))
         self._runs: list[Run] = []
@@ -398,7 +399,14 @@ class Audit:
             evidence=voting and voting["evidence"],
         )
         judged = judge_split(split, [replace(each, right=each.right[inside]) for each in contestants])
-        return {"source": splits.source, "origin": splits.origin, **judged, "voting": voting}
+        return {
+            "source": splits.source,
+            "origin": splits.origin,
+            **judged,
+            "named_shortcuts": [each.name for each in contestants[: len(self._shortcuts)]],
+            "removed_examples": [samples[index].id for index in np.flatnonzero(~split.kept)[:EXAMPLES]],
+            "voting": voting,
+        }
 
     def _contestants(self, splits: Splits) -> list[Contestant]:
         """The runs with their roles: those of --shortcut first, and then the most accurate."""
