@@ -88,7 +88,7 @@ def test_a_row_is_named_after_its_checkpoint(cli, tmp_path):
 )
 def test_a_hub_id_runs_on_the_ucf101_sample(cli, name):
     data = real_data("ucf101-sample")
-    summary = cli("run", "--model", name, "--task", "ucf101", "--data", data, "--json").json
+    summary = cli("run", "--model", name, "--task", "ucf101", "--data", data, "--frames", 2, "--json").json
     top1 = summary["scores"]["full"]["top1"]["value"]
     print(name, summary["protocol"], top1)
     assert (summary["model"], summary["coverage"]["scored"]) == (name, 34)
