@@ -1,0 +1,41 @@
+"""The manual's links lead somewhere, and the architecture page names files that exist."""
+
+import re
+from urllib.parse import unquote
+
+import pytest
+
+from support import REPOSITORY
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
+
+
+def prose(page):
+    """The page without its fenced code."""
+    return re.sub(r"^ *```.*?^ *```", "", page.read_text("utf-8"), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    """The anchors that GitHub gives the page's headings. A repeated heading gets -1, -2 and so on."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    slugs = [re.sub(r"[^\w -]", "", heading.strip().lower()).replace(" ", "-") for heading in headings]
+    return {f"{slug}-{n}" if n else slug for slug in slugs for n in range(slugs.count(slug))}
+
+
+def resolves(page, link):
+    path, _, anchor = unquote(link).partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or target.suffix != ".md" or anchor in anchors(target))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
+def test_relative_links_and_anchors_resolve(page):
+    links = re.findall(r"\]\(([^)\s]+)", re.sub(r"`[^`]*`", "", prose(page)))
+    assert [link for link in links if ":" not in link and not resolves(page, link)] == []
+
+
+def test_the_paths_on_the_architecture_page_exist():
+    paths = re.findall(r"`([\w./]+(?:/|\.py|\.toml|\.md))`", prose(REPOSITORY / "docs/architecture.md"))
+    roots = (REPOSITORY, REPOSITORY / "harness/fibbench")
+    assert "run/runner.py" in paths
+    assert [path for path in paths if not any((root / path).exists() for root in roots)] == []
