@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-import io
-import operator
-import pickle
 import re
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from fibbench import DataNotFoundError, InputError, Part, TaskFacts
-from fibbench.sources import Row, download_archive, first_few, read_json, read_lines, video_stem
+from fibbench.sources import Row, download_archive, first_few, load_arrays, read_json, read_lines, video_stem
 from fibbench_tasks.shared.list_entries import ListEntry, check_fields, file_start, read_rows
 from fibbench_tasks.shared.listed_dataset import ListFiles, OpenDataset, WithUtdSplits
 
@@ -25,7 +19,6 @@ _ALL_CAPTIONS = "MSRVTT_data.json"
 # The files of Frozen in Time, as VIDEOS_URL unpacks.
 _FROZEN_CAPTIONS = "MSR_VTT.json"
 _FROZEN_CHOICES = "jsfusion_val_caption_idx.pkl"
-_LARGEST_PICKLE = 10**7
 
 
 class Msrvtt(OpenDataset):
@@ -106,28 +99,11 @@ def _read_frozen(path: Path, part: Part) -> list[ListEntry]:
     return [ListEntry(key, captions=tuple(texts)) for key, texts in captions.items()]
 
 
-class _NumbersUnpickler(pickle.Unpickler):
-    """Builds plain values and NumPy's numbers, and runs nothing else that a file names."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        package = module.partition(".")[0]
-        allowed = {
-            ("numpy", "dtype"): np.dtype,
-            ("numpy", "scalar"): lambda dtype, content: np.frombuffer(content, dtype).item(),
-            ("_codecs", "encode"): lambda text, _: text.encode("latin1"),
-        }
-        if (package, name) not in allowed:
-            raise pickle.UnpicklingError(f"it names {module}.{name}, which is not run")
-        return allowed[package, name]
-
-
 def _read_choices(path: Path) -> dict[str, int]:
-    try:
-        with path.open("rb") as file:
-            content = _NumbersUnpickler(io.BytesIO(file.read(_LARGEST_PICKLE))).load()
-        return {key: operator.index(index) for key, index in content.items()}
-    except Exception as error:  # A damaged pickle can raise anything.
-        raise InputError(f"{path} does not map videos to numbers ({error}). Get a new copy.") from error
+    content = load_arrays(path)
+    if not (isinstance(content, dict) and all(isinstance(index, int) for index in content.values())):
+        raise InputError(f"{path} does not map videos to numbers. Get a new copy.")
+    return content
 
 
 class MsrvttUtd(WithUtdSplits, Msrvtt):

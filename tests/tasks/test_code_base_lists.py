@@ -166,7 +166,10 @@ def test_msrvtt_as_frozen_in_time_keeps_it(tmp_path, protocol):
     assert fields(load("msrvtt", tmp_path), "id", "text") == [("video1", "1b"), ("video2", "2a")]
     assert fields(load("msrvtt", tmp_path, "train"), "text") == [("0a",), ("0b",)]
     choices.write_bytes(pickle.dumps({"video1": print}, protocol))
-    with pytest.raises(InputError, match="print, which is not run"):
+    with pytest.raises(InputError, match=r"print, which is no plain array\. Nothing in it was run"):
+        load("msrvtt", tmp_path)
+    choices.write_bytes(pickle.dumps([1, 0], protocol))
+    with pytest.raises(InputError, match="does not map videos to numbers"):
         load("msrvtt", tmp_path)
 
 

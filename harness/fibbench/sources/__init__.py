@@ -5,6 +5,7 @@ Task plugins may import these names.
 
 from fibbench.errors import check_version
 from fibbench.files import replacing
+from fibbench.sources.arrays import load_arrays
 from fibbench.sources.class_lists import class_letters, class_name, is_total, read_class_lines
 from fibbench.sources.copies import identical_files_note
 from fibbench.sources.downloads import download, download_archive
@@ -32,6 +33,7 @@ __all__ = [
     "index_folder",
     "inform",
     "is_total",
+    "load_arrays",
     "read_class_lines",
     "read_each",
     "read_json",

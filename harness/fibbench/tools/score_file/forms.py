@@ -11,9 +11,9 @@ from pathlib import Path
 from fibbench.answer_texts import name_key
 from fibbench.datasets.dataset import Dataset
 from fibbench.errors import InputError
-from fibbench.sources import read_json, read_lines, read_table
+from fibbench.sources import arrays, read_json, read_lines, read_table
 from fibbench.sources.tables import MissingColumnError
-from fibbench.tools.score_file import array_files, score_matrix
+from fibbench.tools.score_file import score_matrix
 from fibbench.tools.score_file.choice_files import read_choice_file, with_option_letters
 from fibbench.tools.score_file.class_order import ClassOrder, named_order, task_classes, with_class_names
 from fibbench.tools.score_file.id_lookup import resolve_ids
@@ -57,8 +57,9 @@ def read_predictions(
 
 
 def _read(path: Path, dataset: Dataset, classes: ClassOrder | None) -> PredictionFile | ImportedScores:
-    if path.suffix.lower() in array_files.SUFFIXES:
-        return score_matrix.matrix_of_arrays(path, array_files.load_arrays(path))
+    if path.suffix.lower() in arrays.SUFFIXES:
+        advice = "Save the scores as plain arrays, as numpy.savez(file, scores=scores, ids=ids) does."
+        return score_matrix.matrix_of_arrays(path, arrays.load_arrays(path, advice))
     if dataset.kind.has_options and (answers := read_choice_file(path, dataset)):
         return answers
     if files := score_matrix.videomae_files(path):

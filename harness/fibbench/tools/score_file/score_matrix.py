@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from fibbench.answer_texts import name_key
 from fibbench.errors import InputError
 from fibbench.sources import Row, read_lines, read_table
+from fibbench.sources.arrays import MOST_VALUES
 from fibbench.sources.tables import MissingColumnError
 from fibbench.terminal import first_few, inform
-from fibbench.tools.score_file.array_files import MOST_VALUES
 
 ID_COLUMNS = ("id", "video_id", "video", "video_name", "path", "file", "file_name", "name")
 _TARGET_KEYS = ("labels", "label", "targets", "target", "gt_label", "gt_labels")

@@ -35,8 +35,11 @@ _TORCH_DTYPES = {
 }
 
 
-def load_arrays(path: Path) -> Any:
-    """Load an array, or plain lists and dicts of arrays, numbers and texts. An `.npz` gives a dict."""
+def load_arrays(path: Path, advice: str = "Get a new copy.") -> Any:
+    """Load an array, or plain lists and dicts of arrays, numbers and texts. An `.npz` gives a dict.
+
+    `advice` ends the error for a file that holds anything else.
+    """
     check_file(path)
     try:
         with path.open("rb") as file:
@@ -44,10 +47,7 @@ def load_arrays(path: Path) -> Any:
                 return _read_npz(file)
             return _read_npy(file) if path.suffix.lower() == ".npy" else _ArrayUnpickler(file).load()
     except _RefusedError as error:
-        raise InputError(
-            f"{path} {error}. Nothing in it was run. Save the scores as plain arrays, as "
-            "numpy.savez(file, scores=scores, ids=ids) does."
-        ) from None
+        raise InputError(f"{path} {error}. Nothing in it was run. {advice}") from None
     except Exception as error:  # A damaged pickle can raise nearly anything.
         raise InputError(
             f"{path} cannot be read as a {path.suffix} file ({type(error).__name__}: {str(error)[:100]}). "
