@@ -60,11 +60,35 @@ def test_the_tagger_is_circular_on_the_split_of_its_tags(cli, task, tmp_path):
         "# mine\njug, knife; wooden_spoon",
         "1\tjug\n2\tknife\n3\twooden spoon",
         '["jug", "knife", "wooden spoon"]',
+        "0 jug\n1 knife\n2 wooden spoon",
+        "1. jug\n2. knife\n3. wooden spoon",
+        "- jug\n- knife\n- wooden spoon",
     ],
 )
 def test_a_vocabulary_is_read_as_people_save_it(tmp_path, text):
     (tmp_path / "names").write_bytes(text.encode())
     assert read_vocabulary(tmp_path / "names").names == ["jug", "knife", "wooden spoon"]
+
+
+def test_a_name_keeps_its_number_and_has_one_spelling_of_its_accents(tmp_path):
+    (tmp_path / "names.csv").write_text("8 ball,\ncafe\u0301 table,\ncaf\xe9 table,", "utf-8")
+    assert read_vocabulary(tmp_path / "names.csv").names == ["8 ball", "caf\xe9 table"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("jug,checked\nknife,new", "several columns"),
+        ("sep=,\njug\nknife", "such as 'sep='"),
+        ("```csv\njug\nknife\n```", "such as '```csv'"),
+        ("// exported today\njug\nknife", "such as '// exported today'"),
+        ("jug\n<b>knife</b>", "such as '<b>knife</b>'"),
+    ],
+)
+def test_what_is_no_name_does_not_become_a_tag(tmp_path, text, message):
+    (tmp_path / "names.csv").write_text(text)
+    with pytest.raises(fibbench.InputError, match=message):
+        read_vocabulary(tmp_path / "names.csv")
 
 
 def test_the_shipped_vocabulary_has_about_a_thousand_names():

@@ -134,6 +134,12 @@ def test_a_wrong_file_is_refused_before_any_work(run, text, message):
     assert done.code == 2 and message in done.err, done.err
 
 
+@pytest.mark.parametrize(("version", "message"), [('"1"', "without quotes"), ("2", "Upgrade fibbench")])
+def test_only_a_later_version_asks_for_an_upgrade(run, version, message):
+    done = run(f"version = {version}\n{DEFAULTS}[[run]]\nmodel = 'motion'", "--dry-run")
+    assert done.code == 2 and message in done.err
+
+
 def test_the_frozen_file_of_version_1_runs(cli):
     file = REPOSITORY / "tests/frozen/experiment-1/table.toml"
     first, second = cli("run", "--config", file, "--json").lines

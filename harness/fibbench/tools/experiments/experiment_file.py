@@ -17,7 +17,7 @@ from typing import Any, get_type_hints
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from fibbench.api import evaluate
-from fibbench.errors import InputError
+from fibbench.errors import InputError, check_version
 from fibbench.records.setup import PublishedFigure
 from fibbench.redaction import remember_secrets
 from fibbench.settings import DEFAULT_RESULTS, RunSettings
@@ -65,8 +65,9 @@ def read_experiment(file: Path, overrides: Mapping[str, Any]) -> Experiment:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{file} is not TOML: {error}.") from None
     version = content.get("version", VERSION)
-    if not isinstance(version, int) or version > VERSION:
-        raise InputError(f"{file} has version {version!r}; this fibbench reads {VERSION}. Upgrade fibbench.")
+    check_version(file, version, VERSION)
+    if not isinstance(version, int):
+        raise InputError(f"{file} has version {version!r}. Write a whole number without quotes: version = 1.")
     content = _known_keys(content, _TOP_KEYS, str(file))
     folder = file.absolute().parent
     defaults = _checked_keys(content.get("defaults", {}), folder, f"{file}, [defaults]")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,8 @@ EVERYDAY_OBJECTS = Path(__file__).with_name("everyday_objects.txt")
 TAGS_A_FRAME = 8
 _WORDING = "a photo of {}."
 _MOST_NAMES, _MOST_WORDS, _FEWEST_VIDEOS = 100_000, 6, 20
+_LIST_MARK = re.compile(r"^(\d+[.):]?|[-*•])\s+")
+_MARKUP = re.compile(r"[:{}<>=*`\x00-\x1f]|^/")
 
 
 @dataclass(frozen=True)
@@ -59,13 +62,15 @@ class Vocabulary:
 
 def read_vocabulary(path: Path) -> Vocabulary:
     """Read names that stand on lines of their own, or between commas. `#` starts a comment."""
-    text = re.sub(r"#.*", "", read_text(path.expanduser()))
-    cells = (
-        " ".join(cell.replace("_", " ").strip(" \"'[]").lower().split())
-        for cell in re.split(r"[\n,;\t]", text)
-    )
-    names = sorted({cell for cell in cells if any(map(str.isalpha, cell))})
-    if odd := [name[:60] for name in names if len(name.split()) > _MOST_WORDS or re.search(r"[:{}]", name)]:
+    text = unicodedata.normalize("NFC", re.sub(r"#.*", "", read_text(path.expanduser())))
+    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    if all(map(_LIST_MARK.match, lines)):  # Otherwise a number belongs to its name, as in "8 ball".
+        lines = [_LIST_MARK.sub("", line) for line in lines]
+    rows = [_names_in(line) for line in lines]
+    if path.suffix.lower() in (".csv", ".tsv") and sum(len(row) > 1 for row in rows) > 1:
+        raise InputError(f"{path} has several columns of text. Keep only the column of names.")
+    names = sorted({name for row in rows for name in row})
+    if odd := [name[:60] for name in names if len(name.split()) > _MOST_WORDS or _MARKUP.search(name)]:
         raise InputError(
             f"{path} has entries that are no object's name, such as {odd[0]!r}. Give one name a line."
         )
@@ -74,6 +79,11 @@ def read_vocabulary(path: Path) -> Vocabulary:
             f"A vocabulary needs from 2 to {_MOST_NAMES:,} names, and {path} has {len(names):,}."
         )
     return Vocabulary(path.name, names)
+
+
+def _names_in(line: str) -> list[str]:
+    cells = (cell.replace("_", " ").strip(" \"'[]").lower() for cell in re.split(r"[,;\t]", line))
+    return [" ".join(cell.split()) for cell in cells if any(map(str.isalpha, cell))]
 
 
 def can_tag(model: Model) -> bool:
