@@ -48,6 +48,10 @@ class SentenceEmbedder:
     def follows_instructions(self) -> bool:
         return self._encoder.follows_instructions
 
+    def share_weights_of(self, other: SentenceEmbedder) -> None:
+        """Use the weights of an embedder that differs only in its instruction, so that they load once."""
+        self.checkpoint, self._encoder = other.checkpoint, other._encoder
+
     def fingerprint(self) -> str:
         return f"{self._encoder.fingerprint()} {self._prefix!r}"
 

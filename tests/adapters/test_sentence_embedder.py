@@ -161,3 +161,23 @@ def test_the_last_token_is_the_one_that_the_tokenizers_config_asks_for(
     assert embedder.encode_texts(TEXTS) == pytest.approx(expected.detach().numpy(), abs=1e-5)
     libraries = embedder.checkpoint.fingerprint("sentence-transformers", "transformers")
     assert (embedder.fingerprint() != f"{libraries} checkpoint ''") == was_wrong
+
+
+def test_embedders_that_share_weights_keep_their_own_instructions(tmp_path):
+    folder = tiny_embedder(tmp_path / "mine")
+    first, second = (SentenceEmbedder(str(folder), instruction=text) for text in ("One.", "Two."))
+    second.share_weights_of(loaded(first))
+    for model, prefix in ((loaded(second), "Two. "), (first, "One. ")):
+        expected = mean_pooled(folder, [prefix + text for text in TEXTS])
+        assert model.encode_texts(TEXTS) == pytest.approx(expected, abs=1e-5)
+
+
+def test_shared_weights_are_loaded_again_once_their_file_has_changed(tmp_path):
+    folder = tiny_embedder(tmp_path / "e5-base")
+    first, second = loaded(SentenceEmbedder(str(folder))), SentenceEmbedder(str(folder))
+    second.share_weights_of(first)
+    before, file = first.encode_texts(TEXTS), folder / "model.safetensors"
+    save_file({key: value.flip(0) for key, value in load_file(file).items()}, file)
+    after = loaded(second).encode_texts(TEXTS)
+    assert after == pytest.approx(mean_pooled(folder, [f"query: {text}" for text in TEXTS]), abs=1e-5)
+    assert after != pytest.approx(before, abs=1e-2)

@@ -38,6 +38,7 @@ class SentenceEncoder:
         self.checkpoint = checkpoint
         self._wanted_style = style
         self._model: Any = None
+        self._loaded_as: tuple[str, str, str] | None = None
 
     def fingerprint(self) -> str:
         """Identify the checkpoint, its libraries and its style of prefix."""
@@ -65,7 +66,11 @@ class SentenceEncoder:
         return f"{own}{instruction} "
 
     def load(self, device: str, dtype: str) -> None:
-        """Load the model, and refuse an incomplete one."""
+        """Load the model, and refuse an incomplete one. Weights that are loaded already stay."""
+        wanted = self.fingerprint(), device, dtype
+        if wanted == self._loaded_as:
+            return
+        self._model = self._loaded_as = None
         import torch
         from sentence_transformers import SentenceTransformer
 
@@ -89,6 +94,7 @@ class SentenceEncoder:
             copy_out_of_files(self._model)
         if self._dropped_flags:
             _restore_flags(self._model.tokenizer, self._dropped_flags)
+        self._loaded_as = wanted
 
     def encode(self, texts: Sequence[str], prefix: str) -> np.ndarray:
         """Return the L2-normalised embeddings, `(texts, width)`."""

@@ -133,9 +133,13 @@ class Embedder:
     def _model_for(self, instruction: Instruction) -> tuple[Model, str]:
         if not self.follows_instructions:
             return self.model, f"{instruction.lead} ".lstrip()
-        # An instruction is an option of the adapter. Only the latest is kept, so one copy is in memory.
+        # An instruction is an option of the adapter, and so part of the cache's key. Only the latest adapter
+        # is kept, in case it cannot share its weights.
         if self._instructed is None or self._instructed[0] != instruction.full:
-            self._instructed = instruction.full, self._open({"instruction": instruction.full})
+            model = self._open({"instruction": instruction.full})
+            if model.can("share_weights_of"):
+                model.adapter.share_weights_of(self.model.adapter)
+            self._instructed = instruction.full, model
         return self._instructed[1], ""
 
     def _open(self, options: dict[str, Any]) -> Model:
