@@ -25,7 +25,7 @@ def test_counts_both_parts_and_names_missing_videos(cli, data):
     assert (result["samples"], result["classes"], result["missing_ids"]) == (6, 3, ["v_Red_g00_c01"])
     assert (result["train"]["samples"], result["train"]["missing"], result["unreadable"]) == (9, 0, None)
     shown = check(cli, data)
-    assert "6 samples, 3 classes, 6 groups, 1 missing" in shown.out
+    assert "6 items, 3 classes, 6 groups, 1 missing" in shown.out
     assert "not the standard 3,783" in shown.err
 
 

@@ -94,7 +94,7 @@ def test_a_score_that_ties_decide_brings_a_warning(tmp_path, capsys, scores, war
     run = fibbench.evaluate(Constant(), "support.toys:Listed", **options)
     assert run.scores["full"]["top5"]["value"] == (100 if warns else 0)
     for text in (capsys.readouterr().err, " ".join(run.setup.task.notes)):
-        assert ("the top 5 for 9 of 9 samples" in text) == warns
+        assert ("the top 5 for 9 of 9 items" in text) == warns
 
 
 def test_a_run_equals_an_independent_probe(tmp_path):

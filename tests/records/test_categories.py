@@ -37,7 +37,7 @@ def test_a_category_scores_as_a_run_on_its_samples_alone(tmp_path):
     assert summary["category_chance"] == {"why": 50, HOSTILE: 20}
     assert summary["warnings"] == [
         "Odd.",
-        "1 of 31 test samples are missing or unreadable, and are left out.",
+        "1 of 31 test items are missing or unreadable, and are left out.",
     ]
 
 

@@ -135,7 +135,7 @@ def test_writers_at_once_leave_one_whole_record(tmp_path):
         (rows_of([0]), RunError, "ranks count from 1"),
         (rows_of([float("nan")]), RunError, "ranks count from 1"),
         (rows_of([1]) * 2, RunError, "an id twice"),
-        ([SampleRow("a", "a", "c", status="missing")], InputError, "None of the 1 samples"),
+        ([SampleRow("a", "a", "c", status="missing")], InputError, "None of the 1 items"),
     ],
 )
 def test_rows_that_cannot_be_scored_are_refused(tmp_path, rows, error, message):

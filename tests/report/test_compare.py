@@ -28,6 +28,7 @@ def test_differences_equal_an_independent_computation(cli, tmp_path):
     shown = cli("compare", runs[0].run_dir, runs[1].run_dir).out
     assert f"A: {HOSTILE} on toy" in shown
     assert "top-1 drop" in shown
+    assert "top-5" not in shown and "top5" in found["difference"]["full"]  # there are four classes
 
 
 def test_a_run_does_not_differ_from_itself(tmp_path):

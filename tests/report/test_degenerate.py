@@ -30,7 +30,7 @@ def answering(targets, predictions, model="m", results=RESULTS, **fields):
 @pytest.mark.parametrize(
     ("targets", "predictions", "fields", "reason"),
     [
-        ("abcd" * 25, "a" * 100, {}, "'a' comes first for 100 of 100 samples, but is right for only 25"),
+        ("abcd" * 25, "a" * 100, {}, "'a' comes first for 100 of 100 items, but is right for only 25"),
         ("abcd" * 25, "z" * 51 + "b" * 49, {}, "'z' comes first for 51"),
         ("abcd" * 25, "a" * 63 + "b" * 37, {}, "'a' comes first for 63"),
         ("abcd" * 25, "a" * 62 + "b" * 38, {}, None),
@@ -69,7 +69,7 @@ def test_a_degenerate_run_is_marked_everywhere_and_moves_no_rank(cli, capsys):
     assert cli("leaderboard", "--html", "site", "--output", "board.md").code == 0
     assert "| - | [stuck]" in Path("board.md").read_text()
     for page in (Path("board.md"), Path("site/index.html"), *Path("site").rglob("*stuck*.html")):
-        assert "comes first for 200 of 200 samples" in page.read_text()
+        assert "comes first for 200 of 200 items" in page.read_text()
     assert "60.0 (degenerate)" in cli("leaderboard", "--format", "latex").out
     lines = csv.DictReader(cli("leaderboard", "--format", "csv").out.splitlines())
     assert {line["model"]: line["labels"] for line in lines} == {"stuck": "degenerate", "weak": ""}

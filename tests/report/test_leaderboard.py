@@ -150,6 +150,16 @@ def test_other_settings_make_rows_that_say_how_they_differ(board):
     assert [row["Model"] for row in board()[LINEAR]] == names
 
 
+def test_options_that_tell_no_rows_apart_go_from_the_name_to_a_note(board, cli):
+    for c in (1, 10):
+        options = {"protocol_options": {"c": c}, "protocol_changed": {"c": c}}
+        store(RESULTS, ranks(90 - c, 80), frame_options={"sampling": "utd"}, **options)
+    assert [row["Model"] for row in board()[LINEAR]] == ["m (c=1)", "m (c=10)"]
+    assert cli("leaderboard", "--model", "m").out.count("Settings of m: sampling=utd.") == 1
+    for form in ("csv", "latex"):
+        assert "Settings of m: sampling=utd." in cli("leaderboard", "--format", form).out
+
+
 def test_a_line_of_the_overview_is_one_setting_on_every_dataset(board, cli):
     store(RESULTS, ranks(90, 90), task="a", sampling=Sampling(8))
     store(RESULTS, ranks(80, 80), task="a", sampling=Sampling(1))
@@ -382,12 +392,19 @@ def test_the_bias_overview(board, cli):
     shown = ["toy (sample)", "25.0", "75.0", "-", "25.0", "87.5", "25.0"]
     assert [row[column].split(" [")[0] for column in columns] == shown
     assert (
-        r"toy (sample) & 75.0 & 25.0 & -- & 25.0 & 87.5 & 25.0 & e5 \\"
+        r"toy (sample) & 75.0 & 25.0 & -- & 25.0 & 87.5 & -- & 25.0 & e5 \\"
         in cli("leaderboard", "--format", "latex").out
     )
     store(RESULTS, ranks(50, 50))
     (line,) = csv.DictReader(cli("leaderboard", "--format", "csv", "--overview", "bias").out.splitlines())
     assert (line["objects"], line["activities"], line["labels"]) == ("75.0", "", "sample")
+
+
+def test_the_bias_of_whole_descriptions_has_a_column(board, cli):
+    store_bias(RESULTS, right={("description", "common_sense"): 20})
+    (row,) = board()[BIAS]
+    assert (row["Objects"], row["Whole description"][:4]) == ("-", "50.0")
+    assert "Whole descriptions of the frames solve 50.0 % of toy" in cli("leaderboard", "--task", "toy").out
 
 
 @pytest.mark.parametrize("name", [HOSTILE, "=1+1", "![a](b) *c* `d` \\|e~~f~~ &amp; {%#$^}"])

@@ -66,13 +66,13 @@ def store(results, ranks, *arguments, inside=None, intact=None, **fields):
     return record_run(results, setup, rows, splits, intact)
 
 
-def store_bias(results, task="toy", embedder="e5", **fields):
-    """Objects alone get 30 of 40 right, and 35 with training; verbs get 10. A quarter is kept."""
+def store_bias(results, task="toy", embedder="e5", right=None, **fields):
+    """By default objects get 30 of 40 right, and 35 with training; verbs get 10. A quarter is kept."""
     rows = rows_of([None] * 40)
-    right = {("objects", "common_sense"): 30, ("objects", "dataset"): 35, ("verbs", "common_sense"): 10}
+    usual = {("objects", "common_sense"): 30, ("objects", "dataset"): 35, ("verbs", "common_sense"): 10}
     ranks = {
         Cell(concept, "sequence", measure): [1] * count + [3] * (40 - count)
-        for (concept, measure), count in right.items()
+        for (concept, measure), count in (right or usual).items()
     }
     setup = BiasSetup(
         task=setup_of(task=task, **fields).task, embedder=embedder, descriptions="d.json", candidates=4

@@ -15,7 +15,7 @@ from fibbench.terminal import warn
 def compare(
     first: Annotated[Path, Argument(metavar="RUN", help="A run's folder.")],
     second: Annotated[Path, Argument(metavar="RUN", help="The run to subtract from it.")],
-    shared: Annotated[bool, Option("--shared", help="Use the samples that both runs scored.")] = False,
+    shared: Annotated[bool, Option("--shared", help="Use the items that both runs scored.")] = False,
     splits: Annotated[
         Path | None, Option("--splits", metavar="FILE", help="Splits to use in place of the runs' own.")
     ] = None,
@@ -23,7 +23,7 @@ def compare(
         Path | None, Option(metavar="FILE.csv", help="Write both runs' TPR for every class or answer word.")
     ] = None,
     write_samples: Annotated[
-        Path | None, Option(metavar="FILE.csv", help="Write the samples on which the runs differ.")
+        Path | None, Option(metavar="FILE.csv", help="Write the items on which the runs differ.")
     ] = None,
     as_json: flags.Json = False,
 ) -> None:

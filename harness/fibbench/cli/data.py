@@ -133,17 +133,17 @@ def _show_classes(result: Check) -> None:
     """Print each class with its number of samples. They come first, so that the totals stay in view."""
     parts = [part.class_sizes for part in (result.test, result.train) if part]
     if names := list(dict.fromkeys(name for sizes in parts for name in sizes)):
-        _print(f"classes, with their samples in {'test / train' if result.train else 'test'}")
+        _print(f"classes, with their items in {'test / train' if result.train else 'test'}")
         cells = [f"{name}: {' / '.join(f'{sizes.get(name, 0):,}' for sizes in parts)}" for name in names]
         stdout.print(Columns(map(plain, cells), padding=(0, 3), column_first=True))
 
 
 def _show_part(name: str, part: PartCheck) -> None:
-    counts = [f"{part.samples:,} samples"]
+    counts = [f"{part.samples:,} items"]
     if part.classes:
         used = part.classes_with_samples
         counts.append(
-            f"{part.classes:,} classes" + (f" ({used:,} with samples)" if used < part.classes else "")
+            f"{part.classes:,} classes" + (f" ({used:,} with items)" if used < part.classes else "")
         )
     if part.videos != part.samples:
         counts.append(f"{part.videos:,} videos")

@@ -61,7 +61,7 @@ Limit = Annotated[
 ]
 TrainPerClass = Annotated[
     int | None,
-    Option("--train-per-class", metavar="N", help="Train on a seeded subset of N samples a class."),
+    Option("--train-per-class", metavar="N", help="Train on a seeded subset of N items a class."),
 ]
 AllowMissing = Annotated[
     bool, Option("--allow-missing", help="Leave out missing and unreadable videos, and count them.")

@@ -109,7 +109,7 @@ def leaderboard(
         if not holds(output, text):
             state = "stale" if output.exists() else "missing"
             raise RunError(f"{output} is {state}. Run the same command without --check to write it.")
-        inform(f"{output} is up to date, and every score follows from its samples (records: {count:,}).")
+        inform(f"{output} is up to date, and every score follows from its stored ranks (records: {count:,}).")
     elif output == _STANDARD_OUTPUT:
         sys.stdout.write(text)
     else:

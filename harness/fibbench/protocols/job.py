@@ -52,7 +52,7 @@ class SampleOutputs(Sequence[Any]):
 
     def __getitem__(self, index: Any) -> Any:
         if self.view_count > 1:
-            raise RunError("Each sample has several views, and the protocol does not average them.")
+            raise RunError("Each item has several views, and the protocol does not average them.")
         if isinstance(index, slice):
             return [self[each] for each in range(len(self))[index]]
         return self.cached[self.cached.done[index]]
@@ -166,7 +166,7 @@ class Job:
         outputs = SampleOutputs(samples, self.engine.compute(self.model, requests, label))
         if outputs.failures and not outputs.samples:
             self.check_failures(outputs.failures)
-            raise InputError(f"No {part} sample of {self.task} could be run.\n{_listing(outputs.failures)}")
+            raise InputError(f"No {part} item of {self.task} could be run.\n{_listing(outputs.failures)}")
         return outputs
 
     def check_failures(self, *found: Mapping[Sample, str]) -> dict[Sample, str]:
@@ -185,7 +185,7 @@ class Job:
             if (count := sum(sample in failures for sample in samples))
         ]
         raise refusal(
-            f"{' and '.join(counts)} samples of {self.task} are unreadable or failed:\n{_listing(failures)}",
+            f"{' and '.join(counts)} items of {self.task} are unreadable or failed:\n{_listing(failures)}",
             "All finished work is kept. Mend them and run the command again",
         )
 
@@ -217,7 +217,7 @@ class Job:
         if given <= set(map(id, (*self.train, *self.validation))):
             return False
         raise RunError(
-            "Job.outputs takes samples of job.test or samples of job.train: not a mix, and not copies."
+            "Job.outputs takes items of job.test or items of job.train: not a mix, and not copies."
         )
 
 

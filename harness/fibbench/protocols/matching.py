@@ -48,7 +48,7 @@ class Match(Rotating):
         if _embeds_texts_alone(job.model) and (unasked := sum(not sample.text for sample in job.test)):
             raise InputError(
                 f"{job.model.name} sees no video, so it compares each option with the question, and "
-                f"{unasked:,} samples of {job.task} have none. Choose a chat model to answer blind."
+                f"{unasked:,} items of {job.task} have none. Choose a chat model to answer blind."
             )
 
     def work(self, job: Job) -> list[list[Request]]:

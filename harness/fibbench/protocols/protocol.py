@@ -105,7 +105,7 @@ def run_protocol(protocol: Built, job: Job) -> ProtocolResult:
     if lost := [s.id for s in job.test if s.id not in result.ranked and s not in result.failures]:
         raise RunError(f"{owner} gave neither a rank nor a failure for {first_few(lost)}.")
     if unknown := result.ranked.keys() - {sample.id for sample in job.test}:
-        raise RunError(f"{owner} ranked what is no test sample's id: {first_few(sorted(map(str, unknown)))}.")
+        raise RunError(f"{owner} ranked what is no test item's id: {first_few(sorted(map(str, unknown)))}.")
     return result
 
 

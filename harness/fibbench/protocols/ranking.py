@@ -76,6 +76,6 @@ def notes_on_ties(ranked: Collection[Ranked], kind: TaskKind) -> list[str]:
     if not decided:
         return []
     return [
-        f"Tied scores decide whether the answer is in {', and '.join(decided)} of {len(ranked):,} samples. "
+        f"Tied scores decide whether the answer is in {', and '.join(decided)} of {len(ranked):,} items. "
         "A tie for first place is wrong, and other ties get their mean rank."
     ]

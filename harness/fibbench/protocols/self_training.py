@@ -28,7 +28,7 @@ def fitted(job: Job, candidates: Sequence[str]) -> tuple[Model, dict[Sample, str
     job.check_failures({job.test[index // each]: why for index, why in tested.failures.items()}, left_out)
     train, validation = ([s for s in part if s not in left_out] for part in (job.train, job.validation))
     if not train:
-        raise InputError(f"{job.task} has no training sample that {model.name} can be fitted on.")
+        raise InputError(f"{job.task} has no training item that {model.name} can be fitted on.")
     if not validation:
         train, validation = _hold_out(train, job.seed)
     wording = dict(zip(job.classes, candidates, strict=True))

@@ -70,7 +70,7 @@ def record_bias(
     """
     cells = columns.cells_of(rows)
     if not any(row["status"] == "ok" for row in cells):
-        raise InputError(f"None of the {len(cells):,} samples of {setup.task.name} has a description.")
+        raise InputError(f"None of the {len(cells):,} items of {setup.task.name} has a description.")
     by_id = {row["id"]: row for row in cells}
     for cell, cell_ranks in ranks.items():
         for row, rank in zip(rows, cell_ranks, strict=True):

@@ -43,7 +43,7 @@ def _one_answer(setup: Setup, scored: pa.Table) -> str | None:
     targets, predictions, names = columns.answer_codes(scored)
     if (answer := dominant_answer(predictions, targets)) is None:
         return None
-    noun, asked = ("video", "queries") if KINDS[setup.task.kind].has_gallery else ("answer", "samples")
+    noun, asked = ("video", "queries") if KINDS[setup.task.kind].has_gallery else ("answer", "items")
     wins, due = (np.count_nonzero(codes == answer) for codes in (predictions, targets))
     right = f"only {due:,}" if due else "none"
     often = f"{wins:,} of {len(scored):,} {asked}"
@@ -63,7 +63,7 @@ def _unreadable(setup: Setup, scored: pa.Table) -> str | None:
 def _circular(setup: Setup, scored: pa.Table, splits: Sequence[str]) -> Exclusion | None:
     if not (setup.task.splits and splits[1:] and is_voter(setup, scored, setup.task.splits.voters)):
         return None
-    return Exclusion(splits=list(splits[1:]), reason="it helped to choose the samples that were removed")
+    return Exclusion(splits=list(splits[1:]), reason="it helped to choose the items that were removed")
 
 
 _RULES: dict[str, Rule] = {"degenerate": _degenerate, "circular": _circular}

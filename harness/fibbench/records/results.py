@@ -103,7 +103,7 @@ def _warnings(setup: Setup, found: Mapping[str, Any]) -> list[str]:
     for part, coverage in (("test", found["coverage"]), ("training", trained)):
         if coverage and (lost := coverage["expected"] - coverage["scored"]):
             sentences.append(
-                f"{lost:,} of {coverage['expected']:,} {part} samples are missing or unreadable, "
+                f"{lost:,} of {coverage['expected']:,} {part} items are missing or unreadable, "
                 "and are left out."
             )
     return sentences

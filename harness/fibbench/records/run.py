@@ -152,7 +152,7 @@ def record_run(
     cells = columns.cells_of(rows)
     if not any(row["status"] == "ok" for row in cells):
         raise InputError(
-            f"None of the {len(cells):,} samples of {setup.task.name} could be scored. "
+            f"None of the {len(cells):,} items of {setup.task.name} could be scored. "
             "`fibbench data check` shows what is missing."
         )
     if intact:

@@ -75,7 +75,7 @@ def cells_of(rows: Sequence[SampleRow]) -> list[dict[str, Any]]:
 def _cells(row: SampleRow) -> dict[str, Any]:
     scored = row.status == "ok"
     if row.status not in STATUSES or (scored and not row.target):
-        raise RunError(f"The sample {row.id} has the status {row.status!r} and the target {row.target!r}.")
+        raise RunError(f"The item {row.id} has the status {row.status!r} and the target {row.target!r}.")
     rank = checked_rank(row, row.rank) if scored else None
     # A tie for first place is wrong, so the target must not pass for the model's answer.
     answered = scored and (rank == 1 or row.prediction != row.target)
@@ -98,7 +98,7 @@ def _cells(row: SampleRow) -> dict[str, Any]:
 def checked_rank(row: SampleRow, rank: float | None) -> float | None:
     """Return the rank as a float, and refuse one that is not finite or is below 1."""
     if rank is not None and not 1 <= rank < math.inf:
-        raise RunError(f"The sample {row.id} has the rank {rank}, but ranks count from 1.")
+        raise RunError(f"The item {row.id} has the rank {rank}, but ranks count from 1.")
     return None if rank is None else float(rank)
 
 

@@ -22,6 +22,7 @@ BIAS_FIGURES = {
     "activities": ("activities", "common_sense"),
     "verbs": ("verbs", "common_sense"),
     "objects_trained": ("objects", "dataset"),
+    "whole_description": ("description", "common_sense"),
 }
 """The concept and the measure of each figure that the board shows of a bias record."""
 
@@ -176,13 +177,13 @@ def _credits(rows: Sequence[BoardRow]) -> list[str]:
 
 
 def _row_notes(rows: Sequence[BoardRow], on: str = "") -> list[str]:
-    """Say why any row takes no rank, and list the records' notes. A note that only some have names them."""
+    """Give the rows' shared settings, why any takes no rank, and the records' notes, with who has them."""
     names: dict[str, dict[str, None]] = {}
     for row in rows:
         name = labelled(row.name, [row.setup.ablation] if row.setup.ablation else [])
         for note in (note for run in row.runs for note in run.setup.task.notes):
             names.setdefault(note, {})[name] = None
-    notes = []
+    notes = list(dict.fromkeys(row.settings_note for row in rows if row.shared))
     for row in rows:
         reasons = {
             label: found["reason"]
@@ -251,7 +252,7 @@ def overview_table(rankings: Sequence[Ranking], metric: str = "", splits: Sequen
     table.notes = [
         *glossary.explain_protocol(protocol),
         *_caveats(table, *(label for ranking in rankings for label in ranking.samples.caveats)),
-        *(note for ranking in rankings for note in _row_notes(ranking.rows, ranking.samples.name)),
+        *dict.fromkeys(note for each in rankings for note in _row_notes(each.rows, each.samples.name)),
         *dict.fromkeys(note for ranking in rankings for note in _credits(ranking.rows)),
     ]
     return table
@@ -284,11 +285,11 @@ def bias_figures(bias: Bias) -> dict[str, Figure | None]:
 
 def bias_table(board: Board) -> Table:
     """Tabulate how much of each dataset can be solved from descriptions of its frames."""
-    objects, *others = (name.replace("_", ", ").capitalize() for name in BIAS_FIGURES)
+    titles = (name.replace("_trained", ", trained").replace("_", " ").capitalize() for name in BIAS_FIGURES)
+    objects, *others = titles
     figures = numeric(objects, "Chance", *others, "Share kept", "Coverage")
     columns = [Column("Dataset"), *figures, Column("Embedder"), Column("Descriptions")]
     table = Table(columns, title="Scores from descriptions alone")
-    found = []
     for bias in board.biases:
         record = bias.record
         first, *rest = map(Cell.of, bias_figures(bias).values())
@@ -300,19 +301,31 @@ def bias_table(board: Board) -> Table:
             record.setup.descriptions,
             keywords=[bias.setup.task.dataset],
         )
-        if first.figure:
-            name = labelled(record.task, bias.caveats)
-            found.append(f"{first.value} % of {name}, where chance is {wording.chance_text(record.chance)} %")
-    table.lead = f"Descriptions of the objects alone solve {'; '.join(found)}." if found else ""
+    leads = (
+        _solved(board.biases, "whole_description", "Whole descriptions of the frames"),
+        _solved(board.biases, "objects", "Descriptions of the objects alone"),
+    )
+    table.lead = " ".join(filter(None, leads))
     notes = (f"Note for {bias.task}: {note}" for bias in board.biases for note in bias.setup.task.notes)
     table.notes = [
-        "Top-1 or R@1 in percent, from descriptions of the objects, activities or verbs in a sequence of "
-        "frames. Each is common sense bias, but the column that says trained, which is dataset bias. These "
-        "are UTD-style measurements, not the authors' figures.",
+        "Top-1 or R@1 in percent, from text about a sequence of frames: its objects, its activities, its "
+        "verbs, or the whole description. The column that says trained is dataset bias, and the others are "
+        "common sense bias. These are UTD-style measurements, not the authors' figures.",
         *_caveats(table),
         *dict.fromkeys(notes),
     ]
     return table
+
+
+def _solved(biases: Sequence[Bias], figure: str, subject: str) -> str:
+    """Say how much of each dataset one of the `BIAS_FIGURES` solves, where it was measured."""
+    parts = [
+        f"{Cell.of(found).value} % of {labelled(bias.record.task, bias.caveats)}, "
+        f"where chance is {wording.chance_text(bias.record.chance)} %"
+        for bias in biases
+        if (found := bias_figures(bias)[figure])
+    ]
+    return f"{subject} solve {'; '.join(parts)}." if parts else ""
 
 
 def _published_tables(figures: Sequence[Published]) -> list[Table]:

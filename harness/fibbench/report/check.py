@@ -54,11 +54,11 @@ def _problems(record: Record) -> Iterator[str]:
     expected = record.heading(setup) | record.score(setup, table)
     required = required_keys(kind.name, kind.main_metric, stored)
     if found := list(_differences(stored, expected, required, "")):
-        yield f"{file} does not follow from its samples and settings: {first_few(found, 3)}."
+        yield f"{file} does not follow from its ranks and settings: {first_few(found, 3)}."
     if isinstance(record, Run) and kind.has_word_tables:
         words = record.run_dir / WORDS_FILE
         if not _words_agree(words, to_csv(word_table(record.setup, table))):
-            yield f"{words} is missing, or is not the table that the samples give."
+            yield f"{words} is missing, or is not the table that the stored ranks give."
 
 
 def _differences(stored: Any, expected: Any, required: Mapping[str, Any], place: str) -> Iterator[str]:

@@ -93,7 +93,7 @@ def compare(
 
 
 def _named(run: Run) -> dict[str, Any]:
-    keys = ("model", "task", "protocol", "ablation", "labels", "run_dir")
+    keys = ("model", "task", "protocol", "ablation", "labels", "chance", "run_dir")
     return {key: run.summary.get(key) for key in keys}
 
 
@@ -109,7 +109,7 @@ def _check_comparable(a: Run, b: Run, shared: bool) -> None:
     if a.setup.task.texts_digest != b.setup.task.texts_digest and not shared:
         raise InputError(
             f"{both} were given different captions or questions. "
-            "Add --shared to compare the samples that have the same id and answer."
+            "Add --shared to compare the items that have the same id and answer."
         )
 
 
@@ -123,7 +123,7 @@ def _check_files(run: Run, classes_file: Path | None, samples_file: Path | None)
         if file.name == WORDS_FILE and file.with_name(RUN_FILE).exists():
             raise InputError(f"{file} belongs to a record, so it is kept. Choose another name.")
     if len({file.resolve() for file in files}) < len(files):
-        raise InputError(f"The classes and the samples would both go to {classes_file}. Name two files.")
+        raise InputError(f"The classes and the items would both go to {classes_file}. Name two files.")
 
 
 def _lined_up(a: Run, b: Run, shared: bool) -> tuple[pa.Table, pa.Table, list[str]]:
@@ -135,14 +135,14 @@ def _lined_up(a: Run, b: Run, shared: bool) -> tuple[pa.Table, pa.Table, list[st
     common = [key for key in ours if key in theirs]
     sizes = f"{len(ours):,} and {len(theirs):,}"
     if not common:
-        raise InputError(f"{a.run_dir} and {b.run_dir} have no scored sample in common.")
+        raise InputError(f"{a.run_dir} and {b.run_dir} have no scored item in common.")
     same = len(common) == len(ours) == len(theirs)
     if not (same or shared):
         raise InputError(
-            f"{a.run_dir} and {b.run_dir} scored different samples: {sizes}, of which {len(common):,} are in "
+            f"{a.run_dir} and {b.run_dir} scored different items: {sizes}, of which {len(common):,} are in "
             "both. Add --shared to compare them on those."
         )
-    notes = [] if same else [f"The runs scored {sizes} samples; these are the {len(common):,} in both."]
+    notes = [] if same else [f"The runs scored {sizes} items; these are the {len(common):,} in both."]
     first, second = (np.array([rows[key] for key in common]) for rows in (ours, theirs))
     return tables[0].take(first), tables[1].take(second), notes
 
@@ -170,8 +170,8 @@ def _on_splits(
         )
     if not full.all() or full.sum() < len(listed):
         notes.append(
-            f"The runs share {len(full):,} samples and {splits.source} lists {len(listed):,} ids; "
-            f"these are the {full.sum():,} samples in both."
+            f"The runs share {len(full):,} items and {splits.source} lists {len(listed):,} ids; "
+            f"these are the {full.sum():,} items in both."
         )
     return table_a.filter(full), table_b.filter(full), {name: mask[full] for name, mask in masks.items()}
 

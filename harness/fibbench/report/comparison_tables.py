@@ -8,10 +8,11 @@ from typing import Any
 from fibbench.report import wording
 from fibbench.report.table import Cell, Column, Table, numeric
 from fibbench.report.terminal_table import print_lines, print_table
+from fibbench.scoring import METRICS
 
 RANDOM_SUBSETS = "For random subsets, the brackets hold 95 % of the subsets' scores."
 DROP_ALONE = (
-    "A drop alone does not show that a model relied on the shortcut, since the samples left are harder for "
+    "A drop alone does not show that a model relied on the shortcut, since the items left are harder for "
     "every model. What shows it is that a model with only the shortcut loses more than one without it, "
     "where neither voted."
 )
@@ -67,6 +68,7 @@ def _title(letter: str, run: Mapping[str, Any]) -> str:
 
 def _differences(found: Mapping[str, Any]) -> Table:
     table = Table([Column(), *numeric("A", "B", "A - B", "p")])
+    shown = {metric.name for metric in METRICS if metric.is_telling(found["first"]["chance"])}
     for split, size in found["n"].items():
         marks = [
             "circular" if split != "full" and found[side]["circular"] else "" for side in ("first", "second")
@@ -74,6 +76,8 @@ def _differences(found: Mapping[str, Any]) -> Table:
         table.add(f"{split}, n = {size:,}", *marks, emphasis="bold")
         for section, ending in (("difference", ""), ("drop_difference", " drop")):
             for metric, gap in found[section].get(split, {}).items():
+                if metric not in shown:
+                    continue
                 name = f"  {wording.METRIC_NAMES[metric]}{ending}"
                 sides = map(wording.number, (gap["first"], gap["second"]))
                 table.add(name, *sides, Cell.of(gap), wording.p_value(gap["p"]))

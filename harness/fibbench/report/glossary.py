@@ -14,9 +14,16 @@ from fibbench.report.table import Table
 from fibbench.report.wording import EXCLUSION_MEANINGS, LABEL_MEANINGS, MARK_MEANINGS, capitalised
 from fibbench.scoring import METRICS
 
+_RUNS = {
+    "task": "a dataset's test set with its question: classification, retrieval, multiple choice or "
+    "fill-in-the-blank",
+    "adapter": "the class through which fibbench calls a model",
+    "run": "one model, evaluated on one task with one protocol",
+    "record": "the folder that a run writes, with its settings, its scores and its result on each test item",
+}
 _SPLITS = {
     "test item": "one thing that a model is scored on: a video to classify, a caption whose video it must "
-    "find, or a question",
+    "find, or a question. Stored names, such as samples.parquet, call it a sample",
     "shortcut": "a way to answer without understanding the video, such as naming an action from one object",
     "split": "a named part of the test set. A model runs once, and a split only chooses the items that count",
     "full": "the score on all the test items, before debiasing",
@@ -62,11 +69,20 @@ _METRICS = {metric.title: metric.meaning for metric in METRICS if metric.meaning
 }
 _BIAS = {
     "bias": "how much of a task can be solved from text about its frames, without the videos",
-    "descriptions": "text about each frame, written by a model: the objects, activities or verbs in it",
+    "descriptions": "text about each frame, written by a model: a whole description, or the objects, "
+    "activities or verbs in it",
     "embedder": "the text model that turns descriptions, class names and captions into vectors",
     "common sense": "bias that needs no training: a description is matched with the nearest class or caption",
     "dataset bias": "bias that a linear model learns from the descriptions of the training videos",
     "share kept": "the percentage of the test items that the debiased split keeps",
+}
+_AUDITS = {
+    "cue": "a shortcut in the annotations, such as the longest option being the right one",
+    "tags": "names of the objects in a frame, which an image-text model picks from a fixed list",
+    "voter": "a model that has only a shortcut, and helps to make a split. A test item is removed if all "
+    "the voters get it right",
+    "judge": "a model that did not vote, and whose drop is compared with that of a model with only the "
+    "shortcut",
 }
 _PROTOCOLS = {
     "linear": "the model is frozen, and a logistic regression is trained on its features",
@@ -93,10 +109,12 @@ _PROTOCOL_ENDINGS = {
 }
 _ABLATIONS = {name: ablation.meaning for name, ablation in ABLATIONS.items() if ablation.meaning}
 GLOSSARY = {
+    "Runs": _RUNS,
     "Test sets and splits": _SPLITS,
     "Scores and ranks": _SCORES,
     "Metrics": _METRICS,
     "Bias": _BIAS,
+    "Audits": _AUDITS,
     "Protocols": _PROTOCOLS,
     "Endings of a protocol's name": _PROTOCOL_ENDINGS,
     "Ablations": _ABLATIONS,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fibbench.kinds import KINDS
@@ -34,7 +35,7 @@ def reproduced_table(runs: Sequence[Run]) -> Table:
                 _metric_name(run, found),
                 Cell.exact(found["ours"]),
                 f"{found['value']:g}",
-                NOTHING if gap is None else f"{gap:+.1f}",
+                NOTHING if gap is None else f"{round(gap, 1) + 0.0:+.1f}",
                 f"{found['tolerance']:g}",
                 "within" if found["within_tolerance"] else "missed",
             )
@@ -49,6 +50,19 @@ def reproduced_table(runs: Sequence[Run]) -> Table:
     labels = glossary.explain([label for run in runs if run.published for label in run.caveats])
     table.notes = list(dict.fromkeys([*notes, *labels]))
     return table
+
+
+def narrow_reproduced_table(run: Run) -> Table:
+    """Make one run's table for a terminal, where the model and the task fit only in the title."""
+    table = reproduced_table([run])
+    return replace(
+        table,
+        title=labelled(
+            f"{run.model} on {run.task}, beside published figures", run.caveats + run.exclusion_labels
+        ),
+        columns=table.columns[2:],
+        rows=[replace(row, cells=row.cells[2:]) for row in table.rows],
+    )
 
 
 def _metric_name(run: Run, found: Mapping[str, Any]) -> str:

@@ -25,7 +25,9 @@ class BoardRow:
     runs: list[Run]
     """In the order of their seeds."""
     variant: str = ""
-    """The settings that tell this row from a plain run of its model."""
+    """The settings that tell this row from a plain run of its model, but for those in `shared`."""
+    shared: dict[str, Any] = field(default_factory=dict)
+    """The frame and protocol options that every row of this model and protocol has. A note gives them."""
     beaten_by: dict[tuple[str, str], list[BoardRow]] = field(default_factory=dict, repr=False)
     """The rows that are significantly better, by split and metric, wherever this row is ranked."""
 
@@ -36,6 +38,11 @@ class BoardRow:
     @property
     def name(self) -> str:
         return self.setup.model.shown_name + (f" ({self.variant})" if self.variant else "")
+
+    @property
+    def settings_note(self) -> str:
+        """A sentence with the settings that the name leaves out, if there are any."""
+        return f"Settings of {self.setup.model.shown_name}: {_describe(self.shared)}." if self.shared else ""
 
     @property
     def keywords(self) -> list[str]:
@@ -145,13 +152,14 @@ def rows_of(runs: Sequence[Run]) -> list[BoardRow]:
         families.setdefault(family, {}).setdefault(run.setup.seed, run)
     rows = [BoardRow([seeds[seed] for seed in sorted(seeds)]) for seeds in families.values()]
     for row in rows:
-        row.variant = _describe(_chosen(row.setup))
+        row.variant = _describe(_chosen(row))
     return rows
 
 
 def name_rows(tables: Sequence[Sequence[BoardRow]]) -> None:
     """Give a table's rows names that differ, and a setting one name in all tables, which overviews join."""
     rows = [row for table in tables for row in table]
+    _set_aside_shared(rows)
     telling: dict[tuple[str, str], set[str]] = defaultdict(set)
     for table in tables:
         for alike in _same_named(table):
@@ -162,7 +170,7 @@ def name_rows(tables: Sequence[Sequence[BoardRow]]) -> None:
             telling[_line(row)].add(_FRAMES)
     for row in rows:
         if keys := telling[_line(row)]:
-            row.variant = _describe(_chosen(row.setup) | _picked(_settings(row.setup), keys))
+            row.variant = _describe(_chosen(row) | _picked(_settings(row.setup), keys))
     for table in tables:
         for alike in _same_named(table):
             for row in alike:
@@ -170,6 +178,19 @@ def name_rows(tables: Sequence[Sequence[BoardRow]]) -> None:
     variants = {run.id: row.variant for row in rows for run in row.runs}
     for row in rows:
         row.variant = variants.get(row.setup.intact_run or "", row.variant)
+
+
+def _set_aside_shared(rows: Sequence[BoardRow]) -> None:
+    """Take out of the names the frame and protocol options that tell no row of a model from another."""
+    by_model: dict[tuple[str, str], list[BoardRow]] = defaultdict(list)
+    for row in rows:
+        by_model[row.setup.protocol.name, row.setup.model.shown_name].append(row)
+    for alike in by_model.values():
+        options = [_run_options(row.setup) for row in alike]
+        differing = _differing(options)
+        for row in alike:
+            row.shared = {key: value for key, value in options[0].items() if key not in differing}
+            row.variant = _describe(_chosen(row))
 
 
 def _line(row: BoardRow) -> tuple[str, str]:
@@ -195,12 +216,17 @@ def _but_for_seed(setup: Setup) -> dict[str, Any]:
     return {key: value for key, value in setup.settings().items() if key not in follows_seed}
 
 
-def _chosen(setup: Setup) -> dict[str, Any]:
+def _run_options(setup: Setup) -> dict[str, Any]:
+    return {**setup.frame_options, **setup.protocol.changed}
+
+
+def _chosen(row: BoardRow) -> dict[str, Any]:
+    setup = row.setup
     # Someone who gave the model a label has said what its options make it.
     options = setup.model.changed if setup.model.label == setup.model.name else {}
     if setup.model.title:
         options = {key: value for key, value in setup.model.changed.items() if key != "checkpoint"}
-    return {**options, **setup.frame_options, **setup.protocol.changed}
+    return options | {key: value for key, value in _run_options(setup).items() if key not in row.shared}
 
 
 def _describe(settings: Mapping[str, Any]) -> str:

@@ -10,7 +10,7 @@ from fibbench.kinds import KINDS
 from fibbench.records import Run
 from fibbench.records.results import class_rows
 from fibbench.report import run_tables, takeaways
-from fibbench.report.reproduced import reproduced_table
+from fibbench.report.reproduced import narrow_reproduced_table
 from fibbench.report.table import Cell, Column, Emphasis, Table
 from fibbench.report.terminal_table import print_lines, print_table
 from fibbench.report.wording import (
@@ -61,9 +61,10 @@ def print_runs(runs: Sequence[Run], as_json: bool) -> None:
         print_lines((one_line(takeaways.of_run(run)) for run in whole), "bold")
         stdout.print()
         print_lines(_footnotes(together, tables[0]))
-    if (reproduced := reproduced_table(runs)).rows:
-        stdout.print()
-        print_table(reproduced)
+    for run in runs:
+        if run.published:
+            stdout.print()
+            print_table(narrow_reproduced_table(run))
 
 
 def _title(run: Run) -> str:
@@ -105,9 +106,7 @@ def _scores(runs: Sequence[Run]) -> Table:
 
 
 def _telling_metrics(run: Run) -> list[Metric]:
-    """List the run's metrics, less any top k past the first that a guess would get right half of the time."""
-    chance = run.summary.get("chance") or 0
-    return [m for m in KINDS[run.setup.task.kind].metrics if not m.k or m.k == 1 or m.k * chance < 50]
+    return [m for m in KINDS[run.setup.task.kind].metrics if m.is_telling(run.summary.get("chance"))]
 
 
 def _size(runs: Sequence[Run], split: str) -> str:

@@ -66,6 +66,10 @@ class Metric:
     is_percentage = False
     """Its score is in percent, so it can share a chart's axis with others that are."""
 
+    def is_telling(self, chance: float | None) -> bool:
+        """False for a top k past the first that a guess would get right half of the time."""
+        return not self.k or self.k == 1 or self.k * (chance or 0) < 50
+
     def score(self, samples: RankedSamples, inside: np.ndarray) -> Estimate | None:
         """The metric on the samples inside a split."""
         return None

@@ -178,7 +178,7 @@ def test_kappa_is_the_agreement_of_pairs_beyond_chance(samples):
 def test_against_compares_on_the_samples_that_both_have(debias, small, tmp_path):
     other = tmp_path / "theirs.json"
     other.write_text(json.dumps({"full": ["v_Archery_g01_c01", "v_Biking_g01_c01", "x"], "debiased": ["x"]}))
-    assert "Of 2 samples shared with theirs.json" in " ".join(debias("--against", other).out.split())
+    assert "Of 2 items shared with theirs.json" in " ".join(debias("--against", other).out.split())
     for content, message in (
         ({"full": ["x"], "debiased": []}, "another dataset"),
         ({"full": ["x"]}, "no 'debiased'"),

@@ -80,7 +80,7 @@ def test_runs_of_another_list_are_refused(cli, clips):
     assert "not on demo" in cli("debias", "--task", "demo", "--from-run", run).err
     rows = json.loads((clips.data / "test.json").read_text())
     (clips.data / "test.json").write_text(json.dumps([*rows, {"id": "new", "target": "c0"}]))
-    assert "no score for 1 of 601 samples: new" in cli("debias", *clips.flags, "--from-run", run).err
+    assert "no score for 1 of 601 items: new" in cli("debias", *clips.flags, "--from-run", run).err
     made = cli("debias", *clips.flags, "--from-run", run, "--allow-missing", "--json").json
     assert (made["sizes"]["full"], made["coverage"]["missing"]) == (600, 1)
     (clips.data / "test.json").write_text(json.dumps([{"id": "clip000", "target": "c1"}, *rows[1:]]))

@@ -237,6 +237,7 @@ def test_charts_and_tables_can_be_saved(page, site, tmp_path):
     alone = ElementTree.fromstring(text)
     lines = alone.findall(".//{http://www.w3.org/2000/svg}line")
     assert name.endswith(".svg") and int(alone.get("width")) > 300 and alone.get("font-family")
+    assert alone[0].get("fill") == "#fff" and alone[0].get("width") == alone.get("width")
     assert len(lines) > 8 and all(line.get("stroke") for line in lines)
 
 

@@ -60,7 +60,7 @@ def _of_cues(report: Mapping[str, Any]) -> Iterator[Finding]:
     for name, cue in report["cues"].items():
         if name in _FAULTS:
             if cue["alarm"]:
-                sentence = f"{cue['count']:,} of {cue['n']:,} test samples {_FAULTS[name]}."
+                sentence = f"{cue['count']:,} of {cue['n']:,} test items {_FAULTS[name]}."
                 yield Finding(cue["value"] / 100, name, sentence, cue["examples"])
             continue
         places = (
@@ -124,8 +124,8 @@ def _of_inputs(report: Mapping[str, Any]) -> Iterator[Finding]:
             runs = level["runs_above_chance"]
             who = "A model solves" if runs == 1 else f"{runs} models all solve"
             sentence = (
-                f"{who} {with_interval(level['solved'])} % of the samples {wording}, where chance is "
-                f"{number(report['chance'])} %. For {level['count']:,} samples that is the least input that "
+                f"{who} {with_interval(level['solved'])} % of the items {wording}, where chance is "
+                f"{number(report['chance'])} %. For {level['count']:,} items that is the least input that "
                 "does."
             )
             yield Finding(
@@ -143,7 +143,7 @@ def _of_runs(report: Mapping[str, Any]) -> Iterator[Finding]:
         removed, luck = voting["evidence"]["vote_counts"][-1], voting["evidence"]["removed_by_luck"]
         sentence = (
             f"The voters ({', '.join(voting['from_runs'])}) all solve {removed:,} of "
-            f"{voting['sizes']['full']:,} samples, where luck would give {number(luck)}."
+            f"{voting['sizes']['full']:,} items, where luck would give {number(luck)}."
         )
         if removed > luck:
             yield Finding((removed - luck) / sizes["full"], "voters", sentence, split["removed_examples"])

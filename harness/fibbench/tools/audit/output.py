@@ -76,7 +76,7 @@ def write_audit(settings: AuditSettings) -> dict[str, Any]:
 def print_audit(report: Mapping[str, Any]) -> None:
     """Print the tables and then, where the eye lands, the findings and the verdict."""
     print_lines(
-        [one_line(f"Audit of {labelled(report['task'], report['labels'])}: {report['n']:,} samples"), ""],
+        [one_line(f"Audit of {labelled(report['task'], report['labels'])}: {report['n']:,} items"), ""],
         "bold",
     )
     for table in _tables(report, categories=False):
@@ -108,7 +108,7 @@ def _verdict_line(report: Mapping[str, Any]) -> str:
     split = report["splits"][report["judged"]]
     kept = (
         f"The split ({split['source']}) keeps {split['sizes']['debiased']:,} of {split['sizes']['full']:,} "
-        "samples."
+        "items."
     )
     untested = "" if split["drop_differences"] or split["reasons"] else " No judge has tested it."
     return f"Verdict: {report['verdict']}. {kept}{untested}"
@@ -189,8 +189,8 @@ def _bias_table(bias: Mapping[str, Any]) -> Table:
 
 
 def _input_table(report: Mapping[str, Any]) -> Table:
-    columns = [Column("input"), *numeric("runs above chance", "% solved", "least for", "% of samples")]
-    table = Table(columns, title="The least input that solves each sample")
+    columns = [Column("input"), *numeric("runs above chance", "% solved", "least for", "% of items")]
+    table = Table(columns, title="The least input that solves each item")
     for name, level in report["least_input"].items():
         table.add(
             name,
@@ -200,8 +200,8 @@ def _input_table(report: Mapping[str, Any]) -> Table:
             Cell.of(level),
         )
     table.notes.append(
-        "An input solves a sample if all its runs that beat chance are right. One run is right by luck on "
-        f"{number(report['chance'])} % of the samples, so a single label is no proof. `none of these` "
+        "An input solves an item if all its runs that beat chance are right. One run is right by luck on "
+        f"{number(report['chance'])} % of the items, so a single label is no proof. `none of these` "
         "includes what no run solves at all."
     )
     return table
@@ -210,7 +210,7 @@ def _input_table(report: Mapping[str, Any]) -> Table:
 def _split_tables(split: Mapping[str, Any]) -> Iterator[Table]:
     sizes, voting = split["sizes"], split["voting"]
     table = Table([Column(), Column()], title=f"The split ({split['source']}): {split['verdict']}")
-    table.lead = f"It keeps {sizes['debiased']:,} of {sizes['full']:,} samples."
+    table.lead = f"It keeps {sizes['debiased']:,} of {sizes['full']:,} items."
     if voting:
         table.lead += f" These are {splits_title(voting)}. {voting['rule']}"
         for title, text in evidence_lines(voting):

@@ -296,7 +296,7 @@ class Audit:
         )
         if absent := [name for name in ABLATION_OF if name not in summary]:
             self._not_checked.append(
-                f"Which samples can be solved with {', or '.join(absent)}: give --model, or give --from-run "
+                f"Which items can be solved with {', or '.join(absent)}: give --model, or give --from-run "
                 "a run that was made with `--ablate all`."
             )
         return summary
@@ -379,7 +379,7 @@ class Audit:
             )
         samples = [sample for sample, wanted in zip(self._scored, inside, strict=True) if wanted]
         if not samples:
-            raise InputError(f"The runs scored no sample of the splits ({splits.source}).")
+            raise InputError(f"The runs scored no item of the splits ({splits.source}).")
         mix, strata = None, None
         if kind.target_nouns and not kind.has_options:
             mix, strata = kind.target_nouns[0], [sample.target for sample in samples]

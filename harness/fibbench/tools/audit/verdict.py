@@ -111,12 +111,12 @@ def _too_small(split: SplitUnderTest) -> Iterator[str]:
     groups = len(np.unique(split.groups[split.kept]))
     if kept < _FEWEST_KEPT or groups < _FEWEST_GROUPS:
         yield (
-            f"The split is too small to show a drop: it keeps {kept:,} samples in {groups:,} independent "
-            f"groups, and needs {_FEWEST_KEPT} in {_FEWEST_GROUPS}. Add test samples without the shortcut."
+            f"The split is too small to show a drop: it keeps {kept:,} items in {groups:,} independent "
+            f"groups, and needs {_FEWEST_KEPT} in {_FEWEST_GROUPS}. Add test items without the shortcut."
         )
     if removed < _FEWEST_REMOVED:
         yield (
-            f"Too little is removed to show a drop: {removed:,} samples, and it takes {_FEWEST_REMOVED}. A "
+            f"Too little is removed to show a drop: {removed:,} items, and it takes {_FEWEST_REMOVED}. A "
             "larger test set or stronger voters would help. A cue that the voters are never sure of must "
             "be mended in the annotations."
         )
@@ -135,19 +135,19 @@ def _voter_faults(evidence: Mapping[str, Any] | None) -> Iterator[str]:
         return
     if removed and removed < max(_LEAST_BEYOND_LUCK * luck, luck + 3 * math.sqrt(luck)):
         yield (
-            f"The voters are near chance: they remove {removed:,} samples, and luck alone would remove "
+            f"The voters are near chance: they remove {removed:,} items, and luck alone would remove "
             f"{number(luck)}. {remedy}"
         )
     seeds, kappa = evidence["next_seed"], evidence["kappa"]
     if seeds and seeds["removed_overlap"] is not None and seeds["removed_overlap"] < _LEAST_SEED_OVERLAP:
         yield (
             f"The seeds disagree: what two seeds remove overlaps by {number(seeds['removed_overlap'])} %, "
-            f"and it takes {_LEAST_SEED_OVERLAP} %. More samples for the voters to learn from would help."
+            f"and it takes {_LEAST_SEED_OVERLAP} %. More items for the voters to learn from would help."
         )
     if not seeds and kappa is not None and kappa < _LEAST_KAPPA:
         yield (
             f"The voters disagree: Fleiss' kappa is {kappa:.2f}, and it takes {_LEAST_KAPPA}. They solve "
-            "the same samples little more often than by accident. Choose voters that share one shortcut."
+            "the same items little more often than by accident. Choose voters that share one shortcut."
         )
 
 
@@ -155,13 +155,13 @@ def _failed_controls(name: str, controls: Mapping[str, Any], mix: str | None) ->
     if controls["drop"]["low"] <= 0:
         yield (
             f"The split is no better than a random one: {name}, which has only the shortcut, drops by "
-            f"{with_interval(controls['drop'])} points. Stronger voters or more samples would help; "
+            f"{with_interval(controls['drop'])} points. Stronger voters or more items would help; "
             "otherwise the shortcut must be mended in the data."
         )
     elif mix and controls["drop_within"]["low"] <= 0:
         yield (
             f"The split is no better than a random one with its {mix} mix: within each {mix}, {name} drops "
-            f"by {with_interval(controls['drop_within'])} points. Add samples without the shortcut to each "
+            f"by {with_interval(controls['drop_within'])} points. Add items without the shortcut to each "
             f"{mix} that has it."
         )
 
@@ -173,5 +173,5 @@ def _failed_judging(name: str, gaps: Mapping[str, Any]) -> Iterator[str]:
         yield (
             f"The split may only be harder for every model: {name}, which has only the shortcut, is not "
             f"shown to lose more than {best}. The difference of their drops is {with_interval(gaps[best])} "
-            "points. Try a judge that cannot use the shortcut, or more samples."
+            "points. Try a judge that cannot use the shortcut, or more items."
         )

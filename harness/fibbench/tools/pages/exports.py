@@ -103,6 +103,7 @@ def _csv_line(ranking: Ranking, row: BoardRow, metric: str, split: str) -> dict[
     flags = {"imported": row.setup.imported, "incomplete-training": row.short_training}
     labels = samples.labels + [flag for flag, applies in flags.items() if applies]
     labels += [label.replace(" ", "-") for label in row.exclusion_labels]
+    notes = [*(note for run in row.runs for note in run.setup.task.notes), row.settings_note]
     figures = {
         "full": row.estimate("scores", "full", metric),
         "debiased": row.estimate("scores", split, metric),
@@ -124,7 +125,7 @@ def _csv_line(ranking: Ranking, row: BoardRow, metric: str, split: str) -> dict[
         "rank": row.rank("full", metric),
         "rank_after": row.rank(split, metric),
         "chance": row.chance if metric == samples.metric else None,
-        "notes": " ".join(dict.fromkeys(note for run in row.runs for note in run.setup.task.notes)),
+        "notes": " ".join(dict.fromkeys(filter(None, notes))),
     }
 
 

@@ -67,7 +67,7 @@ def film_strips(run: Run, task: TaskSettings, count: int, settings: EngineSettin
     ]
     if not present:
         raise InputError(
-            f"{dataset.data} has no video of the run's samples, such as {first_few(list(rows), 3)}. "
+            f"{dataset.data} has no video of the run's items, such as {first_few(list(rows), 3)}. "
             "Check --data, or leave it out for a report without film strips."
         )
     parts = {"Test items that the model got wrong": {key for key, row in rows.items() if row["rank"] != 1}}

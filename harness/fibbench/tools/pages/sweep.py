@@ -100,7 +100,7 @@ def curve_table(base: RunSettings, setting: Setting, points: Sequence[Point]) ->
         columns["Clips"] = [f"{count:,}" for count in _training_clips(base, [p.value for p in points])]
         trained = [run.summary["train_coverage"] for run in runs]
         if any(coverage["scored"] < coverage["expected"] for coverage in trained):
-            columns["Samples used"] = list(map(coverage_text, trained))
+            columns["Items used"] = list(map(coverage_text, trained))
     for split in splits[:2]:
         columns[split_title(split)] = [Cell.of(run.scores[split].get(metric)) for run in runs]
     for split in splits[1:2]:

@@ -48,7 +48,7 @@ def score(
         Path | None, Option(metavar="FILE", help="People's ratings of answers, to set beside accuracy.")
     ] = None,
     allow_missing: Annotated[
-        bool, Option("--allow-missing", help="Leave out and count missing samples and unknown ids.")
+        bool, Option("--allow-missing", help="Leave out and count missing items and unknown ids.")
     ] = False,
     keep_first: Annotated[
         bool, Option("--keep-first", help="Where the rows of one id disagree, score the first.")

@@ -92,7 +92,7 @@ def _ids_in_list_order(matrix: ImportedScores, dataset: Dataset) -> list[str]:
     turned = " Transpose it." if matrix.scores.shape[-1] == len(listed) else ""
     raise InputError(
         f"{matrix.path} has {rows:,} rows and no ids, and the list of {dataset.name} has {len(listed):,} "
-        f"samples.{turned or ' Give the list that it was made from, a line for each row, as --ids FILE.'}"
+        f"items.{turned or ' Give the list that it was made from, a line for each row, as --ids FILE.'}"
     )
 
 

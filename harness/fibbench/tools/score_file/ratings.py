@@ -55,8 +55,8 @@ def summarise_ratings(path: Path, rows: Sequence[SampleRow], resampled: str) -> 
     rated = [row for row in rows if row.status == "ok" and row.id in asked]
     if not rated:
         raise InputError(
-            f"No id in {path} is a scored sample's.\nIts ids look like {first_few(list(asked), 3)}.\n"
-            f"The samples' ids look like {first_few([row.id for row in rows], 3)}."
+            f"No id in {path} is a scored item's.\nIts ids look like {first_few(list(asked), 3)}.\n"
+            f"The items' ids look like {first_few([row.id for row in rows], 3)}."
         )
     groups = [(row.video or row.id) if resampled == "clips" else row.group for row in rated]
     layout = Layout(np.unique(groups, return_inverse=True)[1])

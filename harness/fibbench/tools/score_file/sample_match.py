@@ -62,7 +62,7 @@ def match_samples(
     outside = [key for key in in_file if key in samples and key not in evaluated]
     matched.report("repeated", repeated, "Ids that the file repeats count once, by their first row")
     matched.report("contradicted", [later.id for _, later in conflicts], "Ids whose later rows say otherwise")
-    matched.report("missing", missing, "Samples with no prediction are left out")
+    matched.report("missing", missing, "Items with no prediction are left out")
     matched.report("unknown", unknown, "Ids that are not in the task's list are left out")
     matched.report("outside_full", outside, "Ids that are not in the splits' `full` are left out")
     if repeated and predictions.form.startswith("utd"):
@@ -149,9 +149,7 @@ def _raise_mismatches(
     """Raise one error that lists every mismatch, so that one more try is enough."""
     lines = []
     if missing:
-        lines.append(
-            f"Samples with no prediction, of {len(dataset.test.samples):,}: {_counted_ids(missing)}."
-        )
+        lines.append(f"Items with no prediction, of {len(dataset.test.samples):,}: {_counted_ids(missing)}.")
     if unknown:
         lines.append(f"Ids that are not in the task's list: {_counted_ids(unknown)}.")
     if lines:

@@ -28,7 +28,7 @@ def render_card(summary: Mapping[str, Any], splits_name: str, votes_name: str) -
     """Write the card as Markdown."""
     blocks = [
         f"# {'Splits' if summary.get('from_runs') else 'UTD-style splits'} of {escape(summary['task'])}",
-        escape(f"{splits_name} lists the ids of each split, and {votes_name} each sample's votes."),
+        escape(f"{splits_name} lists the ids of each split, and {votes_name} each item's votes."),
         *(f"> **Warning:** {escape(warning)}" for warning in summary["warnings"]),
         *(f"> **{label.capitalize()}:** {LABEL_MEANINGS[label]}." for label in summary["labels"]),
         _bullets(outcome_lines(summary)),
@@ -59,7 +59,7 @@ def splits_title(summary: Mapping[str, Any]) -> str:
 def outcome_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     """Yield sentences that say how much the splits keep."""
     sizes = summary["sizes"]
-    yield f"Kept {sizes['debiased']:,} of {sizes['full']:,} samples ({number(summary['share_kept'])} %)."
+    yield f"Kept {sizes['debiased']:,} of {sizes['full']:,} items ({number(summary['share_kept'])} %)."
     if summary["classes"]:
         noun, emptied = (
             "classes" if KINDS[summary["kind"]].has_classes else "answers",
@@ -84,7 +84,7 @@ def evidence_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if len(summary["voters"]) > 1:
         yield (
             "Agreement",
-            f"all {len(counts) - 1} vote alike on {alike} % of samples; Fleiss' kappa is {kappa}.",
+            f"all {len(counts) - 1} vote alike on {alike} % of items; Fleiss' kappa is {kappa}.",
         )
     if pairs := evidence.get("voter_overlap"):
         by_chance = number(pairs["by_chance"])
@@ -106,7 +106,7 @@ def evidence_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield "Control", f"on random subsets as large as debiased, it gets {with_interval(control)} %."
     for name, overlap in summary["against"]["splits"].items() if summary["against"] else ():
         counted = (
-            f"of {overlap['samples']:,} samples shared with {summary['against']['source']}, {name} keeps "
+            f"of {overlap['samples']:,} items shared with {summary['against']['source']}, {name} keeps "
             f"{overlap['kept_by_both']:,} in both, {overlap['only_here']:,} only here and "
             f"{overlap['only_there']:,} only there"
         )
@@ -118,7 +118,7 @@ def _overlap_text(overlap: Mapping[str, Any]) -> str:
     if kept is None or removed is None:
         return f"both splits keep {'nothing' if kept is None else 'everything'}."
     return (
-        f"the kept samples overlap by {number(kept)} % ({number(overlap['kept_overlap_by_chance'])} % by "
+        f"the kept items overlap by {number(kept)} % ({number(overlap['kept_overlap_by_chance'])} % by "
         f"chance), the removed ones by {number(removed)} %."
     )
 
@@ -136,7 +136,7 @@ def _making(summary: Mapping[str, Any]) -> Iterator[str]:
     yield f"Rule: {summary['rule']}"
     if summary.get("voter_keys"):
         yield "The file remembers the models that made it. Their own scores on it are marked as circular."
-    for title, key in (("Test samples", "coverage"), ("Training samples", "train_coverage")):
+    for title, key in (("Test items", "coverage"), ("Training items", "train_coverage")):
         if summary[key]:
             yield f"{title}: {coverage_text(summary[key])}."
     if embedder := summary.get("embedder"):

@@ -129,14 +129,14 @@ def warnings_about(found: Mapping[str, Any]) -> Iterator[str]:
         yield (
             f"The voters are no better than chance: they get {with_interval(accuracy)} % right, and chance "
             f"is {number(evidence['chance'])} %. Either there is no such shortcut, or these texts, models "
-            "and samples cannot show it. Do not take this split for free of bias."
+            "and items cannot show it. Do not take this split for free of bias."
         )
     elif sizes["debiased"] == sizes["full"]:
-        yield "Nothing is removed: there is no sample that all the voters are sure and right about."
+        yield "Nothing is removed: there is no item that all the voters are sure and right about."
     if baseline and baseline["accuracy"]["full"]["low"] > accuracy["high"]:
         yield (
             f"The voters miss part of the shortcut: they get {number(accuracy['value'])} % right, where "
             f"{baseline['name']} gets {number(baseline['accuracy']['full']['value'])} %."
         )
     if not sizes["debiased"]:
-        yield "The voters solve every sample. The debiased split is empty, so no model has a score on it."
+        yield "The voters solve every item. The debiased split is empty, so no model has a score on it."

@@ -32,7 +32,7 @@ from fibbench.tools.bias.measure.corpus import open_corpus, reads_descriptions, 
 from fibbench.tools.bias.measure.embedding import Embedder
 
 METHOD = (
-    "UTD-style, not the UTD authors' splits. That they drop test samples which objects give away, and keep "
+    "UTD-style, not the UTD authors' splits. That they drop test items which objects give away, and keep "
     "the class shares in a balanced split, is verified. The voting is a reconstruction, and its details are "
     "fibbench's."
 )
@@ -135,7 +135,7 @@ def _on_runs(settings: BiasSettings, dataset: Dataset) -> _Voted:
     notes = []
     if scored < expected:
         notes.append(
-            f"{expected - scored:,} of {expected:,} samples lack some voter's score, and are left out."
+            f"{expected - scored:,} of {expected:,} items lack some voter's score, and are left out."
         )
     return _Voted(votes, made, notes)
 

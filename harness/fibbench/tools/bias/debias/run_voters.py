@@ -63,7 +63,7 @@ def vote_with_runs(
     for run, own in zip(runs, answers, strict=True):
         if absent := [sample.id for sample in listed if sample.id not in own]:
             check_missing(
-                f"{run.run_dir} has no score for {len(absent):,} of {len(listed):,} samples: "
+                f"{run.run_dir} has no score for {len(absent):,} of {len(listed):,} items: "
                 f"{first_few(absent)}.",
                 "Give runs on the whole list",
                 allow_missing=allow_missing,
@@ -89,7 +89,7 @@ def vote_with_runs(
             {"run": run.id, "model": run.model, "protocol": run.protocol, "ablation": run.setup.ablation}
             for run in runs
         ],
-        rule=f"A sample goes if each of these runs gets it right: {', '.join(map(run_name, runs))}.",
+        rule=f"An item goes if each of these runs gets it right: {', '.join(map(run_name, runs))}.",
         next_seed_panel=None,
         baseline=None,
         baseline_name="",

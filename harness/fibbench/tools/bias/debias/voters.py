@@ -107,7 +107,7 @@ def _vote_on_classes(inputs: _VoterInputs) -> Votes:
     counted = naive_bayes(seen[train.rows], corpus.targets(train), unseen, len(corpus.classes))
     rule = (
         f"Nine linear models ({VOTER_WORDINGS} instructions x {BOOTSTRAPS} bootstrap samples of the training "
-        "groups) vote. A sample goes only if all nine put its class first"
+        "groups) vote. An item goes only if all nine put its class first"
     )
     guard = (
         f", and each finds the odds of that class at least {EVIDENCE:g} times what they are without the text"

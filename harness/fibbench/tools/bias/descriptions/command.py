@@ -58,7 +58,7 @@ Parts = Annotated[
         help="test, train or validation. Can repeat. Default: test and, for classification, train.",
     ),
 ]
-Limit = Annotated[int | None, Option("--limit", metavar="N", help="Only the videos of N samples a part.")]
+Limit = Annotated[int | None, Option("--limit", metavar="N", help="Only the videos of N items a part.")]
 Output = Annotated[
     Path | None,
     Option("--output", "--descriptions", metavar="DIR", help="Where to write. Default: ./descriptions."),

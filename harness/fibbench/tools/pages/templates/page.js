@@ -180,13 +180,25 @@ function makeFilter(input) {
   if (input.value) apply();
 }
 
+function withAttributes(element, attributes) {
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  return element;
+}
+
 function standalone(svg) {
   const copy = svg.cloneNode(true);
   const { width, height } = svg.getBoundingClientRect();
   copy.setAttribute("width", Math.round(width));
   copy.setAttribute("height", Math.round(height));
   for (const bar of all('[display="none"]', copy)) bar.remove();
-  return new XMLSerializer().serializeToString(copy);
+  // The text is dark, so the file brings a white background, with a margin, to whatever page shows it.
+  const margin = 10;
+  const size = { width: Math.round(width) + 2 * margin, height: Math.round(height) + 2 * margin };
+  const sheet = withAttributes(svg.cloneNode(false), size);
+  sheet.removeAttribute("viewBox");
+  const paper = withAttributes(document.createElementNS(svg.namespaceURI, "rect"), { ...size, fill: "#fff" });
+  sheet.append(paper, withAttributes(copy, { x: margin, y: margin }));
+  return new XMLSerializer().serializeToString(sheet);
 }
 
 function save(button) {
