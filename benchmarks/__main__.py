@@ -9,7 +9,19 @@ from pathlib import Path
 
 from benchmarks import table
 from benchmarks.bench import Bench, BenchmarkError
-from benchmarks.rows import ablations, bnlstm, cached, decoding, first_run, overhead, probe, scale, vlm
+from benchmarks.rows import (
+    ablations,
+    bnlstm,
+    cached,
+    decoding,
+    first_run,
+    frames,
+    large_task,
+    overhead,
+    probe,
+    scale,
+    vlm,
+)
 
 ROWS = {
     "first-run": first_run,
@@ -19,6 +31,8 @@ ROWS = {
     "decoding": decoding,
     "vlm": vlm,
     "bnlstm": bnlstm,
+    "frames": frames,
+    "large-task": large_task,
     "scale": scale,
     "probe": probe,
 }

@@ -11,11 +11,9 @@ import numpy as np
 
 
 def _fibbench(features: Any, labels: Any, test: Any) -> tuple[Any, dict[str, Any]]:
-    from fibbench.protocols.logistic import Problem, choose_c
+    from fibbench.protocols.logistic import choose_c_and_fit
 
-    c = choose_c(features, labels, [str(row) for row in range(len(labels))], seed=0)
-    assert c is not None
-    fitted = Problem(features, labels).solve(c)
+    c, fitted = choose_c_and_fit(features, labels, [str(row) for row in range(len(labels))], seed=0)
     return fitted.scores(test, labels.max() + 1).argmax(1), {
         "c": c,
         "converged": bool(fitted.converged),

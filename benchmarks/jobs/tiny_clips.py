@@ -1,4 +1,4 @@
-"""Write a task of tiny H.264 clips in class folders: COUNT FOLDER."""
+"""Write tiny H.264 clips with lists like those of Kinetics-400, a thirteenth for testing: COUNT FOLDER."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-_CLASSES, _SCENES = 10, 500
+_CLASSES, SCENES = 10, 500
 _FRAMES, _SIDE, _TILE = 8, 32, 8
 
 
@@ -25,17 +25,28 @@ def _clip(random: np.random.Generator, colour: np.ndarray) -> bytes:
     return content.getvalue()
 
 
+def clip_path(folder: Path, number: int) -> Path:
+    """The clip with this number. It shows the same scene as the one whose number is `SCENES` lower."""
+    return folder / _part(number) / f"class {number % _CLASSES}" / f"{number:011d}_000000_000010.mp4"
+
+
+def _part(number: int) -> str:
+    return "val" if number // _CLASSES % 13 == 0 else "train"
+
+
 def main(count: str, folder: str) -> None:
     random = np.random.default_rng(0)
     colours = random.integers(256, size=(_CLASSES, 3))
-    scenes = [_clip(random, colours[scene % _CLASSES]) for scene in range(min(_SCENES, int(count)))]
+    scenes = [_clip(random, colours[scene % _CLASSES]) for scene in range(min(SCENES, int(count)))]
+    lists = {part: ["label,youtube_id,time_start,time_end"] for part in ("train", "val")}
     for number in range(int(count)):
-        part = "test" if number // _CLASSES % 5 == 0 else "train"
-        path = Path(folder, "videos", part, f"class{number % _CLASSES}", f"{number}.mp4")
+        path = clip_path(Path(folder), number)
         path.parent.mkdir(parents=True, exist_ok=True)
         # The cache would compute equal files once. A padding box with the clip's number makes each its own.
-        path.write_bytes(scenes[number % len(scenes)] + (16).to_bytes(4) + b"free" + number.to_bytes(8))
-    Path(folder, "task.toml").write_text('version = 1\nfolders = "videos"\n')
+        path.write_bytes(scenes[number % SCENES] + (16).to_bytes(4) + b"free" + number.to_bytes(8))
+        lists[_part(number)].append(f"{path.parent.name},{number:011d},0,10")
+    for part, lines in lists.items():
+        Path(folder, f"{part}.csv").write_text("\n".join(lines))
 
 
 if __name__ == "__main__":

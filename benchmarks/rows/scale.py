@@ -12,18 +12,15 @@ _MOST = 11
 # Room for a clip's pooled features and its bookkeeping. Its 8 frames alone would take 24 kB.
 _MOST_KB_A_CLIP = 4
 # With a fixed penalty, both sizes fit one probe. The search for the penalty has a row of its own.
-_JOB = "--model", "appearance", "-P", "c=10"
+JOB = "--model", "appearance", "-P", "c=10", "--task", "k400"
 
 
 def measure(bench: Bench) -> list[Row]:
     few = 100 if bench.quick else 10_000
     many = 10 * few
-    folders = {count: bench.new_folder() for count in (few, many)}
-    for count, folder in folders.items():
-        bench.job("tiny_clips", count, folder)
 
     def run(count: int) -> Timed:
-        done = bench.fibbench(bench.new_folder(), *_JOB, "--task", folders[count] / "task.toml")
+        done = bench.fibbench(bench.new_folder(), *JOB, "--data", bench.tiny_clips(count))
         if done.clips != count:
             raise BenchmarkError(f"The run did not use all {count:,} clips.")
         return done

@@ -46,6 +46,7 @@ def evaluate(
     seed: int = 0,
     results: AnyPath | None = DEFAULT_RESULTS,
     cache: AnyPath | None = None,
+    keep_frames: bool = False,
 ) -> Run:
     """Run one model on one task, store the record and return it. Keywords are the flags of `fibbench run`.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from typing import Any
 import xxhash
 
 PARTIAL_SUFFIX = ".partial"
+_CHECKSUM_BYTES = 8
 _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
 
 
@@ -39,9 +41,42 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.unlink()
 
 
+def write_entry(path: Path, key: str, *parts: bytes | memoryview) -> None:
+    """Write a cache entry at once or not at all, behind a checksum of its key and content."""
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.writelines((_checksum(key, *parts), *parts))
+
+
+def read_entry(path: Path, key: str) -> memoryview | None:
+    """Return the content that `write_entry` stored under this key; `None` if it is absent or damaged."""
+    try:
+        content = memoryview(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    payload = content[_CHECKSUM_BYTES:]
+    return payload if content[:_CHECKSUM_BYTES] == _checksum(key, payload) else None
+
+
+def _checksum(key: str, *parts: bytes | memoryview) -> bytes:
+    checksum = xxhash.xxh3_64(seed=int(key[:16], 16))
+    for part in parts:
+        checksum.update(part)
+    return checksum.digest()
+
+
 def digest(*values: Any) -> str:
-    """32 hex digits that stand for JSON-like values and dataclasses."""
-    return xxhash.xxh3_128_hexdigest(json.dumps(values, sort_keys=True, default=_as_json).encode())
+    """Hash JSON-like values and dataclasses to 32 hex digits."""
+    return digest_text(digested_text(*values))
+
+
+def digested_text(*values: Any) -> str:
+    """Write values as the JSON text that `digest` hashes."""
+    return _ENCODER.encode(values)
+
+
+def digest_text(text: str) -> str:
+    """Hash a text to 32 hex digits."""
+    return xxhash.xxh3_128_hexdigest(text.encode())
 
 
 def digest_file(path: Path) -> str:
@@ -52,10 +87,16 @@ def digest_file(path: Path) -> str:
 def file_state(path: Path) -> str:
     """Hash what the file system says of a file, which changes whenever the file is written or replaced."""
     try:
-        status = path.stat()
+        return digest_status(path, path.stat())
     except OSError:
         return digest()
-    return digest(str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+
+
+def digest_status(path: Path, status: os.stat_result) -> str:
+    """Give the `file_state` of a file whose status is known."""
+    # The text that `digest` would make of these five values, at a third of its cost.
+    numbers = f"{status.st_size}, {status.st_mtime_ns}, {status.st_ctime_ns}, {status.st_ino}"
+    return digest_text(f"[{_ENCODER.encode(str(path))}, {numbers}]")
 
 
 def digest_array(array: Any) -> str:
@@ -80,3 +121,6 @@ def _as_json(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return vars(value)
     return digest_array(value) if getattr(value, "ndim", 0) else repr(value)
+
+
+_ENCODER = json.JSONEncoder(sort_keys=True, default=_as_json)

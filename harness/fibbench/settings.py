@@ -52,6 +52,7 @@ class EngineSettings:
     decode_timeout: float = 300.0
     engine: str = "local"
     ray_address: str | None = None
+    keep_frames: bool = False
 
     def __post_init__(self) -> None:
         if self.dtype not in DTYPES:
@@ -60,6 +61,10 @@ class EngineSettings:
             raise InputError(f"--engine must be local or ray, not {self.engine!r}.")
         if self.ray_address and self.engine != "ray":
             raise InputError("--ray-address needs --engine ray.")
+        if self.keep_frames and self.engine == "ray":
+            raise InputError(
+                "--keep-frames does not go with --engine ray, whose nodes have no cache. Use --shard."
+            )
         _check_range("--batch-size", self.batch_size, 1, 65_536)
         _check_range("--workers", self.workers, 0, 512)
         _check_range("--decode-timeout", self.decode_timeout, 0.001, 86_400)

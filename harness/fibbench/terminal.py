@@ -80,15 +80,15 @@ class _RateColumn(ProgressColumn):
 class _LoggedStep:
     """A step of work, as the plain line that a log gets in place of a bar."""
 
-    def __init__(self, description: str, note: str = "") -> None:
-        self.description, self._note = description, note
+    def __init__(self, description: str) -> None:
+        self.description, self._note = description, ""
         self._started = time.monotonic()
         self._first = self._done = self._total = 0
 
-    def update(self, description: str, done: int, total: int) -> None:
+    def update(self, description: str, done: int, total: int, note: str = "") -> None:
         # The first call's steps were done earlier, so they stay out of the rate.
         self._first = self._first if self._total else done
-        self.description, self._done, self._total = description, done, total
+        self.description, self._done, self._total, self._note = description, done, total, note
 
     def __str__(self) -> str:
         seconds = time.monotonic() - self._started
@@ -137,13 +137,13 @@ def _is_interactive() -> bool:
 
 
 @contextmanager
-def progress_bar(note: str = "", *, transient: bool = False) -> Iterator[Callable[[str, int, int], None]]:
-    """Yield a function of a description, the steps done and the steps in all.
+def progress_bar(*, transient: bool = False) -> Iterator[Callable[..., None]]:
+    """Yield a function of a description, the steps done, the steps in all and perhaps a note.
 
     Where stderr is a file, it gets a line every 30 seconds and, unless the bar is `transient`, a last one.
     """
     if not _is_interactive():
-        step = _LoggedStep("", note)
+        step = _LoggedStep("")
         with _logged(step):
             yield step.update
         if step.description and not transient:
@@ -155,13 +155,13 @@ def progress_bar(note: str = "", *, transient: bool = False) -> Iterator[Callabl
         MofNCompleteColumn(),
         _RateColumn(),
         TimeRemainingColumn(elapsed_when_finished=True),
-        TextColumn(note, markup=False),
+        TextColumn("{task.fields[note]}", markup=False),
     )
     hidden = transient and not stderr.is_terminal
     with Progress(*columns, console=stderr, refresh_per_second=2, transient=transient, disable=hidden) as bar:
 
-        def update(description: str, done: int, total: int) -> None:
-            task = bar.task_ids[0] if bar.task_ids else bar.add_task("", completed=done)
-            bar.update(task, description=plain(description).plain, completed=done, total=total)
+        def update(description: str, done: int, total: int, note: str = "") -> None:
+            task = bar.task_ids[0] if bar.task_ids else bar.add_task("", completed=done, note=note)
+            bar.update(task, description=plain(description).plain, completed=done, total=total, note=note)
 
         yield update

@@ -72,10 +72,10 @@ def _with_incomplete_csv(lists: ListFiles, word: str) -> ListFiles:
 
 
 def _entry(row: Row) -> ListEntry:
-    if row["youtube_id"].startswith(("#", "=")):
+    if (video := row["youtube_id"]).startswith(("#", "=")):
         raise InputError(f"{row.where}: a spreadsheet took the YouTube id for a formula. Get a new copy.")
     start, end = int(row.number("time_start")), int(row.number("time_end"))
-    return ListEntry(f"{row['youtube_id']}_{start:06d}_{end:06d}", class_name(row["label"]))
+    return ListEntry(f"{video}_{start:06d}_{end:06d}", class_name(row["label"]))
 
 
 class _Kinetics(NumberedDataset, OpenDataset):
@@ -112,10 +112,9 @@ class _Kinetics(NumberedDataset, OpenDataset):
 
     def find_videos(self, videos: Folder, entries: Sequence[ListEntry]) -> list[Path | None]:
         """Find each clip by its id, or by its YouTube id alone if that video gave one clip."""
-        clips = Counter(map(self.group, entries))
-        paths = []
-        for entry in entries:
-            source = self.group(entry)
+        sources = list(map(self.group, entries))
+        clips, paths = Counter(sources), []
+        for entry, source in zip(entries, sources, strict=True):
             names = [entry.file or entry.id, *([source] if clips[source] == 1 else [])]
             paths.append(videos.find_video(*names, prefer=self.prefer or _REPLACEMENTS))
         return paths

@@ -50,22 +50,29 @@ def prune(
     older_than: Annotated[
         float | None, typer.Option(metavar="DAYS", min=0, help="Delete the models unused for this long.")
     ] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Delete all outputs and fitted models.")] = False,
+    frames: Annotated[bool, typer.Option("--frames", help="Delete the frames of --keep-frames.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Delete all outputs, fitted models and kept frames.")
+    ] = False,
 ) -> None:
     """Delete what killed runs left behind, and the entries that you choose."""
     from fibbench.engine import cache_upkeep as upkeep
+    from fibbench.engine.frame_store import KEPT_FRAMES
 
     root = cache or default_cache()
-    if everything and (model or older_than is not None):
-        raise InputError("--all deletes everything, so it does not go with --model or --older-than.")
+    if everything and (model or frames or older_than is not None):
+        raise InputError(
+            "--all deletes everything, so it does not go with --model, --frames or --older-than."
+        )
     if model:
         known = {usage.owner for usage in upkeep.usages(root)}
         for name in sorted(set(model) - known):
             raise InputError(f"The cache holds nothing of {name!r}.{did_you_mean(name, known)}")
-    freed = upkeep.prune(root, owners=model or (), days=older_than, everything=everything)
+    owners = [*(model or ()), *([KEPT_FRAMES] if frames else ())]
+    freed = upkeep.prune(root, owners=owners, days=older_than, everything=everything)
     print(f"Freed {decimal(freed)}.")
-    if not (model or everything or older_than is not None):
-        print("To delete finished work too, add --model NAME, --older-than DAYS or --all.")
+    if not (owners or everything or older_than is not None):
+        print("To delete finished work too, add --model NAME, --frames, --older-than DAYS or --all.")
 
 
 @app.command()

@@ -80,6 +80,10 @@ def run(
     seed: flags.Seed = 0,
     results: flags.Results = DEFAULT_RESULTS,
     cache: flags.Cache = None,
+    keep_frames: Annotated[
+        bool,
+        typer.Option("--keep-frames", help="Store the decoded frames, so that later models decode nothing."),
+    ] = False,
     as_json: flags.Json = False,
 ) -> None:
     """Run models on tasks, and report each score with its drop after debiasing."""

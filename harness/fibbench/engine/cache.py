@@ -10,22 +10,20 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import xxhash
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
-from fibbench.files import replacing
+from fibbench.files import read_entry, replacing, write_entry
 from fibbench.terminal import inform
 
 NAMESPACES, SCRATCH, ABOUT = "shelves-1", "scratch-1", "about.json"
-_CHECKSUM_BYTES = 8
 
 
 class Namespace:
@@ -36,18 +34,29 @@ class Namespace:
 
     def holds(self, key: str) -> bool:
         """Whether the entry is there and undamaged."""
-        return self._read(key) is not None
+        return read_entry(self.path(key), key) is not None
+
+    def absent(self, keys: Iterable[str]) -> set[str]:
+        """Find the keys that have no entry. It lists folders and opens no file, so it sees no damage."""
+        absent = set(keys)
+        for prefix in {key[:3] for key in absent}:
+            absent.difference_update([prefix + name for name in self._names_in(prefix)])
+        return absent
+
+    def list_keys(self) -> list[str]:
+        """List the keys of all entries, damaged ones too."""
+        return [path.parent.name + path.name for path in self.folder.glob("???/[!.]*")]
 
     def size(self, key: str) -> int:
         """The entry's bytes, unchecked; 0 if there is none."""
         try:
-            return self._path(key).stat().st_size
+            return self.path(key).stat().st_size
         except FileNotFoundError:
             return 0
 
     def get(self, key: str) -> Any:
         """An array or a JSON value, as it was put; `None` if it is absent or damaged."""
-        payload = self._read(key)
+        payload = read_entry(self.path(key), key)
         if payload is None:
             return None
         return (
@@ -62,8 +71,7 @@ class Namespace:
             kind, body = b"A", save({"value": np.ascontiguousarray(value)})
         else:
             kind, body = b"J", json.dumps(value).encode()
-        with replacing(self._path(key)) as partial, partial.open("wb") as file:
-            file.writelines((_checksum(key, kind, body), kind, body))
+        write_entry(self.path(key), key, kind, body)
 
     def memo(self, key: str, function: Callable[[], Any]) -> Any:
         """Return the entry, after computing and storing it if there is none."""
@@ -77,16 +85,15 @@ class Namespace:
 
     def adopt(self, other: Namespace) -> int:
         """Copy the other namespace's sound entries that this one lacks. Returns how many."""
-        keys = (path.parent.name + path.name for path in other.folder.glob("???/[!.]*"))
-        wanted = [key for key in keys if not self.holds(key) and other.holds(key)]
+        wanted = [key for key in other.list_keys() if not self.holds(key) and other.holds(key)]
         for key in wanted:
-            with replacing(self._path(key)) as partial:
-                shutil.copyfile(other._path(key), partial)
+            with replacing(self.path(key)) as partial:
+                shutil.copyfile(other.path(key), partial)
         return len(wanted)
 
     def discard(self, key: str) -> None:
         """Delete the entry, if there is one."""
-        self._path(key).unlink(missing_ok=True)
+        self.path(key).unlink(missing_ok=True)
 
     @contextmanager
     def checkpoint_folder(self, key: str) -> Iterator[Path]:
@@ -107,23 +114,15 @@ class Namespace:
         finally:
             lock.release()
 
-    def _path(self, key: str) -> Path:
+    def path(self, key: str) -> Path:
+        """The file of an entry."""
         return self.folder.joinpath(key[:3], key[3:])  # 4,096 folders: 250 files each at a million clips
 
-    def _read(self, key: str) -> memoryview | None:
+    def _names_in(self, prefix: str) -> list[str]:
         try:
-            content = memoryview(self._path(key).read_bytes())
+            return os.listdir(self.folder / prefix)  # noqa: PTH208
         except FileNotFoundError:
-            return None
-        payload = content[_CHECKSUM_BYTES:]
-        return payload if content[:_CHECKSUM_BYTES] == _checksum(key, payload) else None
-
-
-def _checksum(key: str, *parts: bytes | memoryview) -> bytes:
-    checksum = xxhash.xxh3_64(seed=int(key[:16], 16))
-    for part in parts:
-        checksum.update(part)
-    return checksum.digest()
+            return []
 
 
 class Cache:
@@ -150,6 +149,10 @@ class Cache:
                 partial.write_text(json.dumps({"owner": owner}))
             self._namespaces[identity] = Namespace(folder)
         return self._namespaces[identity]
+
+    def existing_namespace(self, identity: str, owner: str) -> Namespace | None:
+        """Open a lasting namespace if it is there, and never make one."""
+        return self.namespace(identity, owner) if (self.root / NAMESPACES / identity).is_dir() else None
 
     def free_bytes(self) -> int:
         """The free space on the cache's disk."""

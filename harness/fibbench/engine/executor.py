@@ -16,10 +16,12 @@ from fibbench.engine.models import Model
 from fibbench.engine.requests import QUESTION_ABILITIES, Request, View
 from fibbench.errors import VideoError
 from fibbench.model import Failure
+from fibbench.task import Clip
 from fibbench.terminal import warn
-from fibbench.video.decoding import decode
+from fibbench.video.decoding import Framing
 from fibbench.video.frames import Pixels
 from fibbench.video.pool import DecoderPool
+from fibbench.video.stored_frames import StoreAccess, read_or_decode
 
 if TYPE_CHECKING:
     from fibbench.engine.tensors import Stopwatch
@@ -33,8 +35,9 @@ _BLANK_SIZE, _BLANK_GREY = (224, 224), 128
 Work = tuple[str, Request]
 Finished = list[tuple[str, Any]]
 ReadInputs = Callable[[View], Mapping[str, Any]]
+FindStored = Callable[[Clip, Framing], StoreAccess | None]
 _Keyed = tuple[list[str], Any]
-"""The keys of an `BatchItem`'s requests, with the item or with the `VideoError` in its place."""
+"""The keys of a `BatchItem`'s requests, with the item or with the `VideoError` in its place."""
 
 
 class _Begun(NamedTuple):
@@ -98,16 +101,23 @@ class Executor:
     batch_size: int | None
     seconds: defaultdict[str, float]
     _sizes: dict[tuple[str, str], _BatchSize] = field(default_factory=dict)
+    _has_warned: bool = False
 
     def run(
-        self, model: Model, work: Sequence[Work], read_inputs: ReadInputs | None = None
+        self,
+        model: Model,
+        work: Sequence[Work],
+        read_inputs: ReadInputs | None = None,
+        find_stored: FindStored = lambda clip, framing: None,
     ) -> Iterator[Finished]:
         """Yield each batch's keys with their outputs. All the requests are for one ability."""
         if not work:
             return
         size = self._size(model, work[0][1])
         pending: list[_Begun] = []
-        for batch in self._batches(model, self._items(model, work, read_inputs, size.most), size):
+        for batch in self._batches(
+            model, self._items(model, work, read_inputs, find_stored, size.most), size
+        ):
             if isinstance(failed := batch[0][1], VideoError):
                 yield [(key, Failure(failed.reason)) for key in batch[0][0]]
                 continue
@@ -199,7 +209,12 @@ class Executor:
         return list(zip(begun.keys, outputs, strict=True))
 
     def _items(
-        self, model: Model, work: Sequence[Work], read_inputs: ReadInputs | None, batch: int
+        self,
+        model: Model,
+        work: Sequence[Work],
+        read_inputs: ReadInputs | None,
+        find_stored: FindStored,
+        batch: int,
     ) -> Iterator[_Keyed]:
         by_source: dict[View, list[Work]] = defaultdict(list)
         undecoded = []
@@ -208,8 +223,8 @@ class Executor:
                 undecoded.append((key, request))
             else:
                 by_source[request.view.source].append((key, request))
-        calls = ((v.clip, v.sampling, v.preprocess, v.square, v.multi) for v in by_source)
-        decoded = self.decode(decode, calls, ahead=2 * min(batch, _MOST_CLIPS))
+        calls = ((view.clip, view.framing, find_stored(view.clip, view.framing)) for view in by_source)
+        decoded = self.decode(read_or_decode, calls, ahead=2 * min(batch, _MOST_CLIPS))
         for keys, requests in _together(undecoded):
             view = requests[0].view
             clip = read_inputs(view) if view and read_inputs and model.inputs else _blank(requests[0])
@@ -219,8 +234,11 @@ class Executor:
             if isinstance(result, VideoError):
                 yield [key for key, _ in members], result
                 continue
-            frames, seconds = result
-            self.seconds["decode"] += seconds
+            frames = result.frames
+            self.seconds["stored_frames" if result.were_stored else "decode"] += result.seconds
+            if result.unwritten and not self._has_warned:
+                self._has_warned = True
+                warn(f"Frames could not be stored for later models: {result.unwritten}. The run goes on.")
             for keys, requests in _together(members):
                 view, order = requests[0].view, list(shown_order(requests[0], model) or ())
                 if view and view.multi:

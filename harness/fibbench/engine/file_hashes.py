@@ -1,30 +1,93 @@
-"""Digests of video files, remembered by path, size and times."""
+"""Hashes of video files, remembered by path, size and times."""
 
 from __future__ import annotations
 
+import threading
 import time
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
-from fibbench.engine.cache import Cache
+import numpy as np
+from numpy.typing import NDArray
+
+from fibbench.engine.cache import Cache, Namespace
 from fibbench.errors import VideoError
-from fibbench.files import digest, file_state
+from fibbench.files import digest_array
 from fibbench.task import Clip
 from fibbench.terminal import progress_bar, working
-from fibbench.video.decoding import digest_clip
+from fibbench.video.decoding import clip_state, digest_clip
 from fibbench.video.frame_folder import frame_files, is_folder
 from fibbench.video.pool import DecoderPool
 
+_OWNER = "(file digests)"
 # A file written this recently could change again within its clock's tick, with no sign of it.
 _SETTLING_SECONDS = 2
+_FILES_A_PART = 256
+_SAVING_SECONDS, _MOST_SEGMENTS = 10, 16
+
+
+class HashIndex:
+    """The hash of each file's content by its `clip_state`, in a few large cache entries called segments.
+
+    A segment is never changed, only added or merged into another, so runs share the index without locks.
+    Whatever is lost from it is hashed again.
+    """
+
+    def __init__(self, segments: Namespace) -> None:
+        self._segments = segments
+        self._unsaved: dict[str, str] = {}
+        self._saved_at = time.monotonic()
+        self._lock = threading.Lock()
+
+    def find(self, states: Sequence[str]) -> dict[str, str]:
+        """Return the hashes of those states that the index has."""
+        wanted = np.frombuffer(bytes.fromhex("".join(states)), np.uint64)[::2]
+        rows = self._rows[np.isin(self._rows[:, 0], wanted)].tobytes().hex()
+        return {rows[at : at + 32]: rows[at + 32 : at + 64] for at in range(0, len(rows), 64)}
+
+    def add(self, hashes: Mapping[str, str]) -> None:
+        """Add hashes by their states. They are written every few seconds, and by `save`."""
+        with self._lock:
+            self._unsaved.update(hashes)
+        if time.monotonic() - self._saved_at > _SAVING_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        """Write what has been added as a new segment."""
+        with self._lock:
+            unsaved, self._unsaved, self._saved_at = self._unsaved, {}, time.monotonic()
+        if unsaved:
+            content = bytes.fromhex("".join(map("".join, unsaved.items())))
+            self._replace([], np.frombuffer(content, np.uint64).reshape(-1, 4))
+
+    @cached_property
+    def _rows(self) -> NDArray[np.uint64]:
+        """One row a file: 128 bits of its state, and 128 of its hash."""
+        keys = self._segments.list_keys()
+        segments = [segment for segment in map(self._segments.get, keys) if segment is not None]
+        rows = np.concatenate([np.empty((0, 4), np.uint64), *segments])
+        if len(keys) > _MOST_SEGMENTS:
+            self._replace(keys, rows := rows[np.unique(rows[:, 0], return_index=True)[1]])
+        return rows
+
+    def _replace(self, keys: Iterable[str], rows: NDArray[np.uint64]) -> None:
+        with suppress(OSError):  # a read-only cache may hold all that this run needs
+            self._segments.put(new := digest_array(rows), rows)
+            for key in set(keys) - {new}:
+                self._segments.discard(key)
 
 
 class FileHashes:
     """The hash of each video file's content, or the reason why it has none."""
 
     def __init__(self, cache: Cache, pool: DecoderPool) -> None:
-        self._remembered = cache.namespace("file-digests", "(file digests)")
+        self._index = HashIndex(cache.namespace("file-index-1", _OWNER))
+        # Older caches have one entry for each file.
+        self._single_entries = cache.existing_namespace("file-digests", _OWNER)
         self._pool = pool
         self._known: dict[Path, str | VideoError] = {}
         self._states: dict[Path, str] = {}
@@ -33,45 +96,82 @@ class FileHashes:
         return self._known[path]
 
     def known(self, path: Path) -> str | None:
-        """The digest, if the file has been read."""
+        """The hash, if the file has been read or looked up."""
         content = self._known.get(path)
         return content if isinstance(content, str) else None
 
-    def compute(self, paths: Iterable[Path]) -> None:
-        """Hash the files, unless the cache remembers them as they are now."""
-        new, unknown = dict.fromkeys(path for path in paths if path not in self._known), []
-        if not new:
-            return
-        with working("Looking up the videos' hashes"):
-            for path in new:
-                self._states[path] = _state(path)
-                if remembered := self._remembered.get(self._states[path]):
-                    self._known[path] = remembered
-                else:
-                    unknown.append((path, _has_settled(path)))
-        if not unknown:
-            return
-        found = self._pool.map(digest_clip, ((Clip(path),) for path, _ in unknown), ahead=32)
-        with progress_bar(transient=True) as progress:
-            progress("Hashing videos", 0, len(unknown))
-            for done, ((path, settled), content) in enumerate(zip(unknown, found, strict=True), 1):
-                self._known[path] = content
-                if settled and isinstance(content, str) and not self.has_changed(path):
-                    with suppress(OSError):  # a read-only cache may hold all that this run needs
-                        self._remembered.put(self._states[path], content)
-                progress("Hashing videos", done, len(unknown))
+    def state(self, path: Path) -> str:
+        """The `clip_state` of the file that was hashed."""
+        return self._states[path]
 
     def has_changed(self, path: Path) -> bool:
         """Whether the file has been written since it was hashed."""
-        return _state(path) != self._states[path]
+        return clip_state(path) != self._states[path]
 
+    def look_up(self, paths: Iterable[Path]) -> list[Path]:
+        """Take from the cache the hashes of the files as they are now, and return the files that it lacks."""
+        unknown = [path for path in dict.fromkeys(paths) if path not in self._known]
+        if new := [path for path in unknown if path not in self._states]:
+            with working("Looking up the videos' hashes"):
+                states = list(map(clip_state, new))
+                self._states.update(zip(new, states, strict=True))
+                found = self._remembered(states)
+            pairs = zip(new, states, strict=True)
+            self._known.update({path: found[state] for path, state in pairs if state in found})
+            if len(found) == len(unknown):
+                return []
+        return [path for path in unknown if path not in self._known]
 
-def _state(path: Path) -> str:
-    """What the file system says of a video file, or of each frame of a folder."""
-    try:
-        return digest(list(map(file_state, frame_files(path)))) if is_folder(path) else file_state(path)
-    except VideoError:
-        return digest()
+    def compute(self, paths: Iterable[Path]) -> None:
+        """Hash the files, unless the cache remembers them as they are now."""
+        if unknown := self.look_up(paths):
+            try:
+                with progress_bar(transient=True) as progress:
+                    self._hash(unknown, lambda done: progress("Hashing videos", done, len(unknown)))
+            finally:
+                self._index.save()
+
+    def in_background(self, paths: Sequence[Path]) -> Generator[list[Path], None, None]:
+        """Hash files that `look_up` did not find, and yield those that are done since the last time.
+
+        The first few are hashed at once. A thread hashes the others while the caller works.
+        """
+        first, *others = (paths[at : at + _FILES_A_PART] for at in range(0, len(paths), _FILES_A_PART))
+        self.compute(first)
+        hasher = ThreadPoolExecutor(1, "hasher")
+        try:
+            parts = deque(hasher.submit(self._hash, part) for part in others)
+            yield list(first)
+            while parts:
+                hashed = parts.popleft().result()
+                while parts and parts[0].done():
+                    hashed += parts.popleft().result()
+                yield hashed
+        finally:
+            hasher.shutdown(wait=False, cancel_futures=True)
+            self._index.save()
+
+    def _remembered(self, states: Sequence[str]) -> dict[str, str]:
+        found = self._index.find(states)
+        if self._single_entries and (rest := set(states) - found.keys()):
+            read = {
+                state: self._single_entries.get(state) for state in rest - self._single_entries.absent(rest)
+            }
+            self._index.add(sound := {state: content for state, content in read.items() if content})
+            self._index.save()
+            found |= sound
+        return found
+
+    def _hash(self, paths: Sequence[Path], on_file: Callable[[int], object] = bool) -> list[Path]:
+        on_file(0)
+        settled = list(map(_has_settled, paths))
+        found = self._pool.map(digest_clip, ((Clip(path),) for path in paths), ahead=32)
+        for done, (path, has_settled, content) in enumerate(zip(paths, settled, found, strict=True), 1):
+            self._known[path] = content
+            if has_settled and isinstance(content, str) and not self.has_changed(path):
+                self._index.add({self._states[path]: content})
+            on_file(done)
+        return list(paths)
 
 
 def _has_settled(path: Path) -> bool:

@@ -112,7 +112,7 @@ class Model:
         neutral = getattr(self.adapter, "neutral_options", ())
         options = {key: value for key, value in self.built.options.items() if key not in neutral}
         return digest(
-            (_PIPELINE_VERSION, version("av"), version("pillow")),
+            pipeline_versions(),
             (self.class_path, options, self.dtype),
             self.session.token if self.fingerprint is None else self.fingerprint,
             [model.identity for model in self.named_models],
@@ -178,6 +178,11 @@ class Model:
         if self.built.source is self.adapter:
             return bool(self.session.modules)
         return fingerprint_of(MODELS.build(self.built.source, self.built.changed)) == self.fingerprint
+
+
+def pipeline_versions() -> tuple[int, str, str]:
+    """The versions of all the code that turns a video into a model's pixels."""
+    return _PIPELINE_VERSION, version("av"), version("pillow")
 
 
 def fingerprint_of(built: Built) -> str | None:

@@ -8,6 +8,7 @@ from typing import Literal
 from fibbench.ablations import Ablation
 from fibbench.model import Preprocess, Question, Sampling
 from fibbench.task import Clip
+from fibbench.video.decoding import Framing
 from fibbench.video.multi_view import MultiView
 
 Ability = Literal[
@@ -52,6 +53,11 @@ class View:
     @property
     def is_blind(self) -> bool:
         return self.ablation is not None and self.ablation.hides_video
+
+    @property
+    def framing(self) -> Framing:
+        """What a decoder needs to know, apart from the clip."""
+        return Framing(self.sampling, self.preprocess, self.square, self.multi)
 
     @property
     def intact(self) -> View:

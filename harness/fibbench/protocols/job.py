@@ -16,6 +16,7 @@ from fibbench.engine import Engine, Model, Outputs, Request, View
 from fibbench.engine.requests import Ability
 from fibbench.errors import InputError, RunError
 from fibbench.files import digest
+from fibbench.garbage import building_lasting_objects
 from fibbench.kinds import KINDS, TaskKind
 from fibbench.model import Question
 from fibbench.task import Sample, TaskFacts
@@ -149,11 +150,15 @@ class Job:
             return views
         return [view and replace(view, multi=multi, index=n) for view in views for n in range(multi.count)]
 
+    @building_lasting_objects()
     def requests(self, samples: Sequence[Sample], ability: Ability, ask: Ask | None = None) -> list[Request]:
         """Make the requests for the samples' outputs, which `compute` takes."""
         if ability == "encode_texts":
             return [Request(ability, text=sample.text) for sample in samples]
-        views, asked = self.views(samples), [ask(sample) if ask else (None, ()) for sample in samples]
+        views = self.views(samples)
+        if ask is None:
+            return [Request(ability, view) for view in views]
+        asked = list(map(ask, samples))
         return [
             Request(ability, view, *asked[at * len(asked) // len(views)]) for at, view in enumerate(views)
         ]

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from fibbench.engine.driver import check_same_shape
+from fibbench.engine.outputs import check_same_shape
 from fibbench.files import digest
 from fibbench.protocols.features import clip_ability, pooled
 from fibbench.protocols.job import Job, SampleOutputs
-from fibbench.protocols.logistic import DEFAULT_C, Classifier, Problem, choose_c
+from fibbench.protocols.logistic import DEFAULT_C, Classifier, Problem, choose_c_and_fit
 from fibbench.protocols.protocol import Protocol, ProtocolResult, check_positive
 from fibbench.protocols.ranking import rank_samples
 
@@ -42,7 +42,9 @@ class Linear(Protocol):
         notes = job.check_trainable(train.samples)
         with job.engine.timing("probe"):
             classifier, details = self._classifier(job, train)
-            features = pooled(test.every_view)
+            # Kept as one entry, which spares a repeated run a read for each clip.
+            views = test.every_view
+            features = job.memo(("pooled", _RECIPE_VERSION, views.digest), lambda: pooled(views))
             check_same_shape(job.model, ability, classifier.weights.shape[:1], features.shape[1:])
             scores = test.average(classifier.scores(features, len(job.classes)))
         if details["c_from"] == "default":
@@ -57,12 +59,16 @@ class Linear(Protocol):
         @cache
         def fit() -> tuple[Any, dict[str, Any]]:
             features, device = pooled(train), job.model.device
-            chosen = self.c or choose_c(features, labels, groups, job.seed, device)
-            fitted = Problem(features, labels, device).solve(chosen or DEFAULT_C)
+            chosen = self.c
+            if chosen:
+                fitted = Problem(features, labels, device).solve(chosen)
+            else:
+                chosen, fitted = choose_c_and_fit(features, labels, groups, job.seed, device)
             source = "option" if self.c else "cross-validation" if chosen else "default"
             details = {"c": chosen or DEFAULT_C, "c_from": source, "converged": bool(fitted.converged)}
             return np.vstack([fitted.weights, fitted.biases]), details
 
-        key = "linear", _RECIPE_VERSION, self, train.digest, labels.tolist(), groups, job.seed
-        parameters, details = job.memo(key, lambda: fit()[0]), job.memo((digest(*key),), lambda: fit()[1])
+        key = digest("linear", _RECIPE_VERSION, self, train.digest, labels.tolist(), groups, job.seed)
+        parameters = job.engine.memo(job.model, key, lambda: fit()[0])
+        details = job.memo((key,), lambda: fit()[1])
         return Classifier(parameters[:-1], parameters[-1], np.unique(labels), details["converged"]), details

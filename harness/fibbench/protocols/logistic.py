@@ -10,10 +10,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 C_VALUES = (0.1, 1.0, 10.0, 100.0, 1_000.0, 10_000.0, 100_000.0)
 DEFAULT_C = 100.0
@@ -79,14 +82,20 @@ class Problem:
 
         tolerance = (1e-4 if roughly else 1e-6) if self._large else (1e-7 if roughly else 1e-13)
         options = {"maxiter": _MOST_STEPS, "ftol": tolerance, "gtol": 0}
-        result = minimize(
-            objective, (self._solution / scale).ravel(), jac=True, method="L-BFGS-B", options=options
-        )
+        with _scipys_own_blas().limit(limits=1):
+            start = (self._solution / scale).ravel()
+            result = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
         self._solution = result.x.reshape(-1, classes) * scale
         weights = self._axes @ self._solution[:-1]
         # A line search can also fail at the optimum, where rounding hides any further gain.
         converged = result.success or np.abs(result.jac).max() < _FLAT_GRADIENT
         return Classifier(weights, self._solution[-1] - self._mean @ weights, self._classes, bool(converged))
+
+    def start_from(self, classifier: Classifier) -> None:
+        """Let the next `solve` start from a fit on part of these rows, if that had all the classes."""
+        if np.array_equal(classifier.classes, self._classes):
+            weights = self._axes.T @ classifier.weights
+            self._solution = np.vstack([weights, classifier.biases + self._mean @ classifier.weights])
 
     def _block(self, features: NDArray[Any], labels: NDArray[Any]) -> tuple[Any, Any, Any]:
         rotated = np.ones((len(features), len(self._spreads)), self._dtype)
@@ -110,10 +119,27 @@ class Problem:
         return loss, self._fetch(gradient).astype(np.float64)
 
 
+def choose_c_and_fit(
+    features: NDArray[Any], labels: NDArray[Any], groups: Sequence[str], seed: int, device: str = "cpu"
+) -> tuple[float | None, Classifier]:
+    """Return what `choose_c` does, and the fit on all rows with that C or else the default."""
+    c, trial = _search(features, labels, groups, seed, device)
+    problem = Problem(features, labels, device)
+    if trial:
+        problem.start_from(trial)
+    return c, problem.solve(c or DEFAULT_C)
+
+
 def choose_c(
     features: NDArray[Any], labels: NDArray[Any], groups: Sequence[str], seed: int, device: str = "cpu"
 ) -> float | None:
-    """The C with the lowest log loss on held-out groups; `None` with too few groups to tell."""
+    """Find the C with the lowest log loss on held-out groups; `None` with too few groups to tell."""
+    return _search(features, labels, groups, seed, device)[0]
+
+
+def _search(
+    features: NDArray[Any], labels: NDArray[Any], groups: Sequence[str], seed: int, device: str
+) -> tuple[float | None, Classifier | None]:
     folds = grouped_folds(labels, groups, seed)
     trials = []
     for fold in range(_FOLDS):
@@ -123,13 +149,14 @@ def choose_c(
             trials.append((problem, features[held_out], labels[held_out]))
         if sum(len(truth) for _, _, truth in trials) >= _ENOUGH_HELD_OUT:
             break
-    best, lowest = None, np.inf
+    best, start, lowest = None, None, np.inf
     for c in C_VALUES if trials else ():
-        loss = sum(_log_loss(problem.solve(c, roughly=True), *held) for problem, *held in trials)
+        fits = [problem.solve(c, roughly=True) for problem, _, _ in trials]
+        loss = sum(_log_loss(fit, *held) for fit, (_, *held) in zip(fits, trials, strict=True))
         if loss > lowest:
             break
-        best, lowest = c, loss
-    return best
+        best, start, lowest = c, fits[0], loss
+    return best, start
 
 
 def grouped_folds(labels: NDArray[Any], groups: Sequence[str], seed: int) -> NDArray[np.int64]:
@@ -148,6 +175,15 @@ def _log_loss(classifier: Classifier, features: NDArray[Any], labels: NDArray[An
 
 def _blocks(count: int) -> Iterator[slice]:
     return (slice(start, start + _BLOCK_ROWS) for start in range(0, count, _BLOCK_ROWS))
+
+
+@cache
+def _scipys_own_blas() -> ThreadpoolController:
+    """The copy of BLAS in SciPy's wheel, whose idle threads would spin while NumPy's copy does the work."""
+    pools = ThreadpoolController()
+    files = [Path(library.filepath) for library in pools.lib_controllers]
+    own = [str(file) for file in files if {"scipy.libs", "scipy"} & set(file.parts[-3:])]
+    return pools.select(filepath=own)
 
 
 def _arithmetic(device: str) -> tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]:

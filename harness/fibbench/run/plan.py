@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from fibbench.ablations import Ablation, choose_ablations
 from fibbench.datasets import subsets
@@ -11,6 +12,7 @@ from fibbench.datasets.dataset import Dataset
 from fibbench.datasets.missing import check_missing
 from fibbench.engine import Engine, Model
 from fibbench.engine.frame_options import with_frame_options
+from fibbench.engine.frame_store import FrameDemand
 from fibbench.errors import DataNotFoundError, InputError
 from fibbench.plugins import Built
 from fibbench.protocols import Job
@@ -18,6 +20,7 @@ from fibbench.protocols.choosing import choose_protocol
 from fibbench.settings import RunSettings
 from fibbench.task import Sample
 from fibbench.terminal import first_few
+from fibbench.video.decoding import Framing
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,18 @@ class Plan:
 
     def is_present(self, sample: Sample) -> bool:
         return bool(sample.target) and (sample.clip is not None or self.model.sampling is None)
+
+    @cached_property
+    def frame_demands(self) -> list[FrameDemand]:
+        """The frames that the model, or the models that feed it, will be shown."""
+        demands = []
+        for model in self.model.inputs.values() or [self.model]:
+            if model.sampling:
+                framing = Framing(model.sampling, model.preprocess, model.square)
+                tested = replace(framing, views=self.model.multi_view)
+                parts = (framing, self.train), (framing, self.validation), (tested, self.test)
+                demands += [FrameDemand(model.namespace_name, *part) for part in parts if part[1]]
+        return demands
 
     def job(self, engine: Engine, ablation: Ablation | None = None) -> Job:
         test, train, validation = (

@@ -28,7 +28,9 @@ def describe_run(plan: Plan, job: Job, result: ProtocolResult, notes: Sequence[s
     settings, model = plan.settings, plan.model
     ablation = job.ablation.name if job.ablation else None
     scored = [sample for sample in job.test if sample.id in result.ranked]
-    trained = [s for s in (*job.train, *job.validation) if s not in result.failures]
+    trained = [*job.train, *job.validation]
+    if result.failures:
+        trained = [sample for sample in trained if sample not in result.failures]
     learns_from = _samples_digest(job, trained), sorted(plan.dataset.answer_counts.items())
     return Setup(
         model=_describe_model(model, settings.name),

@@ -12,6 +12,7 @@ from fibbench.datasets.dataset import Dataset, open_dataset
 from fibbench.engine import Engine, Model, open_model
 from fibbench.errors import DataNotFoundError, InputError
 from fibbench.files import digest
+from fibbench.garbage import building_lasting_objects
 from fibbench.protocols import Job, ProtocolResult
 from fibbench.protocols.protocol import run_protocol
 from fibbench.protocols.ranking import notes_on_ties
@@ -38,7 +39,7 @@ def run_all(
         if dry_run:
             inform(f"{len(plans):,} of {len(plans):,} runs are ready.")
         while plans and not dry_run:  # a model is let go of after its last plan
-            yield from carry_out(plans.pop(0), engine)
+            yield from carry_out(plans.pop(0), engine, plans)
 
 
 def plan_all(
@@ -82,7 +83,10 @@ class Planner:
             _check_writable(settings.results)
         model, dataset = self.open(settings)
         try:
-            with working(f"Reading the lists and finding the videos of {dataset.name}"):
+            with (
+                working(f"Reading the lists and finding the videos of {dataset.name}"),
+                building_lasting_objects(),
+            ):
                 plan = plan_run(settings, model, dataset)
         except DataNotFoundError as error:
             if self.fetch is None or not self.fetch(dataset, error):
@@ -147,7 +151,8 @@ def _copied_videos(plan: Plan, job: Job) -> list[str]:
         known = sample.clip and job.engine.file_hashes.known(sample.clip.path)
         return sample.clip and known and (known, sample.clip.segment)
 
-    trained = {content(sample): sample.video_id for sample in job.train if content(sample)}
+    tested = set(map(content, job.test)) - {None}
+    trained = {key: sample.video_id for sample in job.train if (key := content(sample)) in tested}
     twins = ((sample.video_id, trained.get(content(sample))) for sample in job.test)
     pairs = list(dict.fromkeys(f"{ours} = {theirs}" for ours, theirs in twins if theirs not in (None, ours)))
     if not pairs or any("identical file" in note for note in plan.dataset.test.notes):
@@ -158,8 +163,12 @@ def _copied_videos(plan: Plan, job: Job) -> list[str]:
     ]
 
 
-def carry_out(plan: Plan, engine: Engine) -> Iterator[Run]:
-    """Do a planned run and then its ablations, and yield each record as it is stored."""
+def carry_out(plan: Plan, engine: Engine, later: Sequence[Plan] = ()) -> Iterator[Run]:
+    """Do a planned run and then its ablations, and yield each record as it is stored.
+
+    The frames that it decodes are stored for those of the `later` plans that want them.
+    """
+    engine.frames.expect(plan.frame_demands, [demand for each in later for demand in each.frame_demands])
     intact = None
     for ablation in (None, *plan.ablations):
         engine.start_run()

@@ -48,7 +48,8 @@ class Folder:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._videos: dict[str, list[str]] = defaultdict(list)
+        self._videos: dict[str, list[tuple[str, Path, str]]] = defaultdict(list)
+        """By a video's key in lower case: the key as it is spelled, the folder and the name in it."""
         self._others: dict[str, list[str]] = defaultdict(list)
         self._frame_folders: set[str] = set()
         self._modified: dict[str, int] = {}
@@ -102,8 +103,8 @@ class Folder:
 
     def videos(self) -> list[Path]:
         """List every video file, sorted."""
-        found = {path for paths in self._videos.values() for path in paths}
-        return [Path(path) for path in sorted(found - self._frame_folders)]
+        found = (folder / name for videos in self._videos.values() for _, folder, name in videos)
+        return sorted((path for path in found if str(path) not in self._frame_folders), key=str)
 
     def frame_folders(self) -> list[Path]:
         """List every folder of frames, sorted."""
@@ -122,9 +123,11 @@ class Folder:
         other_case = None
         for name in names:
             key = _video_key(name)
-            spellings: dict[str, list[Path]] = defaultdict(list)
-            for path in filter(where, map(Path, self._videos.get(key.casefold(), ()))):
-                spellings[_video_key(path.name)].append(path)
+            spellings: dict[str, list[Path]] = {}
+            for spelling, folder, file in self._videos.get(key.casefold(), ()):
+                path = folder / file
+                if where is None or where(path):
+                    spellings.setdefault(spelling, []).append(path)
             if key in spellings:
                 return self._choose(name, spellings[key], prefer)
             if len(spellings) == 1 and not other_case:
@@ -188,7 +191,7 @@ class Folder:
 
     def _scan(self, directory: str, depth: int) -> list[str]:
         """Index one folder's files, and return its subfolders."""
-        folders, has_images, has_videos = [], False, False
+        here, folders, has_images, has_videos = Path(directory), [], False, False
         with os.scandir(directory) as entries:
             for entry in entries:
                 name = entry.name
@@ -198,17 +201,21 @@ class Folder:
                 if entry.is_dir():
                     if not name.startswith(".") and name != "__MACOSX":
                         folders.append(entry.path)
-                elif is_image_name(name):
-                    has_images = True
                 elif stem and extension in VIDEO_EXTENSIONS:
                     has_videos = True
-                    self._videos[_video_key(name).casefold()].append(entry.path)
+                    self._add_video(here, name)
+                elif is_image_name(name):
+                    has_images = True
                 elif depth <= _DEEPEST_LIST:
                     self._others[name.lower()].append(entry.path)
         if has_images and depth and not (has_videos or folders):
             self._frame_folders.add(directory)
-            self._videos[_video_key(Path(directory).name).casefold()].append(directory)
+            self._add_video(here.parent, here.name)
         return folders
+
+    def _add_video(self, folder: Path, name: str) -> None:
+        key = _video_key(name)
+        self._videos[key.casefold()].append((key, folder, name))
 
     def _leads_somewhere(self, link: str) -> bool:
         """False for a broken link, and for one to a folder above, which would bring in other datasets."""

@@ -84,7 +84,8 @@ class Row:
 
     def get(self, column: str) -> str:
         """The cell as trimmed text, which is empty if the cell is empty or absent."""
-        return self._text(self._cells.get(_key(column)), column)
+        value = self._cells.get(_key(column))
+        return value.strip() if isinstance(value, str) else self._text(value, column)
 
     def texts(self, column: str) -> list[str]:
         """The items of a cell that holds a list, or else the cell alone. There is at least one."""
@@ -109,7 +110,7 @@ class Row:
         """The cell as a finite number. Anything else is an `InputError`."""
         text = self[column]
         try:
-            number = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+            number = float(text.replace(",", ".") if "," in text and _DECIMAL_COMMA.fullmatch(text) else text)
         except ValueError:
             number = math.nan
         if not math.isfinite(number):

@@ -103,11 +103,13 @@ def misfiled_videos(
     entries: Sequence[ListEntry], paths: Sequence[Path | None], classes: Iterable[str]
 ) -> list[str]:
     """Find the ids of the videos that lie in the folder of another class than the list gives them."""
-    filed = classes_of_folders((path.parent.name for path in paths if path), classes)
-    found = [
-        (entry, path)
-        for entry, path in zip(entries, paths, strict=True)
-        if path and path.parent.name in filed
-    ]
-    rightly = {path for entry, path in found if filed[path.parent.name] == entry.label}
-    return [entry.id for entry, path in found if path not in rightly]
+    found = [(entry, path, path.parts[-2]) for entry, path in zip(entries, paths, strict=True) if path]
+    filed = classes_of_folders((folder for _, _, folder in found), classes)
+    if not (
+        odd := [
+            (entry, path) for entry, path, folder in found if filed.get(folder, entry.label) != entry.label
+        ]
+    ):
+        return []
+    rightly = {path for entry, path, folder in found if filed.get(folder) == entry.label}
+    return [entry.id for entry, path in odd if path not in rightly]

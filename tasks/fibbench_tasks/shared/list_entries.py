@@ -44,6 +44,8 @@ def without_borrowed_files(names: Sequence[str], paths: Sequence[Path | None]) -
 
     YouTube ids that differ only in case are different videos, and one of them may be missing.
     """
+    if len(found := list(filter(None, paths))) == len(set(found)):
+        return list(paths)
     stems = [unicodedata.normalize("NFC", video_stem(name)) for name in names]
     finders = defaultdict(set)
     for stem, path in zip(stems, paths, strict=True):

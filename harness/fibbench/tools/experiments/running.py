@@ -46,7 +46,7 @@ def run_experiment(
         while ready and not dry_run:  # a model is let go of after its last run
             listed, plan, engine = ready.pop(0)
             with problems.noting(str(listed)):
-                yield from carry_out(plan, engine)
+                yield from carry_out(plan, engine, [later for _, later, _ in ready])
     if not dry_run:
         _run_commands(experiment, experiment.after, problems)
     problems.report(experiment.file)
@@ -116,6 +116,7 @@ def _checked(
             settings = listed.settings.engine
             if settings not in planners:
                 planners[settings] = Planner(engines.enter_context(Engine(settings)), fetch)
+                planners[settings].engine.frames.share_scratch(next(iter(planners.values())).engine.frames)
             ready.append((listed, planners[settings].plan(listed.settings), planners[settings].engine))
     announce([plan for _, plan, _ in ready])
     return ready

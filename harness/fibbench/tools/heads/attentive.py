@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fibbench.engine.driver import check_same_shape
+from fibbench.engine.outputs import check_same_shape
 from fibbench.protocols import Job, ProtocolResult
 from fibbench.tools.heads.recipe import HeadRecipe, TrainingSet, stream
 from fibbench.tools.heads.token_space import check_token_space

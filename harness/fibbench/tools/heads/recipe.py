@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fibbench.engine import Model
-from fibbench.engine.driver import check_same_shape
+from fibbench.engine.outputs import check_same_shape
 from fibbench.errors import InputError, RunError
 from fibbench.files import digest
 from fibbench.protocols import Job, Protocol, ProtocolResult, SampleOutputs, rank_samples
@@ -87,7 +87,7 @@ class HeadRecipe(Protocol):
 
 
 def stream(
-    model: Model, outputs: Sequence[Any], steps: Sequence[Any], shape: tuple[int, ...]
+    model: Model, outputs: SampleOutputs, steps: Sequence[Any], shape: tuple[int, ...]
 ) -> Iterator[Any]:
     """Yield each step's tokens in float16, while the next step's are being read."""
     import torch
@@ -97,6 +97,7 @@ def stream(
         check_same_shape(model, "encode_tokens", shape, tokens.shape)
         row[...] = tokens
 
+    outputs.cached.mend()  # here, since a reader's thread must not run the model
     with ThreadPoolExecutor(_READERS) as readers:
 
         def start(indices: Any) -> tuple[Any, Iterator[None]]:

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from rich.filesize import decimal
 
 from fibbench.datasets.subsets import places_in_class
-from fibbench.engine import Outputs
+from fibbench.engine import Outputs, Request
 from fibbench.errors import InputError
 from fibbench.protocols import Job
 from fibbench.task import Sample
 from fibbench.terminal import inform
 
 _BLOCK_BYTES = 4096
+_HASHED_AT_ONCE = 256
 # The rest is for the head's checkpoints, and for whatever else uses the disk.
 _USABLE_SHARE = 0.95
 
@@ -22,7 +23,10 @@ _USABLE_SHARE = 0.95
 def check_token_space(job: Job, train: Sequence[Sample] = ()) -> None:
     """Refuse a run if the tokens of its test samples and of `train` would not fit into the cache."""
     test = job.requests(job.test, "encode_tokens")
-    outputs = job.engine.locate(job.model, [*test, *job.requests(train, "encode_tokens")])
+    requests = [*test, *job.requests(train, "encode_tokens")]
+    if _fit_without_hashing(job, requests):
+        return
+    outputs = job.engine.locate(job.model, requests)
     each = _entry_bytes(job, outputs)
     # A test clip is needed whatever the subset, and a training clip from its place in its class onwards.
     places = [0] * len(test) + (places_in_class(train, job.seed) if train else [])
@@ -49,6 +53,21 @@ def check_token_space(job: Job, train: Sequence[Sample] = ()) -> None:
         f"{summary}, but only {decimal(free)} is free.\n"
         f"{remedy} some space, choose another --cache, or use --protocol linear."
     )
+
+
+def _fit_without_hashing(job: Job, requests: Sequence[Request]) -> bool:
+    """Whether many videos are new and all tokens would fit. An exact count would have to hash them first."""
+    paths = (request.view.clip.path for request in requests if request.view)
+    if len(job.engine.file_hashes.look_up(paths)) <= _HASHED_AT_ONCE:
+        return False
+    most = len(requests) * _entry_bytes(job, job.engine.locate(job.model, requests[:_HASHED_AT_ONCE]))
+    free = job.engine.cache.free_bytes()
+    if fits := 0 < most <= free * _USABLE_SHARE:
+        inform(
+            f"The tokens of {len(requests):,} clips need up to {decimal(most)} of disk in "
+            f"{job.engine.cache.root}; {decimal(free)} is free."
+        )
+    return fits
 
 
 def _entry_bytes(job: Job, outputs: Outputs) -> int:

@@ -21,7 +21,7 @@ from fibbench.report.board import main_split
 from fibbench.settings import EngineSettings, TaskSettings
 from fibbench.task import Sample
 from fibbench.terminal import first_few, warn
-from fibbench.video.decoding import decode
+from fibbench.video.decoding import Framing, decode
 from fibbench.video.pool import DecoderPool
 
 _FRAMES = Sampling(5)
@@ -79,7 +79,7 @@ def film_strips(run: Run, task: TaskSettings, count: int, settings: EngineSettin
         for title, ids in parts.items():
             # Another seed for each group keeps the two from showing the same samples.
             chosen = limited([s for s in present if s.id in ids], count, dataset.kind, seed=len(strip_groups))
-            decoded = pool.map(decode, ((sample.clip, _FRAMES, None) for sample in chosen))
+            decoded = pool.map(decode, ((sample.clip, Framing(_FRAMES)) for sample in chosen))
             strips = [_strip(s, rows[s.id], result) for s, result in zip(chosen, decoded, strict=True)]
             strip_groups.append(StripGroup(title, len(ids), strips))
     return strip_groups
@@ -89,7 +89,7 @@ def _strip(sample: Sample, row: Mapping[str, Any], decoded: Any) -> Strip:
     if isinstance(decoded, VideoError):
         warn(str(decoded))
         return Strip(sample, row, None, "The video cannot be read.")
-    return Strip(sample, row, _side_by_side(decoded[0]))
+    return Strip(sample, row, _side_by_side(decoded.frames))
 
 
 def _side_by_side(frames: Sequence[Any]) -> str:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fibbench.engine import Engine, Request, View
+from fibbench.engine.frame_store import FrameDemand
 from fibbench.errors import InputError
 from fibbench.files import digest
 from fibbench.protocols import Job
 from fibbench.run.plan import Plan
 from fibbench.run.runner import plan_all
 from fibbench.settings import RunSettings
+from fibbench.task import Clip
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,17 @@ class Shard:
 
         So a shard reads no other shard's videos, and a clip's questions stay together.
         """
-        owner = (view.clip.path.name, view.clip.segment) if view else text
-        return int(digest(owner), 16) % self.count == self.index
+        return self._holds_clip(view.clip) if view else self._owns(text)
+
+    def part_of(self, demand: FrameDemand) -> FrameDemand:
+        """Narrow a demand for frames to this shard's clips."""
+        return replace(demand, samples=[s for s in demand.samples if s.clip and self._holds_clip(s.clip)])
+
+    def _holds_clip(self, clip: Clip) -> bool:
+        return self._owns((clip.path.name, clip.segment))
+
+    def _owns(self, name: object) -> bool:
+        return int(digest(name), 16) % self.count == self.index
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,8 @@ def fill_shard(requested: Sequence[RunSettings], shard_text: str) -> Iterator[Fi
             _check_shardable(plan)
         while plans:
             plan = plans.pop(0)
+            later = [demand for each in plans for demand in each.frame_demands]
+            engine.frames.expect(list(map(shard.part_of, plan.frame_demands)), later)
             counts = [
                 count
                 for ablation in (None, *plan.ablations)
