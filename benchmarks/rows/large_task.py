@@ -62,7 +62,7 @@ def _again(bench: Bench, count: int) -> Row:
     ]
     ratio = Ratio(*([run.seconds for run in side] for side in zip(*pairs, strict=True)))
     runs = [run for pair in pairs for run in pair]
-    same = all((run["id"], run["samples_digest"]) == (first["id"], first["samples_digest"]) for run in runs)
+    same = len({(run["id"], run.records[0]["samples_digest"]) for run in (first, *runs)}) == 1
     cached = not any("model" in run.setup["timings"] for run in runs)
     details = (
         f"{ratio.times(_RELEASE, 'now')}; {'the same' if same else 'other'} ranks, "
