@@ -16,14 +16,15 @@ WORDS = ["bus", "boat", "carriage", "scarf", "car", *(f"word{n}" for n in range(
 
 
 def _rows(name, targets, right):
-    """Each wrong answer is `car` if that is a target, and otherwise the first target."""
-    wrong = "car" if "car" in targets else targets[0]
+    """A third of the wrong answers are `car`, or else the first target. More would make a run degenerate."""
+    favourite = "car" if "car" in targets else targets[0]
+    wrong = [targets[n * 7 % len(targets)] if n % 3 else favourite for n in range(len(targets))]
     return [
         SampleRow(
             id=f"{name}{n:04}",
             group=f"g{n // 2}",
             target=target,
-            prediction=target if hit else wrong if target != wrong else "other",
+            prediction=target if hit else wrong[n] if target != wrong[n] else "other",
             rank=1 if hit else 2 + n % 9,
             train_count=3 ** (7 - WORDS.index(target) // 10) + 7 * WORDS.index(target)
             if target in WORDS
