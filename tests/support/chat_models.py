@@ -157,8 +157,8 @@ def tiny_chat_model(folder, family="smolvlm"):
     return folder
 
 
-def tiny_embedder(folder, prompts=None, longest=64):
-    """A BERT that reads letters, with mean pooling."""
+def tiny_embedder(folder, prompts=None, longest=64, **sizes):
+    """A BERT that reads letters, with mean pooling. With no layers, it little more than counts them."""
     letters = string.ascii_letters + string.digits + string.punctuation
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *letters, *(f"##{letter}" for letter in letters)]
     core = Tokenizer(models.WordPiece({word: index for index, word in enumerate(words)}, unk_token="[UNK]"))
@@ -169,7 +169,7 @@ def tiny_embedder(folder, prompts=None, longest=64):
     ).save_pretrained(folder)
     torch.manual_seed(0)
     config = transformers.BertConfig(
-        **SMALL, **LIVELY, vocab_size=len(words), max_position_embeddings=longest
+        **SMALL | sizes, **LIVELY, vocab_size=len(words), max_position_embeddings=longest
     )
     transformers.BertModel(config).save_pretrained(folder)
     modules = [("", "Transformer"), ("1_Pooling", "Pooling")]

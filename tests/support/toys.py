@@ -183,3 +183,13 @@ class ColourTagger(Frames):
         tools = {"knife": "red", "jug": "green", "spoon": "blue"}
         names = [text.rstrip(".").split()[-1] for text in texts]
         return np.array([COLOURS.get(tools.get(name), (120, 120, 120)) for name in names], np.float32) - 93
+
+
+class BallTagger:
+    """Embeds a frame as its brightest colour, and a text as a seeded colour, so each ball gets its tags."""
+
+    def encode_frames(self, frames):
+        return np.stack([np.quantile(frame, 0.98, axis=(0, 1)) for frame in frames]) - 128
+
+    def encode_texts(self, texts):
+        return np.stack([np.random.default_rng(list(text.encode())).normal(size=3) for text in texts])
