@@ -13,7 +13,7 @@ An adapter is any class with at least one ability below. Its constructor's keywo
 - `neutral_options: tuple[str, ...]`: options that cannot change an output, and so stay out of cache keys.
 - `added_options: tuple[str, ...]`: newer options, which stay out of cache keys and records at their defaults.
 - `general_names: tuple[str, ...]`: registered names whose rows are named after `facts.checkpoint`.
-- `dtypes: tuple[str, ...]`: the only types that it runs in; the first stands in for any other.
+- `dtypes: tuple[str, ...]`: the only number types that it runs in. Asked for another, it uses the first.
 - `attention_heads: int`: the number of heads of a probe on its tokens.
 - `answers_by_letter = True`: a question's options are listed under letters, and the letters are the
   candidates. By default the options' texts are.

@@ -184,7 +184,7 @@ def default_model(role: str) -> str:
 def load_tool(name: str) -> Any:
     """Import `module:name` from `fibbench.tools`, when a command or flag asks for it.
 
-    This is the core's only way to a tool, so a run that uses no tool loads none.
+    Apart from entry points, this is the core's only way to a tool, so a run loads only those that it uses.
     """
     module, _, attribute = name.partition(":")
     return getattr(import_module(f"fibbench.tools.{module}"), attribute)

@@ -71,7 +71,7 @@ def check(
     cache: flags.Cache = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Count a dataset's samples, classes and missing videos. It needs no model and no video."""
+    """Count a dataset's items, classes and missing videos. It needs no model and no video."""
     from fibbench.datasets import check as job
 
     engine = EngineSettings(workers=workers, decode_timeout=decode_timeout)

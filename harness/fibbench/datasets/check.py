@@ -79,7 +79,7 @@ def check(
     if listed.standard_sizes and len(listed.samples) not in listed.standard_sizes:
         sizes = " or ".join(f"{size:,}" for size in listed.standard_sizes)
         notes.append(
-            f"The list has {len(listed.samples):,} samples, not the standard {sizes}, "
+            f"The list has {len(listed.samples):,} items, not the standard {sizes}, "
             "so scores on it do not compare with published ones."
         )
     if unlisted := [sample.id for sample in test.samples if not sample.target]:

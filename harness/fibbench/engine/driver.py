@@ -138,7 +138,7 @@ class Engine:
                 outputs.keys[index] = key_of(requests[index])
             return indices
 
-        unhashed = hashes.look_up(request.view.clip.path for request in requests if request.view)
+        unhashed = hashes.likely_new([request.view.clip.path for request in requests if request.view])
         if not unhashed:
             yield keyed(range(len(requests)))
             return

@@ -45,9 +45,12 @@ class HashIndex:
 
     def find(self, states: Sequence[str]) -> dict[str, str]:
         """Return the hashes of those states that the index has."""
-        wanted = np.frombuffer(bytes.fromhex("".join(states)), np.uint64)[::2]
-        rows = self._rows[np.isin(self._rows[:, 0], wanted)].tobytes().hex()
-        return {rows[at : at + 32]: rows[at + 32 : at + 64] for at in range(0, len(rows), 64)}
+        wanted, starts = np.frombuffer(bytes.fromhex("".join(states)), np.uint64)[::2], self._starts
+        nearest = np.searchsorted(starts, wanted)
+        nearest = nearest[nearest < len(starts)]
+        rows = self._rows[nearest].tobytes().hex()
+        hashes = {rows[at : at + 32]: rows[at + 32 : at + 64] for at in range(0, len(rows), 64)}
+        return {state: hashes[state] for state in states if state in hashes}
 
     def add(self, hashes: Mapping[str, str]) -> None:
         """Add hashes by their states. They are written every few seconds, and by `save`."""
@@ -66,13 +69,18 @@ class HashIndex:
 
     @cached_property
     def _rows(self) -> NDArray[np.uint64]:
-        """One row a file: 128 bits of its state, and 128 of its hash."""
+        """One row a file, sorted: 128 bits of its state, and 128 of its hash."""
         keys = self._segments.list_keys()
         segments = [segment for segment in map(self._segments.get, keys) if segment is not None]
         rows = np.concatenate([np.empty((0, 4), np.uint64), *segments])
+        rows = rows[np.unique(rows[:, 0], return_index=True)[1]]
         if len(keys) > _MOST_SEGMENTS:
-            self._replace(keys, rows := rows[np.unique(rows[:, 0], return_index=True)[1]])
+            self._replace(keys, rows)
         return rows
+
+    @cached_property
+    def _starts(self) -> NDArray[np.uint64]:
+        return np.ascontiguousarray(self._rows[:, 0])
 
     def _replace(self, keys: Iterable[str], rows: NDArray[np.uint64]) -> None:
         with suppress(OSError):  # a read-only cache may hold all that this run needs
@@ -91,6 +99,7 @@ class FileHashes:
         self._pool = pool
         self._known: dict[Path, str | VideoError] = {}
         self._states: dict[Path, str] = {}
+        self._looking_up = threading.Lock()
 
     def __getitem__(self, path: Path) -> str | VideoError:
         return self._known[path]
@@ -110,17 +119,15 @@ class FileHashes:
 
     def look_up(self, paths: Iterable[Path]) -> list[Path]:
         """Take from the cache the hashes of the files as they are now, and return the files that it lacks."""
-        unknown = [path for path in dict.fromkeys(paths) if path not in self._known]
-        if new := [path for path in unknown if path not in self._states]:
-            with working("Looking up the videos' hashes"):
-                states = list(map(clip_state, new))
-                self._states.update(zip(new, states, strict=True))
-                found = self._remembered(states)
-            pairs = zip(new, states, strict=True)
-            self._known.update({path: found[state] for path, state in pairs if state in found})
-            if len(found) == len(unknown):
-                return []
-        return [path for path in unknown if path not in self._known]
+        with working("Looking up the videos' hashes"):
+            return self._look_up(paths)
+
+    def likely_new(self, paths: Sequence[Path]) -> list[Path]:
+        """Do `look_up`, unless the first files are all new. Then take the others for new too, at no cost."""
+        first = list(dict.fromkeys(paths[:_FILES_A_PART]))
+        if len(self.look_up(first)) < len(first):
+            return self.look_up(paths)
+        return [path for path in dict.fromkeys(paths) if path not in self._known]
 
     def compute(self, paths: Iterable[Path]) -> None:
         """Hash the files, unless the cache remembers them as they are now."""
@@ -132,7 +139,7 @@ class FileHashes:
                 self._index.save()
 
     def in_background(self, paths: Sequence[Path]) -> Generator[list[Path], None, None]:
-        """Hash files that `look_up` did not find, and yield those that are done since the last time.
+        """Look up or hash the files, and yield those that are done since the last time.
 
         The first few are hashed at once. A thread hashes the others while the caller works.
         """
@@ -140,7 +147,7 @@ class FileHashes:
         self.compute(first)
         hasher = ThreadPoolExecutor(1, "hasher")
         try:
-            parts = deque(hasher.submit(self._hash, part) for part in others)
+            parts = deque(hasher.submit(self._look_up_and_hash, part) for part in others)
             yield list(first)
             while parts:
                 hashed = parts.popleft().result()
@@ -150,6 +157,19 @@ class FileHashes:
         finally:
             hasher.shutdown(wait=False, cancel_futures=True)
             self._index.save()
+
+    def _look_up(self, paths: Iterable[Path]) -> list[Path]:
+        with self._looking_up:  # a file's state is taken once, whichever thread comes first
+            unknown = [path for path in dict.fromkeys(paths) if path not in self._known]
+            new = {path: clip_state(path) for path in unknown if path not in self._states}
+            self._states.update(new)
+            found = self._remembered(list(new.values())) if new else {}
+            self._known.update({path: found[state] for path, state in new.items() if state in found})
+        return [] if len(found) == len(unknown) else [path for path in unknown if path not in self._known]
+
+    def _look_up_and_hash(self, paths: Sequence[Path]) -> list[Path]:
+        self._hash(self._look_up(paths))
+        return list(paths)
 
     def _remembered(self, states: Sequence[str]) -> dict[str, str]:
         found = self._index.find(states)
@@ -162,7 +182,7 @@ class FileHashes:
             found |= sound
         return found
 
-    def _hash(self, paths: Sequence[Path], on_file: Callable[[int], object] = bool) -> list[Path]:
+    def _hash(self, paths: Sequence[Path], on_file: Callable[[int], object] = bool) -> None:
         on_file(0)
         settled = list(map(_has_settled, paths))
         found = self._pool.map(digest_clip, ((Clip(path),) for path in paths), ahead=32)
@@ -171,7 +191,6 @@ class FileHashes:
             if has_settled and isinstance(content, str) and not self.has_changed(path):
                 self._index.add({self._states[path]: content})
             on_file(done)
-        return list(paths)
 
 
 def _has_settled(path: Path) -> bool:

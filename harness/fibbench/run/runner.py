@@ -194,7 +194,7 @@ def _warn_of_result(job: Job, result: ProtocolResult) -> None:
         warn(note)
     if left_out := result.failures:
         sample, why = next(iter(left_out.items()))
-        warn(f"{len(left_out):,} unreadable or failed samples are left out, such as {sample.id}: {why}.")
+        warn(f"{len(left_out):,} unreadable or failed items are left out, such as {sample.id}: {why}.")
     seconds = job.engine.seconds
     waited, worked = seconds.get("wait", 0), seconds.get("model", 0)
     if waited > max(_STARVED_SECONDS, _STARVED_SHARE * (waited + worked)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import filecmp
 import hashlib
+import stat
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -61,8 +62,10 @@ def _files_of(clip: Path) -> list[Path]:
 def _size(clip: Path) -> object:
     """The number of files and the size of the first, or `None` where there is nothing to read."""
     try:
-        files = _files_of(clip)
-        size = files[0].stat().st_size if files and files[0].is_file() else 0
+        status, files = clip.stat(), [clip]
+        if stat.S_ISDIR(status.st_mode) and (files := _files_of(clip)):
+            status = files[0].stat()
+        size = status.st_size if stat.S_ISREG(status.st_mode) else 0
     except OSError:
         return None  # It is reported as unreadable when it is decoded.
     return (len(files), size) if size else None
@@ -71,12 +74,14 @@ def _size(clip: Path) -> object:
 def _digest(clip: Path, whole: bool = True) -> object:
     digests = []
     try:
-        for path in filter(Path.is_file, _files_of(clip)[: None if whole else 1]):
+        # `_size` has seen that the first is a plain file, and not a pipe that would hang.
+        first, *others = _files_of(clip)
+        for path in (first, *filter(Path.is_file, others if whole else ())):
             with path.open("rb") as file:
                 hashed = (
                     hashlib.file_digest(file, "sha256") if whole else hashlib.sha256(file.read(_FIRST_BYTES))
                 )
             digests.append(hashed.digest())
-    except OSError:
+    except (OSError, ValueError):
         return None
     return tuple(digests)

@@ -245,21 +245,22 @@ def folder_items(root: Path) -> list[DatasetItem]:
     if videos and frame_folders:
         left_out = first_few([path.relative_to(root).as_posix() for path in frame_folders], 3)
         warn(f"{root} holds videos, so its folders of images are not read: {left_out}. A table takes both.")
-    names = {path: path.relative_to(root) for path in videos or frame_folders}
+    depth = len(index.root.parts)
+    names = [(path, path.parts[depth:]) for path in videos or frame_folders]
     if not names:
         raise DataNotFoundError(
             f"{root} holds no video. Make one folder for each class, with its videos inside."
         )
-    tops = {name.parts[0] for name in names.values() if len(name.parts) > 1}
+    tops = {name[0] for _, name in names if len(name) > 1}
     parts = {top: Row.part_named(top) for top in tops}
     # One folder called "eval" or "val" among others may be a class.
     parted = any(top.lower() in ("test", "testing") for top in tops) or all(parts.values())
     items = []
-    for path, name in names.items():
-        folders = name.parent.parts
+    for path, name in names:
+        folders = name[:-1]
         if len(folders) < 1 + parted or (parted and not parts[folders[0]]):
             layout = "<train or test>/<class>/<video>" if parted and tops else "<class>/<video>"
             raise InputError(f"{path} is not in a class folder. Move it, so that all videos lie as {layout}.")
         part = parts[folders[0]] if parted else None
-        items.append(DatasetItem(str(path), name.as_posix(), path, class_name(folders[parted]), part=part))
+        items.append(DatasetItem(str(path), "/".join(name), path, class_name(folders[parted]), part=part))
     return items

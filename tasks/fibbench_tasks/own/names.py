@@ -14,6 +14,8 @@ from fibbench_tasks.own.partition import SavedPartition
 
 Pattern = re.Pattern[str] | None
 
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
+
 
 def default_bases(names: Iterable[str], root: Path) -> list[str]:
     """Return the folders to cut from absolute names: `root`, then the one that the other names share."""
@@ -82,7 +84,7 @@ def _infer_bases(names: Sequence[str], pattern: Pattern, root: Path, saved: Coll
 
 
 def _is_absolute(name: str) -> bool:
-    return bool(re.match(r"/|[A-Za-z]:/", name))
+    return bool(_ABSOLUTE.match(name))
 
 
 def _base_of(name: str, bases: Sequence[str]) -> str:

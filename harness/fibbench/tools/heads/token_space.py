@@ -57,8 +57,8 @@ def check_token_space(job: Job, train: Sequence[Sample] = ()) -> None:
 
 def _fit_without_hashing(job: Job, requests: Sequence[Request]) -> bool:
     """Whether many videos are new and all tokens would fit. An exact count would have to hash them first."""
-    paths = (request.view.clip.path for request in requests if request.view)
-    if len(job.engine.file_hashes.look_up(paths)) <= _HASHED_AT_ONCE:
+    paths = [request.view.clip.path for request in requests if request.view]
+    if len(job.engine.file_hashes.likely_new(paths)) <= _HASHED_AT_ONCE:
         return False
     most = len(requests) * _entry_bytes(job, job.engine.locate(job.model, requests[:_HASHED_AT_ONCE]))
     free = job.engine.cache.free_bytes()
