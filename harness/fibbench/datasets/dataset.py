@@ -121,7 +121,7 @@ class Dataset:
             )
         notes = list(listed.notes)
         if left_out := len(listed.samples) - len(kept):
-            notes.append(f"{left_out:,} listed samples are not in the splits' `full`, and are not evaluated.")
+            notes.append(f"{left_out:,} listed items are not in the splits' `full`, and are not evaluated.")
         samples = [*kept, *(Sample(key, "", None, key) for key in absent)]
         return replace(listed, samples=samples, notes=notes)
 
