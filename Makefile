@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 RIVALS ?= .benchmarks/rivals
 
-.PHONY: install demo test lint test-real results benchmark
+.PHONY: install demo test lint test-real test-gpu results benchmark
 
 install: $(INSTALLED)
 
@@ -31,6 +31,12 @@ test: lint
 test-real: $(INSTALLED)
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev,real]'
 	$(BIN)/pytest -m real
+
+# The CUDA tests and the GPU benchmark, on generated videos and random weights. Without a GPU it fails.
+test-gpu: export HF_HUB_OFFLINE = 1
+test-gpu: $(INSTALLED)
+	$(BIN)/pytest -m cuda
+	$(BIN)/python -m benchmarks.gpu
 
 # Repeats the committed runs. docs/leaderboard.md says what SAMPLES and MSRVTT hold.
 results: export SAMPLES_DIR = $(abspath $(SAMPLES))

@@ -13,6 +13,23 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def why_no_cuda():
+    import torch
+
+    return None if torch.cuda.is_available() else f"torch {torch.__version__} sees no CUDA device"
+
+
+def pytest_configure(config):
+    """Whoever asks for the CUDA tests alone must not see them pass by being skipped."""
+    if config.option.markexpr == "cuda" and (reason := why_no_cuda()):
+        raise pytest.UsageError(f"The CUDA tests need an NVIDIA GPU, and {reason}.")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and (reason := why_no_cuda()):
+        pytest.skip(reason)
+
+
 @dataclass
 class Result:
     code: int

@@ -11,8 +11,7 @@ from fibbench.protocols import logistic
 from support import write_video
 from support.toys import Listed, Tokens, colour_task, ranks, write_list
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
-DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
 class Keeper:
@@ -49,7 +48,7 @@ def test_an_adapter_gets_the_pixels_that_it_declared(tmp_path, device):
         assert clip.permute(0, 2, 3, 1).cpu().numpy() == pytest.approx(expected, abs=1e-5)
 
 
-@needs_cuda
+@pytest.mark.cuda
 @pytest.mark.parametrize("protocol", ["linear", "attentive", "videoglue"])
 def test_cuda_ranks_as_the_cpu_does(tmp_path, protocol):
     colour_task(tmp_path, train=8, test=8, noise=70)
@@ -67,7 +66,7 @@ def test_cuda_ranks_as_the_cpu_does(tmp_path, protocol):
     )
 
 
-@needs_cuda
+@pytest.mark.cuda
 def test_a_batch_backs_off_when_the_device_is_full(tmp_path, capsys):
     class Hungry(Tokens):
         def encode_videos(self, clips):
@@ -80,7 +79,7 @@ def test_a_batch_backs_off_when_the_device_is_full(tmp_path, capsys):
     assert run.scores["full"]["top1"]["value"] == 100 and "batches of 3" in capsys.readouterr().err
 
 
-@needs_cuda
+@pytest.mark.cuda
 def test_float32_convolutions_on_cuda_are_the_cpus(tmp_path):
     class Convolving(Keeper):
         def score_classes(self, clips):
@@ -98,7 +97,7 @@ def test_float32_convolutions_on_cuda_are_the_cpus(tmp_path):
     assert (models["cpu"].clips[0] - models["cuda:0"].clips[0]).abs().max() < 5e-5
 
 
-@needs_cuda
+@pytest.mark.cuda
 def test_time_on_the_device_counts_as_the_models(tmp_path):
     cycles = 200_000_000
 
@@ -121,7 +120,7 @@ def test_time_on_the_device_counts_as_the_models(tmp_path):
     assert run.setup.timings["model"] > 0.9 * model.calls * a_call and run.setup.timings["wait"] >= 0
 
 
-@needs_cuda
+@pytest.mark.cuda
 def test_the_linear_probe_on_cuda_is_the_cpus(monkeypatch):
     monkeypatch.setattr(logistic, "_LARGE", 0)
     generator = np.random.default_rng(0)
@@ -131,10 +130,9 @@ def test_the_linear_probe_on_cuda_is_the_cpus(monkeypatch):
     assert cuda.scores(features, 5) == pytest.approx(cpu.scores(features, 5), abs=0.02)
 
 
-@needs_cuda
+@pytest.mark.cuda
 def test_a_bn_lstm_trains_on_cuda():
-    options = {"features": "appearance", "width": 32, "epochs": 12}
-    video = fibbench.evaluate("bnlstm-2d", "demo-fib", model_options=options, frames=4, device="cuda")
-    majority = fibbench.evaluate("majority", "demo-fib")
-    assert video.setup.device == "cuda"
-    assert video.scores["full"]["accuracy"]["value"] > majority.scores["full"]["accuracy"]["value"] + 30
+    options = {"features": "appearance", "width": 64}
+    run = fibbench.evaluate("bnlstm-2d", "demo-fib", model_options=options, frames=2, device="cuda")
+    assert run.setup.device == "cuda"
+    assert run.scores["full"]["accuracy"]["value"] >= 27 + 20  # as on a CPU; the text alone gives under 27

@@ -5,7 +5,6 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
 from safetensors.numpy import load_file
 
 from fibbench import Example, InputError, Query, Question, RunError, Training
@@ -107,7 +106,7 @@ def test_a_killed_fit_resumes_and_ends_with_the_same_bytes(
     assert set(content(tmp_path / "killed")) == {"model.json", "model.safetensors"}
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.cuda
 def test_a_fit_on_a_gpu_resumes_and_answers_alike_on_a_cpu(tmp_path):
     def kill(description, done, total):
         if done == 4:
