@@ -68,7 +68,7 @@ def _title(letter: str, run: Mapping[str, Any]) -> str:
 
 def _differences(found: Mapping[str, Any]) -> Table:
     table = Table([Column(), *numeric("A", "B", "A - B", "p")])
-    shown = {metric.name for metric in METRICS if metric.is_telling(found["first"]["chance"])}
+    hidden = {metric.name for metric in METRICS if not metric.is_telling(found["first"]["chance"])}
     for split, size in found["n"].items():
         marks = [
             "circular" if split != "full" and found[side]["circular"] else "" for side in ("first", "second")
@@ -76,7 +76,7 @@ def _differences(found: Mapping[str, Any]) -> Table:
         table.add(f"{split}, n = {size:,}", *marks, emphasis="bold")
         for section, ending in (("difference", ""), ("drop_difference", " drop")):
             for metric, gap in found[section].get(split, {}).items():
-                if metric not in shown:
+                if metric in hidden:
                     continue
                 name = f"  {wording.METRIC_NAMES[metric]}{ending}"
                 sides = map(wording.number, (gap["first"], gap["second"]))
