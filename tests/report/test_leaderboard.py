@@ -271,6 +271,20 @@ def test_ablations_are_shown_but_not_ranked(board):
     )
 
 
+def test_the_ablations_sentence_looks_past_blind(cli):
+    intact = store(RESULTS, ranks(90, 90))
+    store(RESULTS, ranks(10, 10), ablation="blind", intact=intact)
+    cli("leaderboard")
+    assert "The largest clear loss is 80.0 points, for m with the blind ablation." in PAGE.read_text()
+    store(RESULTS, ranks(60, 60), ablation="shuffle", intact=intact)
+    store(RESULTS, ranks(90, 90), ablation="reverse", intact=intact)
+    cli("leaderboard")
+    assert (
+        "Apart from blind, the largest clear loss is 30.0 points, for m with the shuffle ablation. "
+        "There is no clear loss from reverse."
+    ) in PAGE.read_text()
+
+
 def test_the_page_is_the_same_bytes_anywhere_and_its_links_lead_to_records(cli, tmp_path):
     for folder, names in (("one", "abc"), ("two", "cba")):
         for name in names:

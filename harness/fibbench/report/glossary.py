@@ -28,7 +28,8 @@ _SPLITS = {
     "split": "a named part of the test set. A model runs once, and a split only chooses the items that count",
     "full": "the score on all the test items, before debiasing",
     "debiased": "the score on the test items that remain once those that a shortcut solves are removed",
-    "balanced": "a debiased split that removes the same share of each class, and so keeps the mix of classes",
+    "balanced": "the split debiased-balanced, which removes the same share of each class, and so keeps the "
+    "mix of classes",
     "UTD": "Unbiasing through Textual Descriptions (Shvetsova et al., CVPR 2025), which describes each frame "
     "in words, and removes the test items that the objects in those descriptions give away",
     "UTD-style": "made by fibbench with the UTD paper's method and other models, so not the authors' own",
@@ -56,6 +57,8 @@ _SCORES = {
     "deviation",
     "coverage": "how many of the expected test items were scored. The others had no video that could be read",
     "frames": "how many frames of each video the model saw",
+    "sampling": "the rule that picks a video's frames. For example, endpoints spaces them evenly from the "
+    "first to the last, and mteb picks those that the mteb library does",
     "protocol": "the way in which a model's outputs become answers. Only runs with the same protocol and the "
     "same test items are ranked together",
     "ablation": "a change to the test videos that takes one kind of information away. Its loss is the score "

@@ -57,8 +57,8 @@ def drop_notes(run: Run, tables: Iterable[Table]) -> list[str]:
     if any(cell.marks for table in tables for row in table.rows for cell in row.cells):
         _, targets = KINDS[run.setup.task.kind].target_nouns or ("", "classes")
         notes.append(
-            f"{_BASELINE_MARK} The full score that this drop starts from: only the {targets} that the split "
-            "keeps count, and class-matched weighs them as the split does."
+            f"{_BASELINE_MARK} The full score that this drop starts from. It leaves out any {targets} that "
+            "the split lacks, and class-matched weights the others as the split does."
         )
     return notes
 

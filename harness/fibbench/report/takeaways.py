@@ -72,13 +72,16 @@ def of_ablations(ranking: Ranking) -> str:
     clear = [(row, loss) for row, loss in losses if loss["low"] > 0]
     if not clear:
         return "No ablation costs a clear loss: no interval on the full set lies above zero."
-    row, loss = max(clear, key=lambda pair: pair[1]["value"])
+    # Nearly every model loses most with no video, so another ablation's loss says more.
+    sighted = [(row, loss) for row, loss in clear if row.setup.ablation != "blind"]
+    row, loss = max(sighted or clear, key=lambda pair: pair[1]["value"])
+    opening = "Apart from blind, the" if 0 < len(sighted) < len(clear) else "The"
     sentence = (
-        f"The largest clear loss is {number(loss['value'])} points, "
+        f"{opening} largest clear loss is {number(loss['value'])} points, "
         f"for {row.name} with the {row.setup.ablation} ablation."
     )
     harmless = {row.setup.ablation or "" for row, _ in losses} - {row.setup.ablation for row, _ in clear}
-    return sentence + (f" The test finds no loss from {listed(sorted(harmless))}." if harmless else "")
+    return sentence + (f" There is no clear loss from {listed(sorted(harmless))}." if harmless else "")
 
 
 def of_run(run: Run) -> str:

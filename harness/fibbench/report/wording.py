@@ -18,7 +18,8 @@ LABEL_MEANINGS = {
     "imported": "scored from a file of predictions, not run by fibbench",
     "incomplete": "missing or unreadable videos are left out",
     "own splits": "splits from a user's file, not known to be the UTD authors'",
-    "UTD-style splits": "splits made by fibbench, not by the UTD authors",
+    "UTD-style splits": "splits made by fibbench, not by the authors of UTD (Unbiasing through Textual "
+    "Descriptions)",
 }
 EXCLUSION_MEANINGS = {
     "degenerate": "one answer wins most test items, or many replies are unreadable, so the run takes no rank",
@@ -37,6 +38,13 @@ _ORIGINS = {
     "user": "splits from a user's file, not known to be the authors'",
 }
 NOTHING = "-"
+HOW_TO_READ = (
+    "Full is a model's score on the whole test set. Debiased is its score without the test items that "
+    "a shortcut, such as one frame or one object, gives away. The drop is the difference, taken before "
+    "rounding. Brackets hold 95 % intervals. The best score is bold, and so is any that a paired test cannot "
+    "tell from it."
+)
+"""What a newcomer needs to know before the leaderboard's first table."""
 
 
 def whose_splits(splits: SplitsSetup) -> str:

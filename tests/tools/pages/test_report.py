@@ -157,6 +157,7 @@ def test_the_site_has_sound_links_loses_old_pages_and_keeps_other_files(cli, tmp
 def test_a_class_from_one_group_gets_no_interval(report, tmp_path):
     drops = section(report(store(tmp_path / "results", [1, 2] * 4, inside=[0]).run_dir), "class-drops")
     assert text(drops.find(".//text[@class='value']")) == "-50.0 (too few groups)"
+    assert "A hollow dot has no interval" in text(drops)
     assert drops.find(".//line[@class='whisker']") is None
 
 

@@ -125,8 +125,7 @@ def _of_inputs(report: Mapping[str, Any]) -> Iterator[Finding]:
             who = "A model solves" if runs == 1 else f"{runs} models all solve"
             sentence = (
                 f"{who} {with_interval(level['solved'])} % of the items {wording}, where chance is "
-                f"{number(report['chance'])} %. For {level['count']:,} items that is the least input that "
-                "does."
+                f"{number(report['chance'])} %. For {level['count']:,} items, this is enough and less is not."
             )
             yield Finding(
                 _severity(level["solved"]["value"], report["chance"]), name, sentence, level["examples"]

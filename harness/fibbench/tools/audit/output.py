@@ -110,7 +110,8 @@ def _verdict_line(report: Mapping[str, Any]) -> str:
         f"The split ({split['source']}) keeps {split['sizes']['debiased']:,} of {split['sizes']['full']:,} "
         "items."
     )
-    untested = "" if split["drop_differences"] or split["reasons"] else " No judge has tested it."
+    is_tested = split["drop_differences"] or split["reasons"]
+    untested = "" if is_tested else " No judge has been compared with a model that has only the shortcut."
     return f"Verdict: {report['verdict']}. {kept}{untested}"
 
 

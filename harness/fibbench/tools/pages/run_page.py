@@ -19,7 +19,7 @@ from fibbench.report import glossary, run_tables, takeaways, wording
 from fibbench.report.board import main_split
 from fibbench.report.overlap import overlapping_sets
 from fibbench.report.rows import BoardRow, rows_of
-from fibbench.report.table import Cell, Column, Table, numeric
+from fibbench.report.table import Cell, Column, Figure, Table, numeric
 from fibbench.tools.pages import charts
 from fibbench.tools.pages.charts import Bar
 from fibbench.tools.pages.classes import Classes, ClassLine
@@ -107,11 +107,13 @@ class RunPage:
     def notes(self) -> list[str]:
         """What a reader must know before quoting the score."""
         setup, splits = self.setup, self.setup.task.splits
-        names = [*self.run.caveats, *BoardRow([self.run]).marks.replace("§", ""), setup.ablation or ""]
+        marks = BoardRow([self.run]).marks.replace("§", "")
         notes = [
             *exclusion_warnings(self.run.summary),
             *glossary.explain_protocol(self.run.protocol),
-            *glossary.explain(names),
+            *glossary.explain([*self.run.caveats, setup.ablation or ""]),
+            # A report shows no marks, so their meanings stand as sentences.
+            *(f"{wording.capitalised(wording.MARK_MEANINGS[mark])}." for mark in marks),
         ]
         if overlaps := overlapping_sets(setup):
             notes.append(f"The training sets that overlap: {', '.join(overlaps)}.")
@@ -207,19 +209,24 @@ class RunPage:
         return sorted((line for line in self._classes.lines if not line.kept), key=lambda line: -line.count)
 
     @cached_property
-    def class_drops(self) -> charts.Forest | None:
-        if not any(line.score for line in self._classes.lines):
-            return None
+    def _shown_drops(self) -> list[tuple[ClassLine, Figure]]:
+        """The classes with the largest and the smallest drops, each with its drop."""
         shown = self._dropping
         if len(shown) > _LARGEST_DROPS + _SMALLEST_DROPS:
             shown = shown[:_LARGEST_DROPS] + shown[-_SMALLEST_DROPS:]
+        return [(line, self._classes.drop_of(line).as_dict()) for line in shown]
+
+    @cached_property
+    def class_drops(self) -> charts.Forest | None:
+        if not any(line.score for line in self._classes.lines):
+            return None
         bars = [
             Bar(line.name, f"keeps none of {line.count:,}", [None])
             for line in self._vanished[:_VANISHED_SHOWN]
         ]
         bars += [
-            Bar(line.name, f"keeps {line.kept:,} of {line.count:,}", [self._classes.drop_of(line).as_dict()])
-            for line in shown
+            Bar(line.name, f"keeps {line.kept:,} of {line.count:,}", [drop])
+            for line, drop in self._shown_drops
         ]
         return charts.forest(f"The drop for each {(self.kind.target_nouns or [''])[0]}", bars)
 
@@ -233,6 +240,8 @@ class RunPage:
                 "overstate, most of all where few items are kept: the intervals do not allow for "
                 "choosing them."
             )
+        if any(charts.says_nothing(drop) for _, drop in self._shown_drops):
+            sentences.append("A hollow dot has no interval: too few independent groups of items are kept.")
         if count := len(self._vanished):
             which = f"; the {_VANISHED_SHOWN} commonest are shown" if count > _VANISHED_SHOWN else ""
             subject = f"1 {one} vanishes" if count == 1 else f"{count:,} {several} vanish"

@@ -59,6 +59,7 @@ class Table {
   }
 
   makeSortable(heading, column) {
+    if (!heading.textContent) return;
     const button = Object.assign(document.createElement("button"), { type: "button" });
     button.append(...heading.childNodes);
     heading.append(button);
