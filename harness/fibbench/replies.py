@@ -42,6 +42,11 @@ _LEAD_IN = re.compile(
     re.IGNORECASE,
 )
 _EXPLANATION = re.compile(r"(?:explanation|reason|reasoning|analysis|justification) ?(?::|$)", re.IGNORECASE)
+_SECOND_THOUGHT = re.compile(
+    r"(?:(?:actually|but|or|wait|no(?=,)|however|correction|on second thoughts?|maybe|perhaps)[,:]? ){1,4}"
+    r"(?:it is |it's |the (?:correct|right) one is )?",
+    re.IGNORECASE,
+)
 _SENTENCE_END = re.compile(r"(?<=[.!;])(?<!^\w\.) |,? (?=because )")  # but "B. Bench press" is one
 
 _LETTER_FIRST = re.compile(
@@ -187,9 +192,10 @@ def _one_answer(reply: str, named: Callable[[str], set[T]], *, listed: bool = Tr
 
 def _answers_in(text: str, named: Callable[[str], set[T]], listed: bool) -> set[T]:
     """The answers that a text gives, from its first statement or first lead-in on."""
-    readings = []
+    readings, second_thoughts = [], []
     for statement, announced in _statements(text):
         found = named(statement)
+        second_thoughts.append(_second_thoughts(statement, named))
         if not found and (listed or announced):
             first, *others = map(named, _SENTENCE_END.split(statement))
             found = first and first.union(*others)
@@ -200,7 +206,16 @@ def _answers_in(text: str, named: Callable[[str], set[T]], listed: bool) -> set[
     # Before a lead-in, a model may go through the options. One answer at the very top is an answer, though.
     if readings[0][0] and not any(found for found, _ in readings[1:start]):
         start = 0
-    return {answer for found, _ in readings[start:] for answer in found}
+    return {answer for found, _ in readings[start:] for answer in found}.union(*second_thoughts[start:])
+
+
+def _second_thoughts(statement: str, named: Callable[[str], set[T]]) -> set[T]:
+    """The answers in sentences like "Actually it is C". They can make a reply unreadable, never right."""
+    answers: set[T] = set()
+    for sentence in _SENTENCE_END.split(statement):
+        if (opening := _SECOND_THOUGHT.match(sentence)) and not named(sentence):
+            answers |= named(_LEAD_IN.split(sentence[opening.end() :])[-1].strip())
+    return answers
 
 
 def _statements(text: str) -> Iterator[tuple[str, bool]]:

@@ -42,6 +42,8 @@ WRAPPERS = [
     "{}\nHe lies on his back.",
     "{}\n\n**Explanation**\nSquat\nThat needs standing.",
     "{}<|im_end|>",
+    "{}\nBut a squat would look much the same.",
+    "The answer is {}. However, the light is poor.",
 ]
 UNREADABLE = [
     "<think>\n{}",
@@ -56,6 +58,13 @@ UNREADABLE = [
     "Answer: {}\nAnswer: squat",
     "The answer is {}. No, the answer is squat.",
     "<answer>{}</answer> <answer>squat</answer>",
+    "Answer: {}\nActually the answer is squat",
+    "The answer is {}. But the correct answer is squat.",
+    "The answer is {}.\nCorrection: the correct one is squat.",
+    "{}\nWait, it is squat. He stands.",
+    "{}\nHe stands. No, actually it's squat.",
+    "{}\nor squat",
+    "{}. Or maybe squat.",
 ]
 READERS = {
     "gap": (lambda reply: read_gap(reply, QUESTION, "gate", ()), "door", "door"),
@@ -97,6 +106,11 @@ def test_every_kind_of_answer_is_unwrapped_and_never_guessed(reader):
 )
 def test_a_gap(reply, word):
     assert read_gap(reply, QUESTION, "gate", {"ice cream"}) == word
+
+
+@pytest.mark.parametrize("reply", ["Answer: No, he sits", "No, he sits. It is plain.", "(A). No, he sits"])
+def test_an_option_may_open_like_a_second_thought(reply):
+    assert read_option(reply, ["No, he sits", "He sits"]) == 0
 
 
 def test_a_question_may_hold_a_lead_in():
