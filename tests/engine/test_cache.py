@@ -2,10 +2,13 @@ import json
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from fibbench.errors import RunError
+from fibbench.protocols import Protocol, ProtocolResult, rank_samples
 from support import plain_frames, toys, write_video
 from support.toys import colour_task, encoded, events, ranks, start, wait_until
 
@@ -187,3 +190,59 @@ def test_info_and_prune(cli, run):
     assert cli("cache", "prune", "--all").code == 0
     assert cli("cache", "info", "--json").json["bytes"] == 0
     assert Path("cache/mine.txt").exists()
+
+
+class ReadsInThreads(Protocol):
+    """Reads the test outputs all at once, as the heads do."""
+
+    @classmethod
+    def lacks(cls, model):
+        return None
+
+    def run(self, job):
+        outputs = job.outputs(job.test, "encode_videos")
+        colours = list(toys.COLOURS)
+        return ProtocolResult(rank_samples(outputs.samples, self.read(outputs), colours))
+
+    def read(self, outputs):
+        with ThreadPoolExecutor(len(outputs)) as threads:
+            return list(threads.map(outputs.__getitem__, range(len(outputs))))
+
+
+class ReadsInAFork(ReadsInThreads):
+    """Lets a forked process read first, as torch's DataLoader would."""
+
+    def read(self, outputs):
+        if not (child := os.fork()):
+            try:
+                outputs[0]
+            except RunError as error:
+                toys.note(f"refused {error}")
+            finally:
+                os._exit(0)
+        os.waitpid(child, 0)
+        toys.note("forked")
+        return list(outputs)
+
+
+def damage_after_a_run(run, protocol):
+    first = run("--protocol", f"{__name__}:{protocol.__name__}")
+    for path in entries():
+        path.write_bytes(b"")
+    Path("events.log").unlink()
+    return first
+
+
+def test_threads_that_meet_damaged_entries_run_the_model_once(run, monkeypatch):
+    first = damage_after_a_run(run, ReadsInThreads)
+    monkeypatch.setenv("TOY_SECONDS", "0.02")
+    assert ranks(run("--protocol", f"{__name__}:ReadsInThreads")) == ranks(first)
+    assert (len(events("load")), encoded()) == (1, len(ranks(first)))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_reader_never_runs_the_model(run):
+    first = damage_after_a_run(run, ReadsInAFork)
+    assert ranks(run("--protocol", f"{__name__}:ReadsInAFork")) == ranks(first)
+    assert [event.split()[0] for event in events()[:3]] == ["refused", "forked", "load"]

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -31,6 +32,8 @@ class Namespace:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.mending = threading.RLock()
+        """Held while damaged entries are computed again, since an adapter takes one call at a time."""
 
     def holds(self, key: str) -> bool:
         """Whether the entry is there and undamaged."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -62,6 +63,7 @@ class Engine:
         """Where the time went, by stage."""
         self.failed_clips: set[Clip] = set()
         """The clips of the requests that have failed since `start_run`."""
+        self._process = os.getpid()
         self._cleanup = ExitStack()
         self.cache = self._cleanup.enter_context(Cache(settings.cache))
         self._pool = self._cleanup.enter_context(DecoderPool(settings.workers, settings.decode_timeout))
@@ -121,7 +123,8 @@ class Engine:
 
     def _unkeyed(self, model: Model, requests: Sequence[Request]) -> Outputs:
         def fill(outputs: Outputs) -> None:
-            self._fill(outputs, iter([range(len(outputs))]), "damaged or lost entries")
+            if os.getpid() == self._process:  # a forked reader has no decoders, and would wait for ever
+                self._fill(outputs, iter([range(len(outputs))]), "damaged or lost entries")
 
         return Outputs(model, self.namespace(model), requests, [""] * len(requests), {}, fill)
 

@@ -39,8 +39,10 @@ class Outputs:
     def __getitem__(self, index: int) -> Any:
         value, request = self.namespace.get(self.keys[index]), self.requests[index]
         if value is None:
-            self.sound.clear()
-            self.mend()
+            with self.namespace.mending:
+                if not self.namespace.holds(self.keys[index]):  # another thread may have mended it
+                    self.sound.clear()
+                    self.mend()
             value = self.namespace.get(self.keys[index])
         if value is None:
             raise RunError(
