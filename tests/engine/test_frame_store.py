@@ -218,6 +218,18 @@ def test_frames_are_not_shared_where_they_would_fill_the_disk(command, decodes, 
     assert set(decodes.values()) == {2}
 
 
+def test_shards_reckon_with_the_disk_that_the_other_shards_take(command, decodes, monkeypatch):
+    """There is room for the frames of one shard of four, and not for those of all."""
+    resized = CLIPS * 4 * 18 * 18 * 3
+    monkeypatch.setattr("fibbench.engine.cache.Cache.free_bytes", lambda _: 2 * resized)
+    assert "Later models will decode" in command([Cropped, Squashed], "--shard", "0/4").err
+    assert set(decodes.values()) == {2}
+    monkeypatch.setattr("fibbench.engine.cache.Cache.free_bytes", lambda _: resized * 3 // 4)
+    done = command([Squashed], "--shard", "1/4", "--keep-frames")
+    assert done.code == 0
+    assert "If all 4 shards use this disk" in done.err
+
+
 def test_decoder_processes_read_and_write_the_store(command, decodes):
     command([Cropped], "--keep-frames", "--workers", 2)
     done = command([Squashed], "--workers", 2).json

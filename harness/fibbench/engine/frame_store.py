@@ -67,14 +67,18 @@ class FrameStore:
         self._later: Sequence[FrameDemand] = ()
         self._targets: list[_Target] | None = []
         self._prefixes: dict[Framing, str] = {}
+        self._shards = 1
 
     def share_scratch(self, other: FrameStore) -> None:
         """Use the scratch frames of another engine of the same command."""
         self._scratch_cache, self._scratch = other._scratch_cache, other._scratch
 
-    def expect(self, current: Sequence[FrameDemand], later: Sequence[FrameDemand]) -> None:
-        """Take note of what the next run and the later ones need, and delete the scratch frames of no use."""
-        self._current, self._later, self._targets = current, later, None
+    def expect(self, current: Sequence[FrameDemand], later: Sequence[FrameDemand], shards: int = 1) -> None:
+        """Take note of what the next run and the later ones need, and delete the scratch frames of no use.
+
+        The run is one of `shards`, which may all be filling the same disk.
+        """
+        self._current, self._later, self._targets, self._shards = current, later, None, shards
         for framing in self._scratch.keys() - {canonical(each.framing) for each in (*current, *later)}:
             shutil.rmtree(self._scratch.pop(framing).folder, ignore_errors=True)
 
@@ -108,6 +112,11 @@ class FrameStore:
         sizes, free = self._missing_bytes(both), self._cache.free_bytes()
         least, needed = sum(sizes[: len(own)]), sum(sizes)
         summary = f"Keeping the frames needs about {decimal(needed)} of disk in {self._cache.root}"
+        if self._shards > 1 and least <= free * _KEPT_SHARE < needed * self._shards:
+            warn(
+                f"If all {self._shards:,} shards use this disk, their frames may fill it: they need about "
+                f"{decimal(needed * self._shards)}, and {decimal(free)} is free."
+            )
         if needed <= free * _KEPT_SHARE:
             if needed:
                 inform(f"{summary}; {decimal(free)} is free.")
@@ -138,7 +147,7 @@ class FrameStore:
             for framing, clips in shared.items()
             if clips and not any(framing == each.framing for each in kept)
         ]
-        needed = sum(self._missing_bytes(targets))
+        needed = sum(self._missing_bytes(targets)) * self._shards
         if needed and needed > self._scratch_cache.free_bytes() * _SCRATCH_SHARE:
             inform(
                 f"Later models will decode these videos again: their frames would take about "

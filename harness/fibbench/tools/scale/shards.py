@@ -70,7 +70,7 @@ def fill_shard(requested: Sequence[RunSettings], shard_text: str) -> Iterator[Fi
         while plans:
             plan = plans.pop(0)
             later = [demand for each in plans for demand in each.frame_demands]
-            engine.frames.expect(list(map(shard.part_of, plan.frame_demands)), later)
+            engine.frames.expect(list(map(shard.part_of, plan.frame_demands)), later, shard.count)
             counts = [
                 count
                 for ablation in (None, *plan.ablations)
