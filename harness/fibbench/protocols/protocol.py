@@ -51,6 +51,8 @@ class Protocol(ABC):
     """The model must take frames and have one of these abilities."""
     trains: ClassVar[bool] = False
     """It reads `job.train`, which is otherwise empty."""
+    augments_training: ClassVar[bool] = False
+    """It decodes the training clips itself, in another way each time, so their frames are never stored."""
     averages_views: ClassVar[bool] = False
     """It takes `--views`, through `SampleOutputs.every_view` and `average`."""
     added_options: ClassVar[tuple[str, ...]] = ()

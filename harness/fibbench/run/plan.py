@@ -47,7 +47,8 @@ class Plan:
             if model.sampling:
                 framing = Framing(model.sampling, model.preprocess, model.square)
                 tested = replace(framing, views=self.model.multi_view)
-                parts = (framing, self.train), (framing, self.validation), (tested, self.test)
+                train = () if self.protocol.instance.augments_training else self.train
+                parts = (framing, train), (framing, self.validation), (tested, self.test)
                 demands += [FrameDemand(model.namespace_name, *part) for part in parts if part[1]]
         return demands
 

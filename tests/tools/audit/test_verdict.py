@@ -9,6 +9,7 @@ import pytest
 from fibbench import Sample, load_run
 from support.benchmarks import Classes, question_task, questions
 from support.descriptions import STAND_IN, THINGS, WordEmbedder, removed_shares
+from support.toys import colour_task
 
 
 @pytest.fixture
@@ -145,3 +146,12 @@ def test_options_that_name_what_is_in_view(cli, tmp_path):
     assert cli("debias", *reading, "--output", "splits.json").json["warnings"] == []
     gone, wrongly_gone = removed_shares(tmp_path / "splits.json", planted)
     assert (gone >= 0.9, wrongly_gone <= 0.05) == (True, True)
+
+
+@pytest.mark.parametrize(("views", "label"), [("1x1", "one frame"), ("3x1", "frames in any order")])
+def test_several_views_of_one_frame_each_are_not_one_frame(cli, tmp_path, views, label):
+    task = (*colour_task(tmp_path / "colours", test=8), "--workers", 0, "--json")
+    run = cli("run", "--model", "appearance", "--frames", 1, "--views", views, *task).json
+    cli("audit", *task, "--no-tags", "--from-run", run["run_dir"], "--output", "out")
+    with (tmp_path / "out/audit.samples.csv").open() as file:
+        assert {row["least_input"] for row in csv.DictReader(file)} == {label}

@@ -12,6 +12,7 @@ from fibbench.records import Run
 from fibbench.scoring import Layout, share
 from fibbench.task import Sample
 from fibbench.tools.audit.cues import EXAMPLES
+from fibbench.video.multi_view import MultiView
 
 NO_VIDEO, ONE_FRAME, ANY_ORDER, NONE_OF_THESE = (
     "no video",
@@ -26,11 +27,15 @@ ABLATION_OF = {NO_VIDEO: "blind", ONE_FRAME: "single-frame", ANY_ORDER: "shuffle
 def input_of(run: Run) -> str | None:
     """Name the reduced input that a run was given, if it is one of the three."""
     setup = run.setup
+    views = setup.frame_options.get("views")
+    # Several clips of one frame each are several frames, whose scores are averaged.
+    one_each = ANY_ORDER if views and MultiView.parse(views).clips > 1 else ONE_FRAME
     if setup.ablation:
-        return next((name for name, ablation in ABLATION_OF.items() if ablation == setup.ablation), None)
+        name = next((name for name, ablation in ABLATION_OF.items() if ablation == setup.ablation), None)
+        return one_each if name == ONE_FRAME else name
     if setup.sampling is None:
         return None if setup.imported else NO_VIDEO
-    return ONE_FRAME if setup.sampling.count * setup.sampling.window == 1 else None
+    return one_each if setup.sampling.count * setup.sampling.window == 1 else None
 
 
 def beats_chance(right: NDArray[np.bool_], groups: NDArray[Any], chance: float) -> bool:

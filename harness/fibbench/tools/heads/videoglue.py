@@ -26,6 +26,7 @@ class VideoGlue(HeadRecipe):
 
     recipe_version: ClassVar[int] = 2
     xavier_attention: ClassVar[bool] = True
+    augments_training: ClassVar[bool] = True
 
     @classmethod
     def lacks(cls, model: Model) -> str | None:
