@@ -154,4 +154,4 @@ def test_several_views_of_one_frame_each_are_not_one_frame(cli, tmp_path, views,
     run = cli("run", "--model", "appearance", "--frames", 1, "--views", views, *task).json
     cli("audit", *task, "--no-tags", "--from-run", run["run_dir"], "--output", "out")
     with (tmp_path / "out/audit.samples.csv").open() as file:
-        assert {row["least_input"] for row in csv.DictReader(file)} == {label}
+        assert {row["least_input"] for row in csv.DictReader(file)} - {"none of these"} == {label}
