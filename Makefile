@@ -41,6 +41,7 @@ test-gpu: $(INSTALLED)
 # Repeats the committed runs. docs/leaderboard.md says what SAMPLES and MSRVTT hold.
 results: export SAMPLES_DIR = $(abspath $(SAMPLES))
 results: export MSRVTT_DIR = $(abspath $(MSRVTT))
+results: export MSRVTT_QUESTIONS = $(abspath $(SAMPLES))/msrvtt-1k
 results: $(INSTALLED)
 	$(BIN)/python results/prepare.py "$(SAMPLES)/msrvtt-1k" .made
 	$(BIN)/fibbench run --config results/benchmarks.toml
