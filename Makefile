@@ -45,6 +45,7 @@ results: export MSRVTT_QUESTIONS = $(abspath $(SAMPLES))/msrvtt-1k
 results: $(INSTALLED)
 	$(BIN)/python results/prepare.py "$(SAMPLES)/msrvtt-1k" .made
 	$(BIN)/fibbench run --config results/benchmarks.toml
+	cp .made/audit/splits.* results/splits/msrvtt-1k-tags/
 	$(BIN)/fibbench run --config results/samples.toml
 	$(BIN)/fibbench leaderboard
 
