@@ -97,25 +97,26 @@ class FileHashes:
         # Older caches have one entry for each file.
         self._single_entries = cache.existing_namespace("file-digests", _OWNER)
         self._pool = pool
-        self._known: dict[Path, str | VideoError] = {}
-        self._states: dict[Path, str] = {}
+        # By a path's text, which is much quicker to look up than the path.
+        self._known: dict[str, str | VideoError] = {}
+        self._states: dict[str, str] = {}
         self._looking_up = threading.Lock()
 
     def __getitem__(self, path: Path) -> str | VideoError:
-        return self._known[path]
+        return self._known[str(path)]
 
     def known(self, path: Path) -> str | None:
         """The hash, if the file has been read or looked up."""
-        content = self._known.get(path)
+        content = self._known.get(str(path))
         return content if isinstance(content, str) else None
 
     def state(self, path: Path) -> str:
         """The `clip_state` of the file that was hashed."""
-        return self._states[path]
+        return self._states[str(path)]
 
     def has_changed(self, path: Path) -> bool:
         """Whether the file has been written since it was hashed."""
-        return clip_state(path) != self._states[path]
+        return clip_state(path) != self.state(path)
 
     def look_up(self, paths: Iterable[Path]) -> list[Path]:
         """Take from the cache the hashes of the files as they are now, and return the files that it lacks."""
@@ -127,7 +128,7 @@ class FileHashes:
         first = list(dict.fromkeys(paths[:_FILES_A_PART]))
         if len(self.look_up(first)) < len(first):
             return self.look_up(paths)
-        return [path for path in dict.fromkeys(paths) if path not in self._known]
+        return list(self._unknown(paths).values())
 
     def compute(self, paths: Iterable[Path]) -> None:
         """Hash the files, unless the cache remembers them as they are now."""
@@ -160,12 +161,15 @@ class FileHashes:
 
     def _look_up(self, paths: Iterable[Path]) -> list[Path]:
         with self._looking_up:  # a file's state is taken once, whichever thread comes first
-            unknown = [path for path in dict.fromkeys(paths) if path not in self._known]
-            new = {path: clip_state(path) for path in unknown if path not in self._states}
+            unknown = self._unknown(paths)
+            new = {name: clip_state(path) for name, path in unknown.items() if name not in self._states}
             self._states.update(new)
             found = self._remembered(list(new.values())) if new else {}
-            self._known.update({path: found[state] for path, state in new.items() if state in found})
-        return [] if len(found) == len(unknown) else [path for path in unknown if path not in self._known]
+            self._known.update({name: found[state] for name, state in new.items() if state in found})
+        return [] if len(found) == len(unknown) else list(self._unknown(unknown.values()).values())
+
+    def _unknown(self, paths: Iterable[Path]) -> dict[str, Path]:
+        return {name: path for path in paths if (name := str(path)) not in self._known}
 
     def _look_up_and_hash(self, paths: Sequence[Path]) -> list[Path]:
         self._hash(self._look_up(paths))
@@ -187,9 +191,9 @@ class FileHashes:
         settled = list(map(_has_settled, paths))
         found = self._pool.map(digest_clip, ((Clip(path),) for path in paths), ahead=32)
         for done, (path, has_settled, content) in enumerate(zip(paths, settled, found, strict=True), 1):
-            self._known[path] = content
+            self._known[str(path)] = content
             if has_settled and isinstance(content, str) and not self.has_changed(path):
-                self._index.add({self._states[path]: content})
+                self._index.add({self.state(path): content})
             on_file(done)
 
 

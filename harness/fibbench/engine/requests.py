@@ -27,7 +27,8 @@ QUESTION_ABILITIES = ("rank_answers", "choose_answers", "generate")
 TEXT_ABILITIES = ("encode_texts", "cuts_short")
 
 
-@dataclass(frozen=True, slots=True)
+# Never changed, but not frozen: that would take three times as long to make, for each clip.
+@dataclass(unsafe_hash=True, slots=True)
 class View:
     """A clip as one model sees it."""
 
@@ -70,7 +71,8 @@ class View:
         return replace(self.intact, index=0) if self.index else self.intact
 
 
-@dataclass(frozen=True, slots=True)
+# Never changed, but not frozen: that would take three times as long to make, for each clip.
+@dataclass(unsafe_hash=True, slots=True)
 class Request:
     """One output that is wanted of a model: an ability, and what it is given."""
 

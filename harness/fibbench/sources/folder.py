@@ -123,8 +123,11 @@ class Folder:
         other_case = None
         for name in names:
             key = _video_key(name)
+            videos = self._videos.get(key.casefold(), ())
+            if len(videos) == 1 and videos[0][0] == key and where is None:  # as nearly always
+                return videos[0][1] / videos[0][2]
             spellings: dict[str, list[Path]] = {}
-            for spelling, folder, file in self._videos.get(key.casefold(), ()):
+            for spelling, folder, file in videos:
                 path = folder / file
                 if where is None or where(path):
                     spellings.setdefault(spelling, []).append(path)

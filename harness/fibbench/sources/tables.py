@@ -49,7 +49,7 @@ def _key(column: str) -> str:
     return re.sub(r"[\W_]+", "", column).casefold()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Row:
     """One row of a table. Column names match whatever their letter case, spaces and punctuation."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -103,7 +104,11 @@ def misfiled_videos(
     entries: Sequence[ListEntry], paths: Sequence[Path | None], classes: Iterable[str]
 ) -> list[str]:
     """Find the ids of the videos that lie in the folder of another class than the list gives them."""
-    found = [(entry, path, path.parts[-2]) for entry, path in zip(entries, paths, strict=True) if path]
+    found = [
+        (entry, path, str(path).rsplit(os.sep, 2)[-2])  # `parts` is slow for a large list
+        for entry, path in zip(entries, paths, strict=True)
+        if path
+    ]
     filed = classes_of_folders((folder for _, _, folder in found), classes)
     if not (
         odd := [

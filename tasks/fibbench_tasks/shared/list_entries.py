@@ -17,7 +17,8 @@ from fibbench.sources import Faults, Row, class_name, read_each, read_table, vid
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+# Never changed, but not frozen: that would take three times as long to make, for each clip.
+@dataclass(unsafe_hash=True, slots=True)
 class ListEntry:
     """One video, or one segment of it. Two lists agree when they hold equal entries, in any order."""
 
@@ -44,7 +45,7 @@ def without_borrowed_files(names: Sequence[str], paths: Sequence[Path | None]) -
 
     YouTube ids that differ only in case are different videos, and one of them may be missing.
     """
-    if len(found := list(filter(None, paths))) == len(set(found)):
+    if len(found := list(map(str, filter(None, paths)))) == len(set(found)):
         return list(paths)
     stems = [unicodedata.normalize("NFC", video_stem(name)) for name in names]
     finders = defaultdict(set)
