@@ -159,7 +159,7 @@ def test_the_view_survives_a_visit_to_a_report(page, site):
     main = page.locator(MAIN)
     main.get_by_role("button", name="Debiased").click()
     page.get_by_role("searchbox").fill("ucf101 linear")
-    address, order = page.url, [HOSTILE, "resnet18", "dinov2", "vjepa2"]
+    address, order = page.evaluate("location.href"), [HOSTILE, "resnet18", "dinov2", "vjepa2"]
     assert names(main) == order
 
     def through_an_ablation():
