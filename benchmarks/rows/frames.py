@@ -51,7 +51,7 @@ def measure(bench: Bench) -> list[Row]:
         Row(
             "Three models in one command",
             "one of them decodes",
-            f"{decodes} decodes",
+            f"{decodes} of 3",
             decodes == 1 and same[2],
             f"{together.times('three commands', 'one')}; {checks[2]}",
         ),

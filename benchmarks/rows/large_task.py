@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.bench import ROOT, Bench, BenchmarkError, run_command
+from benchmarks.bench import ROOT, Bench, BenchmarkError, Timed, run_command
 from benchmarks.rows.scale import JOB
 from benchmarks.table import Ratio, Row
 
@@ -52,18 +52,18 @@ def _seconds_to_first_output(folder: Path, data: Path) -> float:
 def _again(bench: Bench, count: int) -> Row:
     data, folder, release = bench.tiny_clips(count), bench.new_folder(), _release_path(bench)
     bench.job("fill_cache", count, data, folder / "cache")
-    first = bench.fibbench(folder, *JOB, "--data", data)  # it fits the probe
-    pairs = [
-        (
-            bench.fibbench(folder, *JOB, "--data", data, PYTHONPATH=release),
-            bench.fibbench(folder, *JOB, "--data", data),
-        )
-        for _ in range(bench.repeats)
-    ]
-    ratio = Ratio(*([run.seconds for run in side] for side in zip(*pairs, strict=True)))
-    runs = [run for pair in pairs for run in pair]
-    same = len({(run["id"], run.records[0]["samples_digest"]) for run in (first, *runs)}) == 1
-    cached = not any("model" in run.setup["timings"] for run in runs)
+    rankings = set()
+
+    def run(**environment: str) -> Timed:
+        done = bench.fibbench(folder, *JOB, "--data", data, **environment)
+        rankings.add(_ranks(done))
+        return done
+
+    run()  # it fits the probe
+    pairs = [(run(PYTHONPATH=release), run()) for _ in range(bench.repeats)]
+    ratio = Ratio(*([done.seconds for done in side] for side in zip(*pairs, strict=True)))
+    same = len(rankings) == 1
+    cached = not any("model" in done.setup["timings"] for pair in pairs for done in pair)
     details = (
         f"{ratio.times(_RELEASE, 'now')}; {'the same' if same else 'other'} ranks, "
         f"{'all' if cached else 'not all'} from one cache"
@@ -75,6 +75,13 @@ def _again(bench: Bench, count: int) -> Row:
         ratio.value >= _LEAST_GAIN and same and cached,
         details,
     )
+
+
+def _ranks(run: Timed) -> tuple[float, ...]:
+    """Read the ranks themselves, since the other columns of their file differ between releases."""
+    import pyarrow.parquet as pq
+
+    return tuple(pq.read_table(Path(run["run_dir"], "samples.parquet"))["rank"].to_pylist())
 
 
 def _release_path(bench: Bench) -> str:
