@@ -83,9 +83,13 @@ def _shrink(image: np.ndarray, side: int) -> np.ndarray:
     """The means of `side` by `side` blocks. A smaller image repeats pixels."""
     for _ in range(2):
         starts = np.arange(side) * len(image) // side
-        sizes = np.maximum(np.diff(starts, append=len(image)), 1).astype(np.float32)
-        sums = np.add.reduceat(image, starts, axis=0, dtype=np.float32)
-        image = (sums.T / sizes).T.swapaxes(0, 1)
+        sizes = np.maximum(np.diff(starts, append=len(image)), 1)
+        if image.dtype == np.uint8:  # whole numbers give the same sums in any order, and this one is quicker
+            blocks = (image[start : start + size] for start, size in zip(starts, sizes, strict=True))
+            sums = np.stack([block.sum(axis=0, dtype=np.float32) for block in blocks])
+        else:
+            sums = np.add.reduceat(image, starts, axis=0, dtype=np.float32)
+        image = (sums.T / sizes.astype(np.float32)).T.swapaxes(0, 1)
     return image
 
 
