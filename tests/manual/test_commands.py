@@ -169,6 +169,11 @@ def test_the_readmes_real_figures_and_picture_are_the_records():
     plain = committed("msrvtt", "siglip2", "retrieval")
     assert f"{percent(plain, 'full', 'r1')} on the full set, and {percent(plain, 'debiased', 'r1')}" in text
     assert f"R@1 of {percent(committed('msrvtt', 'siglip2', 'retrieval-dual-softmax'), 'full', 'r1')}" in text
+    xclip = next(r for r in runs_in(REPOSITORY / "results/msrvtt") if r.scores["full"]["n"] == 879)
+    assert f"X-CLIP gets {percent(xclip, 'full', 'r1')}" in text
+    fill_in = {r.model: r for r in runs_in(REPOSITORY / "results/msrvtt-fib") if not r.setup.ablation}
+    video, blind = (percent(fill_in[name], "full", "accuracy") for name in ("bnlstm-2d", "bnlstm-text"))
+    assert f"{video} with the video and {blind} without" in text
 
 
 def test_the_readme_links_to_every_page():
