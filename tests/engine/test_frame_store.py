@@ -21,6 +21,7 @@ class Whole:
     """Takes frames at their own size, and notes every pixel that it is shown."""
 
     frames = 4
+    dtypes = ("float32",)  # some CPUs would choose bfloat16, which NumPy lacks
 
     def __init__(self, tag: str = ""):
         pass
