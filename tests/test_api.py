@@ -124,8 +124,8 @@ def test_a_bias_record_has_a_row_for_each_score():
 @pytest.mark.parametrize(
     ("command", "function", "arguments", "command_only"),
     [
-        ("run", "evaluate", [], ["config", "dry_run", "shard"]),
-        ("score", "score", ["file"], []),
+        ("run", "evaluate", [], ["config", "dry_run", "shard", "verbose"]),
+        ("score", "score", ["file"], ["verbose"]),
         ("compare", "compare", ["first", "second"], ["verbose"]),
         *((name, name, [], []) for name in ("describe", "bias", "debias", "weigh")),
         *((name, name, [], ["verbose"]) for name in ("audit", "survey")),

@@ -109,7 +109,7 @@ def test_copies_and_bad_files_in_later_parts_are_counted_rightly(run, monkeypatc
     assert run("--allow-missing").json["train_coverage"]["unreadable"] == 2
     assert encoded() == CLIPS - 3
     Path("data").rename("moved")
-    assert ", 9 cached" in run("--allow-missing", "--data", "moved").err
+    assert run("--allow-missing", "--data", "moved").json["train_coverage"]["unreadable"] == 2
     assert encoded() == CLIPS - 3
 
 

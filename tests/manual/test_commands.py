@@ -162,8 +162,8 @@ def test_the_readmes_real_figures_and_picture_are_the_records():
     text = README_TEXT
     picture = (REPOSITORY / "docs/ucf101-finding.svg").read_text()
     rgb, flow = (committed("ucf101", name, "imported") for name in ("rgb-a", "flow-a"))
-    for run in (rgb, flow):
-        assert f"`{run.model}`, {percent(run, 'full', 'top1')}" in text
+    for run, kind in ((rgb, "single-frame"), (flow, "optical-flow")):
+        assert f"{kind} model ({percent(run, 'full', 'top1')})" in text
         for split in ("full", "debiased"):
             assert "{value:.1f} [{low:.1f}, {high:.1f}]".format(**run.scores[split]["top1"]) in picture
     gaps = fibbench.compare(flow, rgb)["difference"]

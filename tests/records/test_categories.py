@@ -43,7 +43,7 @@ def test_a_category_scores_as_a_run_on_its_samples_alone(tmp_path):
 
 def test_the_terminal_and_the_report_show_chance_and_categories(cli, capsys):
     run = record_run(RESULTS, setup_of(), *categorised())
-    print_runs([run], as_json=False)
+    print_runs([run], verbose=True)
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert ["chance", "33.0", "24.5"] in lines
     assert ["why", "58.3", "50.0", "12"] in [line[:2] + line[-2:] for line in lines]

@@ -1,6 +1,5 @@
 import csv
 import errno
-import json
 import os
 import re
 import shutil
@@ -232,7 +231,7 @@ def test_the_terminal_shows_the_best_and_worst_of_the_common_words(tmp_path, cap
         for word, (count, right) in counts.items()
         for i in range(count)
     ]
-    print_runs([record_run(tmp_path, setup_of(kind="fill-in", protocol_depth=1), rows)], as_json=False)
+    print_runs([record_run(tmp_path, setup_of(kind="fill-in", protocol_depth=1), rows)], verbose=True)
     shown = capsys.readouterr().out
     assert shown.index("  best") < shown.index("worst words") < shown.index("  worst")
     assert "oops" in shown
@@ -248,9 +247,9 @@ def test_runs_are_shown_together_in_80_columns(tmp_path, capsys, monkeypatch):
         store(tmp_path, [1] * 20, "[bold]\x1b[2Jb", limit=20, imported=True, **common),
         store(tmp_path, [2] * 20, "third", **common),
     ]
-    print_runs(runs, as_json=False)
+    print_runs(runs, verbose=True)
     shown = capsys.readouterr().out
-    table = shown[shown.index("debiased") : shown.index(f"{HOSTILE} scores")].splitlines()
+    table = shown.split("\n\n")[1].splitlines()
     assert max(map(len, table)) <= 80
     headline = table[table.index(next(line for line in table if line.startswith("top-1"))) + 1]
     assert re.fullmatch(rf"  {re.escape(HOSTILE)} +75.0 \[.*\] +70.0 \[.*\] +5.0 \[.*\]", headline)
@@ -258,17 +257,13 @@ def test_runs_are_shown_together_in_80_columns(tmp_path, capsys, monkeypatch):
     assert "\x1b" not in shown
     for text in ("third", "20 of 20", "class-matched", "sample, partial, imported", "not the authors'"):
         assert text in shown
-    print_runs(runs, as_json=True)
-    assert [json.loads(line) for line in capsys.readouterr().out.splitlines()] == [
-        run.summary for run in runs
-    ]
 
 
 def test_ablations_read_as_one_profile(tmp_path, capsys):
     intact = store(tmp_path, [1] * 20)
     ablated = {"blind": [2] * 20, "reverse": [2] * 10 + [1] * 10}
     runs = [store(tmp_path, ranks, ablation=name, intact=intact) for name, ranks in ablated.items()]
-    print_runs([intact, *runs], as_json=False)
+    print_runs([intact, *runs], verbose=True)
     shown = capsys.readouterr().out
     assert re.search(r"blind +100.0 \[.*\] +100.0 \[.*\]\n +reverse +50.0 \[.*\] +0.0 \[", shown)
     # Ten groups cannot show that the gap is nearly certain to be whole.

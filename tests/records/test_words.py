@@ -53,7 +53,7 @@ def test_each_word_has_its_tag_band_and_splits_and_each_kind_its_mean_tpr(cli, c
     verbs, band = words["by_part_of_speech"]["verb"], words["by_frequency"]["50-199"]
     assert (verbs["accuracy"]["value"], verbs["mean_tpr"]["value"]) == pytest.approx((50, 100 / 3))
     assert (band["accuracy"]["value"], band["mean_tpr"]["value"]) == (60, 37.5)
-    print_runs([run], as_json=False)
+    print_runs([run], verbose=True)
     assert "37.5 [" in capsys.readouterr().out
     assert cli("leaderboard").code == cli("leaderboard", "--check").code == 0
 

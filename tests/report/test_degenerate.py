@@ -61,7 +61,7 @@ def test_a_degenerate_run_is_marked_everywhere_and_moves_no_rank(cli, capsys):
     stuck = answering(targets, "a" * 200, "stuck")
     assert "degenerate" in capsys.readouterr().err
     weak = answering(targets, "bcdeaebcab" * 20, "weak")
-    print_runs([stuck, weak], as_json=False)
+    print_runs([stuck, weak], verbose=True)
     assert "stuck (degenerate): the answer 'a' comes first for 200" in capsys.readouterr().out
     (ranking,) = build_board(RESULTS).rankings
     assert [(row.name, board_ranks(row)) for row in ranking.rows] == [

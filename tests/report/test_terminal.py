@@ -11,6 +11,7 @@ from fibbench.records.run import record_run
 from fibbench.report.glossary import explain_protocol
 from fibbench.report.summary import print_runs
 from support.records import rows_of, setup_of
+from support.toys import colour_task
 
 
 def printed(capsys, candidates):
@@ -18,7 +19,7 @@ def printed(capsys, candidates):
     rows = rows_of([1 if n // 2 % 4 == 0 or n % 2 else 3 for n in range(160)])
     setup = setup_of(protocol_details={"candidates": candidates})
     run = record_run(Path("results"), setup, rows, {"debiased": {r.id for r in rows if r.target != "c0"}})
-    print_runs([run], as_json=False)
+    print_runs([run], verbose=True)
     return capsys.readouterr().out
 
 
@@ -37,6 +38,23 @@ def test_each_row_adds_up_and_a_sentence_says_what_it_means(capsys):
         "m scores 62.5 % top-1, which is above chance (1.0 %). After debiasing it scores 50.0 %: a clear"
         in out
     )
+
+
+def test_run_opens_with_its_answer_and_keeps_the_rest_for_verbose(cli):
+    command = ("run", "--model", "support.toys:Cached", *colour_task(Path("data")), "--workers", 0)
+    command += ("--limit", 3, "--ablate", "blind")
+    first = cli(*command)
+    intact, blind = cli(*command, "--json").lines
+    score = intact["scores"]["full"]["top1"]["value"]
+    loss = score - blind["scores"]["full"]["top1"]["value"]
+    answer, *lines = first.out.splitlines()
+    assert re.match(rf"On \S+ \(.*partial\), \S+ scores {score:.1f} % top-1", answer)
+    table = [line.split("[")[0].split() for line in lines if re.search(r"\d \[", line)]
+    assert table == [["top-1", f"{score:.1f}"], ["blind", f"{loss:.1f}"]]
+
+    again = cli(*command, "--verbose")
+    assert again.out.startswith(answer) and "mean class" in again.out
+    assert "3 of 3, after" in first.err and ", after" not in again.err
 
 
 def test_a_handful_of_classes_has_no_top_5(capsys):

@@ -39,6 +39,9 @@ Cache = Annotated[
     Path | None,
     Option("--cache", metavar="DIR", help="Default: $FIBBENCH_CACHE, or your cache folder."),
 ]
+EveryScore = Annotated[
+    bool, Option("--verbose", help="Show more metrics, every split, and the categories or words.")
+]
 Json = Annotated[bool, Option("--json", help="Print one line of JSON for each result.")]
 Seed = Annotated[int, Option("--seed", metavar="N", help="Seeds every random choice.")]
 Frames = Annotated[int | None, Option("--frames", metavar="N", help="Frames a clip. Default: the model's.")]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from fibbench.records import Run
     from fibbench.run.dry_run import Forecast
 
-_NOT_KEYWORDS = {"models", "tasks", "config", "dry_run", "shard", "as_json"}
+_NOT_KEYWORDS = {"models", "tasks", "config", "dry_run", "shard", "verbose", "as_json"}
 
 
 def run(
@@ -106,6 +106,7 @@ def run(
         bool,
         typer.Option("--keep-frames", help="Store the decoded frames, so that later models decode nothing."),
     ] = False,
+    verbose: flags.EveryScore = False,
     as_json: flags.Json = False,
 ) -> None:
     """Run models on tasks, and report each score with its drop after debiasing."""
@@ -118,9 +119,8 @@ def run(
         raise InputError("--against does not go with --shard, since a shard scores nothing.")
     if config:
         experiment = load_tool("experiments.running:run_experiment")
-        _print_runs(
-            experiment(config, keywords, (models, tasks), dry_run=dry_run, fetch=offer_fetch), as_json
-        )
+        runs = experiment(config, keywords, (models, tasks), dry_run=dry_run, fetch=offer_fetch)
+        _print_runs(runs, verbose, as_json)
         return
     if not (models and tasks):
         raise InputError("Name a model and a task with --model and --task, or an experiment with --config.")
@@ -132,7 +132,7 @@ def run(
     if shard is None:
         from fibbench.run.runner import forecast_all, run_all
 
-        _print_runs(forecast_all(requested) if dry_run else run_all(requested, offer_fetch), as_json)
+        _print_runs(forecast_all(requested) if dry_run else run_all(requested, offer_fetch), verbose, as_json)
     else:
         _fill_and_print(requested, shard, as_json)
 
@@ -145,24 +145,22 @@ def _check_single(noun: str, names: Sequence[str], given: dict[str, object]) -> 
             )
 
 
-def _print_runs(runs: Iterator[Run | Forecast], as_json: bool) -> None:
+def _print_runs(runs: Iterator[Run | Forecast], verbose: bool, as_json: bool) -> None:
     from fibbench.report.summary import print_runs
     from fibbench.run.dry_run import Forecast
 
     finished = []
     try:
         for done in with_prints_on_stderr(runs):
-            if isinstance(done, Forecast) and as_json:
+            if as_json:
                 print(json.dumps(done.summary), flush=True)
-            elif isinstance(done, Forecast):
-                print_blocks([str(done)])
-            else:
+            if not isinstance(done, Forecast):
                 finished.append(done)
-                if as_json:
-                    print_runs([done], as_json)
+            elif not as_json:
+                print_blocks([str(done)])
     finally:  # a later run's failure does not hide the earlier scores
         if finished and not as_json:
-            print_runs(finished, as_json)
+            print_runs(finished, verbose)
     for done in finished:
         if done.setup.stop and not done.setup.stop.requested:
             raise RunError(

@@ -227,8 +227,9 @@ class Engine:
     ) -> None:
         """Compute and store the outputs of one part of the requests after another."""
         model = outputs.model
-        first = backlog.add(next(parts))
-        if not backlog.total:
+        work = filter(None, map(backlog.add, parts))
+        first = next(work, None)
+        if first is None:  # all was cached, so there is no progress to show
             return
         ability = outputs.requests[0].ability
         description = f"{model.name}: {label or _LABELS.get(ability, 'clips')}"
@@ -238,7 +239,7 @@ class Engine:
                 progress(description, backlog.done, backlog.total, f"{backlog.hits:,} cached")
 
             show()
-            for finished in self._execute_with_second_try(model, chain([first], map(backlog.add, parts))):
+            for finished in self._execute_with_second_try(model, chain([first], work)):
                 backlog.check_shapes(finished)
                 self._store_batch(outputs, backlog, finished)
                 show()

@@ -48,6 +48,8 @@ class SampleSet:
     gallery_size: int | None
     metric: str
     """The headline, which orders the rows."""
+    notes: list[str]
+    """What every run on it says of the data, such as that the videos are a copy."""
 
     @property
     def is_whole(self) -> bool:
@@ -197,6 +199,11 @@ def _rankings(runs: Sequence[Run], metrics: Collection[str], across_protocols: b
             groups=int(ranked.groups.max(initial=-1)) + 1,
             gallery_size=first.setup.protocol.details.get("gallery_size"),
             metric=first.headline,
+            notes=[
+                note
+                for note in first.setup.task.notes
+                if all(note in run.setup.task.notes for run in gathered.ranked)
+            ],
         )
         for protocol in [""] if across_protocols else sorted({run.protocol for run in gathered.ranked}):
             rows = rows_of([run for run in gathered.ranked if protocol in ("", run.protocol)])

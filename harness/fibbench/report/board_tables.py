@@ -120,7 +120,8 @@ def _ranking_table(ranking: Ranking) -> Table:
     for row, cells in zip(ranking.rows, rows, strict=True):
         table.add(*cells.values(), keywords=row.keywords)
     table.unit = _unit(ranking)
-    table.caption = f"{table.unit}, on {_items(ranking)}; {_chance_text(ranking)}."
+    shown = f"{table.unit}, on {_items(ranking)}; {_chance_text(ranking)}."
+    table.caption = " ".join([shown, *map(wording.one_line, ranking.samples.notes[:1])])
     table.notes = [_method(ranking), *_protocol_notes([ranking])]
     table.notes += _caveats(table) + _row_notes(ranking.rows) + _credits(ranking.rows)
     table.plotted = ["Full", _split_column(split)] if split else []

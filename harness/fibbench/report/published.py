@@ -106,7 +106,10 @@ def reproduced_table(runs: Sequence[Run], names: Mapping[Run, str] | None = None
         *(*numeric("Difference", "Tolerance"), Column("Result"), Column("Source")),
     ]
     table = Table(columns, title="Our figures beside published ones")
-    table.caption = "In percent, on the same items. Each tolerance was stated before the run."
+    table.caption = (
+        "In percent, on the same items. Each tolerance was stated before the run, and the notes list known "
+        "differences, such as a re-encoded copy of the videos."
+    )
     notes = [_METHOD]
     for run in runs:
         name = (names or {}).get(run, run.model)

@@ -14,6 +14,8 @@ from fibbench.scoring.metrics import MEAN_CATEGORY, METRIC_NAMES, PAIRED_ACCURAC
 
 VIDEO_TO_TEXT = " video to text"
 """The end of the title of a retrieval metric in the reverse direction."""
+OF_ALL = ", all"
+"""The end of the title of a full score that its drop does not start from."""
 _BASELINE_MARK = "*"
 _ROUNDING = 1e-6
 
@@ -41,7 +43,7 @@ def score_rows(run: Run, split: str | None, metrics: Sequence[Metric]) -> dict[s
                     Cell.of(drop),
                 ]
                 if full:
-                    rows[f"{title}, all"] = [Cell.of(full), Cell(), Cell()]
+                    rows[title + OF_ALL] = [Cell.of(full), Cell(), Cell()]
             elif full:
                 rows[title] = [Cell(figure=figure) for figure in ((full, part, drop) if split else (full,))]
     return rows

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fibbench.records import Run
 from fibbench.records.results import class_rows
 from fibbench.report import run_tables, takeaways
+from fibbench.report.board import main_split
 from fibbench.report.display import Block, Bold, print_blocks
 from fibbench.report.published import reproduced_table
 from fibbench.report.rows import grouped, scored_text
@@ -30,40 +30,61 @@ _WORDS_SHOWN = 5
 _SPLITS_ABREAST = 3
 
 
-def print_runs(runs: Sequence[Run], as_json: bool) -> None:
-    """Print one line of JSON a run, or each task's runs together."""
-    if as_json:
-        for run in runs:
-            print(json.dumps(run.summary), flush=True)
-        return
+def print_runs(runs: Sequence[Run], verbose: bool) -> None:
+    """Print each task's runs together: the answer and the headline metric, or with `verbose` every table."""
     runs = list({run.id: run for run in runs}.values())  # two ablations may each bring one intact run
-    for together in grouped(runs, lambda run: run.setup.task.model_dump_json(exclude={"notes"})):
-        print_blocks(_task_blocks(together))
+    tasks = grouped(runs, lambda run: run.setup.task.model_dump_json(exclude={"notes"}))
+    for position, together in enumerate(tasks):
+        print_blocks([*([""] if position else []), *_task_blocks(together, verbose)])
     print_blocks(_published_blocks(runs))
 
 
 def run_blocks(run: Run) -> list[Block]:
-    """List what `fibbench run` prints of one run, and its warnings."""
+    """List what `fibbench run --verbose` prints of one run, and its warnings."""
     warnings = [f"Warning: {sentence}" for sentence in run.summary.get("warnings", [])]
-    return [*_task_blocks([run]), *_published_blocks([run]), *warnings]
+    return [*_task_blocks([run], verbose=True), *_published_blocks([run]), *warnings]
 
 
-def _task_blocks(runs: Sequence[Run]) -> Iterator[Block]:
-    yield from ("", Bold(one_line(runs[0].task)))
+def _task_blocks(runs: Sequence[Run], verbose: bool) -> Iterator[Block]:
     # An ablation is told by its drop, unless its intact run is not here to compare with.
     ids = {run.id for run in runs}
     whole = [run for run in runs if run.setup.intact_run not in ids]
-    yield from (_conditions(run) for run in runs if run in whole or run.coverage != whole[0].coverage)
-    tables = [_scores(whole), *map(_categories, whole)]
-    tables += _ablations([run for run in runs if run.setup.ablation])
-    if "words" in runs[0].summary:
-        tables += [_words(run) for run in whole]
+    for run in whole:
+        yield Bold(one_line(f"On {labelled(run.task, run.caveats)}, {takeaways.of_run(run)}"))
+    compared = [run for run in runs if run not in whole]
+    if compared:
+        yield Bold(one_line(takeaways.of_ablated_runs(compared)))
+    ablated = [run for run in runs if run.setup.ablation]
+    tables = _every_table(whole, ablated) if verbose else [_headline_table(whole, ablated)]
     for table in tables:
         if table.rows:
             yield from ("", table)
-    findings = [sentence for run in runs if run not in whole for sentence in takeaways.of_control(run)]
-    yield from ("", *(Bold(one_line(each)) for each in [*map(takeaways.of_run, whole), *findings]), "")
-    yield from _footnotes(runs, tables[0])
+    yield ""
+    yield from (_conditions(run) for run in runs if run in whole or run.coverage != whole[0].coverage)
+    yield from _footnotes(runs, tables[0], verbose)
+
+
+def _headline_table(whole: Sequence[Run], ablated: Sequence[Run]) -> Table:
+    """Tabulate the headline metric on the full set and the main split, and what ablations cost there."""
+    split = main_split(whole[0].scores)
+    table = _grid(3 if split else 1)
+    _add_scores(table, whole, split, every_metric=False)
+    if ablated:
+        table.add()
+        _add_losses(table, ablated, ["full", split] if split else ["full"])
+    return table
+
+
+def _every_table(whole: Sequence[Run], ablated: Sequence[Run]) -> list[Table]:
+    tables = [_scores(whole), *map(_categories, whole)]
+    splits = list(ablated[0].scores) if ablated else []
+    for start in range(0, len(splits), _SPLITS_ABREAST):
+        shown = splits[start : start + _SPLITS_ABREAST]
+        tables.append(_grid(len(shown)))
+        _add_losses(tables[-1], ablated, shown)
+    if "words" in whole[0].summary:
+        tables += map(_words, whole)
+    return tables
 
 
 def _published_blocks(runs: Sequence[Run]) -> Iterator[Block]:
@@ -92,27 +113,32 @@ def _grid(figures: int) -> Table:
 
 
 def _scores(runs: Sequence[Run]) -> Table:
-    """Make a block for each split, whose columns are the full score, the split's score and the drop."""
-    main = METRIC_NAMES[runs[0].headline]
-    with_chance = {METRIC_NAMES[metric]: metric for metric in runs[0].metrics_with_chance}
     splits = [name for name in runs[0].scores if name != "full"]
     table = _grid(3 if splits else 1)
-    for position, split in enumerate(splits or [""]):
-        if position:
-            table.add()
-        names = ["full", split, "drop"] if split else ["full"]
-        table.add("", *names, emphasis="bold")
-        table.add("", *(_size(runs, name) for name in names[:2]), emphasis="dim")
-        rows = [run_tables.score_rows(run, split, _telling_metrics(run)) for run in runs]
-        titles = list(dict.fromkeys(title for of_run in rows for title in of_run))
+    _add_scores(table, runs, next(iter(splits), None), every_metric=True)
+    for split in splits[1:]:
+        table.add()
         # With several runs, only the first split has room for every metric.
-        for title in titles[:1] if position and len(runs) > 1 else titles:
-            if not title.endswith(run_tables.VIDEO_TO_TEXT) or title == main + run_tables.VIDEO_TO_TEXT:
-                cells = [of_run.get(title, []) for of_run in rows]
-                _add_metric(table, title, runs, cells, "bold" if title == main else "")
-            if title in with_chance:
-                _add_chance(table, runs, with_chance[title], names[:2])
+        _add_scores(table, runs, split, every_metric=len(runs) == 1)
     return table
+
+
+def _add_scores(table: Table, runs: Sequence[Run], split: str | None, every_metric: bool) -> None:
+    """Add a split's block, whose columns are the full score, the split's score and the drop."""
+    main = METRIC_NAMES[runs[0].headline]
+    with_chance = {METRIC_NAMES[metric]: metric for metric in runs[0].metrics_with_chance}
+    names = ["full", split, "drop"] if split else ["full"]
+    table.add("", *names, emphasis="bold")
+    table.add("", *(_size(runs, name) for name in names[:2]), emphasis="dim")
+    rows = [run_tables.score_rows(run, split, _telling_metrics(run)) for run in runs]
+    for title in dict.fromkeys(title for of_run in rows for title in of_run):
+        if not every_metric and title not in (main, main + run_tables.OF_ALL):
+            continue
+        if not title.endswith(run_tables.VIDEO_TO_TEXT) or title == main + run_tables.VIDEO_TO_TEXT:
+            cells = [of_run.get(title, []) for of_run in rows]
+            _add_metric(table, title, runs, cells, "bold" if title == main else "")
+        if title in with_chance:
+            _add_chance(table, runs, with_chance[title], names[:2])
 
 
 def _telling_metrics(run: Run) -> list[Metric]:
@@ -152,26 +178,15 @@ def _add_metric(
         table.add(f"  {_title(run)}", *figures, emphasis=emphasis)
 
 
-def _ablations(runs: Sequence[Run]) -> list[Table]:
-    if not runs:
-        return []
+def _add_losses(table: Table, runs: Sequence[Run], splits: Sequence[str]) -> None:
     metric = runs[0].headline
-    splits = list(runs[0].scores)
     one_model = len({run.model for run in runs}) == 1
-    tables = []
-    for start in range(0, len(splits), _SPLITS_ABREAST):
-        shown = splits[start : start + _SPLITS_ABREAST]
-        table = _grid(len(shown))
-        tables.append(table)
-        table.add(f"{METRIC_NAMES[metric]} lost to", *shown, emphasis="bold")
-        for run in runs:
-            name = labelled(run.setup.ablation or "", run.exclusion_labels) if one_model else _title(run)
-            for title, key in ((name, "ablation_drop"), ("  beyond control", "loss_beyond_control")):
-                if lost := run.document.get(key):
-                    table.add(
-                        f"  {title}", *(with_interval(lost.get(each, {}).get(metric)) for each in shown)
-                    )
-    return tables
+    table.add(f"{METRIC_NAMES[metric]} lost to", *splits, emphasis="bold")
+    for run in runs:
+        name = labelled(run.setup.ablation or "", run.exclusion_labels) if one_model else _title(run)
+        for title, key in ((name, "ablation_drop"), ("  beyond control", "loss_beyond_control")):
+            if lost := run.document.get(key):
+                table.add(f"  {title}", *(with_interval(lost.get(each, {}).get(metric)) for each in splits))
 
 
 def _words(run: Run) -> Table:
@@ -204,7 +219,7 @@ def _words(run: Run) -> Table:
     return table
 
 
-def _footnotes(runs: Sequence[Run], scores: Table) -> list[str]:
+def _footnotes(runs: Sequence[Run], scores: Table, verbose: bool) -> list[str]:
     first = runs[0]
     resampled = " or ".join(dict.fromkeys(run.setup.resampled for run in runs))
     lines = [f"Percentages, with 95 % intervals that resample {resampled}."]
@@ -221,7 +236,8 @@ def _footnotes(runs: Sequence[Run], scores: Table) -> list[str]:
             lines.append(f"The gallery has {size} videos on every split.")
     records = [f"  {_short(run.run_dir)}" for run in runs if run.run_dir]
     if records:
-        lines.append("Every figure is in --json, and in the records:")
+        more = "" if verbose else "--verbose shows more. "
+        lines.append(f"{more}Every figure is in --json, and in the records:")
     return [*dict.fromkeys(lines), *records]
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from fibbench.records import Run, Setup
 from fibbench.records.setup import Verdict
 from fibbench.report.board import Ranking, main_split
@@ -59,16 +62,52 @@ def _lead(ranking: Ranking, split: str, verb: str) -> str:
 def of_ablations(ranking: Ranking) -> str:
     """Give the losses beyond a control, or else say which ablation costs most, and which cost nothing."""
     metric = ranking.samples.metric
+    return _of_losses(
+        [
+            _Ablated(
+                row.name,
+                row.setup,
+                row.estimate("ablation_drop", "full", metric),
+                row.estimate("loss_beyond_control", "full", metric),
+            )
+            for row in ranking.ablations
+        ]
+    )
+
+
+def of_ablated_runs(runs: Sequence[Run]) -> str:
+    """Say of single runs what `of_ablations` says of a ranking."""
+    return _of_losses(
+        [
+            _Ablated(
+                labelled(run.model, run.exclusion_labels),
+                run.setup,
+                _loss(run, "ablation_drop"),
+                _loss(run, "loss_beyond_control"),
+            )
+            for run in runs
+        ]
+    )
+
+
+class _Ablated(NamedTuple):
+    model: str
+    setup: Setup
+    loss: Figure | None
+    beyond_control: Figure | None
+
+
+def _loss(run: Run, section: str) -> Figure | None:
+    return run.document.get(section, {}).get("full", {}).get(run.headline)
+
+
+def _of_losses(rows: Sequence[_Ablated]) -> str:
     findings = [
-        _beyond_control(row.name, row.setup, loss)
-        for row in ranking.ablations
-        if (loss := row.estimate("loss_beyond_control", "full", metric))
+        _beyond_control(row.model, row.setup, row.beyond_control) for row in rows if row.beyond_control
     ]
     if findings:
         return " ".join(findings)
-    losses = [
-        (row, loss) for row in ranking.ablations if (loss := row.estimate("ablation_drop", "full", metric))
-    ]
+    losses = [(row, row.loss) for row in rows if row.loss]
     clear = [(row, loss) for row, loss in losses if loss["low"] > 0]
     if not clear:
         return "No ablation costs a clear loss: no interval on the full set lies above zero."
@@ -78,7 +117,7 @@ def of_ablations(ranking: Ranking) -> str:
     opening = "Apart from blind, the" if 0 < len(sighted) < len(clear) else "The"
     sentence = (
         f"{opening} largest clear loss is {number(loss['value'])} points, "
-        f"for {row.name} with the {row.setup.ablation} ablation."
+        f"for {row.model} with the {row.setup.ablation} ablation."
     )
     harmless = {row.setup.ablation or "" for row, _ in losses} - {row.setup.ablation for row, _ in clear}
     return sentence + (f" There is no clear loss from {listed(sorted(harmless))}." if harmless else "")
@@ -86,7 +125,7 @@ def of_ablations(ranking: Ranking) -> str:
 
 def of_control(run: Run) -> list[str]:
     """Say what an ablation costs beyond its control, if it has one."""
-    loss = run.document.get("loss_beyond_control", {}).get("full", {}).get(run.headline)
+    loss = _loss(run, "loss_beyond_control")
     return [_beyond_control(run.model, run.setup, loss)] if loss else []
 
 
@@ -115,7 +154,8 @@ def of_run(run: Run) -> str:
         )
         sentence += f", which is {side} chance ({chance_text(chance)} %)"
     sentences = [f"{sentence}."]
-    if loss := run.document.get("ablation_drop", {}).get("full", {}).get(metric):
+    loss = _loss(run, "ablation_drop")
+    if loss:
         sentences.append(f"Against the intact run, that is {_change(loss, 'loss')}.")
         sentences += of_control(run)
     elif split and metric in run.drop[split]:

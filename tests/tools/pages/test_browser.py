@@ -93,8 +93,7 @@ def test_the_first_screen_says_who_leads_and_explains_its_terms(page, site):
     assert [title.split()[0] for title in page.locator("h2").all_inner_texts()] == [
         *("Whole", "Samples", "Ablations", "Bias", "Published")
     ]
-    page.locator("#msrvtt-retrieval-protocol summary").click()
-    assert page.locator("#msrvtt-retrieval-protocol").get_by_text(NOTE).is_visible()
+    assert NOTE in page.locator("#msrvtt-retrieval-protocol summary").inner_text()
 
     main.locator("summary").click()
     assert {"debiased", "UTD", "rank after"} <= set(main.locator("dt:visible").all_inner_texts())

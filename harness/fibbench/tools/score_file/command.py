@@ -61,6 +61,7 @@ def score(
     seed: Annotated[int, Option(metavar="N", min=0, help="Seeds the draw when a vote is tied.")] = 0,
     results: flags.Results = DEFAULT_RESULTS,
     cache: flags.Cache = None,
+    verbose: flags.EveryScore = False,
     as_json: flags.Json = False,
 ) -> None:
     """Score predictions that were made elsewhere. It needs the task's lists, and no videos."""
@@ -69,7 +70,7 @@ def score(
     from fibbench.tools.score_file import importing
     from fibbench.tools.score_file.ratings import describe_vote, ratings_table
 
-    del keywords["as_json"]
+    del keywords["verbose"], keywords["as_json"]
     keywords["task_options"] = parse_pairs("-T", task_options)
     run = importing.score(**keywords)
     details = run.setup.protocol.details
@@ -77,7 +78,7 @@ def score(
         extras = {"vote": details.get("vote"), "ratings": run.ratings, "source": details.get("source")}
         print(json.dumps(run.summary | {key: value for key, value in extras.items() if value}))
         return
-    print_runs([run], as_json)
+    print_runs([run], verbose)
     if "vote" in details:
         print_blocks(["", describe_vote(details["vote"])])
     if run.ratings:

@@ -69,7 +69,7 @@ class AuditResult(Displayed):
         """The verdict on the split, or why there is none."""
         split = self.report.split
         if split:
-            source = f" for {split.source}" if self.report.judged == "given" else ""
+            source = f" for your {split.source}" if self.report.judged == "given" else ""
             return Outcome(f"Verdict: {split.verdict}{source}", split.summary, split.reasons)
         if self.findings or self.report.no_split:
             return Outcome("No split", self.report.no_split or _NO_VOTERS, [])
