@@ -41,7 +41,7 @@ def test_a_record_and_an_audit_call_only_a_part_of_a_task_file_a_sample(cli, tmp
 
 def test_an_older_record_of_a_whole_task_file_is_no_sample_and_passes_the_check(cli, tmp_path):
     name = "msrvtt-vitatecs/siglip2_match_71f09c3f6249"
-    folder = shutil.copytree(REPOSITORY / "results" / name, tmp_path / "results" / name)
+    folder = shutil.copytree(REPOSITORY / "tests/frozen/whole-task-file-1", tmp_path / "results" / name)
     assert json.loads((folder / "run.json").read_text())["labels"] == ["sample"]
     run = load_run(folder)
     assert (run.id, run.summary["labels"]) == ("71f09c3f6249", [])

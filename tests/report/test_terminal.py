@@ -57,6 +57,18 @@ def test_run_opens_with_its_answer_and_keeps_the_rest_for_verbose(cli):
     assert "3 of 3, after" in first.err and ", after" not in again.err
 
 
+def test_two_runs_of_one_model_are_told_apart(capsys):
+    runs = [
+        record_run(Path("results"), setup_of(seed=seed), rows_of(ranks))
+        for seed, ranks in ((1, [1, 2] * 4), (2, [1] * 8))
+    ]
+    print_runs(runs, verbose=False)
+    out = capsys.readouterr().out
+    for seed, score in ((1, 50), (2, 100)):
+        assert f"seed={seed}), m scores {score}.0 %" in out
+        assert re.search(rf"m \(seed={seed}\) +{score}.0 ", out)
+
+
 def test_a_handful_of_classes_has_no_top_5(capsys):
     assert "top-5" not in printed(capsys, 4)
 

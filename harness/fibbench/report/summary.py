@@ -11,7 +11,7 @@ from fibbench.report import run_tables, takeaways
 from fibbench.report.board import main_split
 from fibbench.report.display import Block, Bold, print_blocks
 from fibbench.report.published import reproduced_table
-from fibbench.report.rows import grouped, scored_text
+from fibbench.report.rows import grouped, scored_text, telling_settings
 from fibbench.report.table import Cell, Column, Emphasis, Table
 from fibbench.report.wording import (
     LABEL_MEANINGS,
@@ -50,7 +50,8 @@ def _task_blocks(runs: Sequence[Run], verbose: bool) -> Iterator[Block]:
     ids = {run.id for run in runs}
     whole = [run for run in runs if run.setup.intact_run not in ids]
     for run in whole:
-        yield Bold(one_line(f"On {labelled(run.task, run.caveats)}, {takeaways.of_run(run)}"))
+        task = labelled(run.task, run.caveats + _telling(run, whole))
+        yield Bold(one_line(f"On {task}, {takeaways.of_run(run)}"))
     compared = [run for run in runs if run not in whole]
     if compared:
         yield Bold(one_line(takeaways.of_ablated_runs(compared)))
@@ -99,6 +100,16 @@ def _published_blocks(runs: Sequence[Run]) -> Iterator[Block]:
 
 def _title(run: Run) -> str:
     return one_line(labelled(run.model, [*filter(None, [run.setup.ablation]), *run.exclusion_labels]))
+
+
+def _telling(run: Run, runs: Sequence[Run]) -> list[str]:
+    """List what tells a run from its model's other runs: its protocol, or else its settings."""
+    alike = [other for other in runs if _title(other) == _title(run)]
+    if len(alike) == 1:
+        return []
+    if len({other.protocol for other in alike}) == len(alike):
+        return [run.protocol]
+    return telling_settings(alike)[alike.index(run)] or [run.protocol]
 
 
 def _conditions(run: Run) -> str:
@@ -175,7 +186,7 @@ def _add_metric(
         return
     table.add(name, emphasis=emphasis)
     for run, figures in zip(runs, cells, strict=True):
-        table.add(f"  {_title(run)}", *figures, emphasis=emphasis)
+        table.add(f"  {labelled(_title(run), _telling(run, runs))}", *figures, emphasis=emphasis)
 
 
 def _add_losses(table: Table, runs: Sequence[Run], splits: Sequence[str]) -> None:
