@@ -6,7 +6,7 @@ RIVALS ?= .benchmarks/rivals
 LLAMA ?= .llama
 LLAMA_SERVER ?= $(or $(shell command -v llama-server),$(LLAMA)/bin/llama-server)
 
-.PHONY: install demo test lint test-real test-gpu survey results benchmark
+.PHONY: install demo test lint test-real test-gpu survey front-page results benchmark
 
 install: $(INSTALLED)
 
@@ -56,13 +56,18 @@ survey: $(INSTALLED)
 	$(BIN)/fibbench leaderboard
 
 # Repeats the committed runs. results/README.md says what LISTS, SAMPLES, MSRVTT and UCF101_STILLS hold.
-results: export SAMPLES_DIR = $(abspath $(SAMPLES))
-results: export MSRVTT_DIR = $(abspath $(MSRVTT))
-results: export UCF101_STILLS_DIR = $(abspath $(UCF101_STILLS))
+front-page results: export SAMPLES_DIR = $(abspath $(SAMPLES))
+front-page results: export MSRVTT_DIR = $(abspath $(MSRVTT))
+front-page results: export UCF101_STILLS_DIR = $(abspath $(UCF101_STILLS))
 results: export MSRVTT_QUESTIONS = $(abspath $(SAMPLES))/msrvtt-1k
-results: $(INSTALLED) $(if $(LISTS),survey)
+
+front-page: $(INSTALLED) $(if $(LISTS),survey)
 	$(BIN)/python results/prepare.py "$(SAMPLES)/msrvtt-1k" .made
 	$(BIN)/fibbench run --config results/benchmarks.toml
+	$(BIN)/fibbench leaderboard
+
+results: front-page
+	$(BIN)/fibbench run --config results/more.toml
 	cp .made/audit/splits.* results/splits/msrvtt-1k-tags/
 	$(BIN)/fibbench run --config results/samples.toml
 	$(BIN)/fibbench leaderboard
