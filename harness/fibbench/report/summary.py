@@ -52,7 +52,7 @@ def _task_blocks(runs: Sequence[Run], verbose: bool) -> Iterator[Block]:
     for run in whole:
         task = labelled(run.task, run.caveats + _telling(run, whole))
         yield Bold(one_line(f"On {task}, {takeaways.of_run(run)}"))
-    compared = [run for run in runs if run not in whole]
+    compared = [run for run in runs if run not in whole and run.document.get("ablation_drop")]
     if compared:
         yield Bold(one_line(takeaways.of_ablated_runs(compared)))
     ablated = [run for run in runs if run.setup.ablation]
