@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from fibbench import load_run
 from fibbench.cli.listing import options_table
 from fibbench.plugins import MODELS, PROTOCOLS, TASKS
 from fibbench.records.run import record_run
@@ -45,6 +46,8 @@ def test_run_opens_with_its_answer_and_keeps_the_rest_for_verbose(cli):
     command += ("--limit", 3, "--ablate", "blind")
     first = cli(*command)
     intact, blind = cli(*command, "--json").lines
+    for line in (intact, blind):
+        assert line == load_run(line["run_dir"]).summary
     score = intact["scores"]["full"]["top1"]["value"]
     loss = score - blind["scores"]["full"]["top1"]["value"]
     answer, *lines = first.out.splitlines()

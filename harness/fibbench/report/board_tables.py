@@ -270,7 +270,7 @@ def _ablation_table(ranking: Ranking) -> Table:
     columns = [Column("Model"), Column("Ablation", essential=True), Column(titles[0], True, essential=True)]
     columns += numeric(*titles[1:], "Score, full")
     title = f"ablations, {wording.protocol_title(ranking.protocol)}"
-    table = _about(ranking, columns, title, takeaways.of_ablations(ranking))
+    table = _about(ranking, columns, title, takeaways.of_ablations(ranking.ablations, samples.metric))
     for row in ranking.ablations:
         losses = (Cell.of(row.estimate("ablation_drop", split, samples.metric)) for split in samples.sizes)
         score = Cell.of(row.estimate("scores", "full", samples.metric))

@@ -11,7 +11,7 @@ from fibbench.report import run_tables, takeaways
 from fibbench.report.board import main_split
 from fibbench.report.display import Block, Bold, print_blocks
 from fibbench.report.published import reproduced_table
-from fibbench.report.rows import grouped, scored_text, telling_settings
+from fibbench.report.rows import BoardRow, grouped, scored_text, telling_settings
 from fibbench.report.table import Cell, Column, Emphasis, Table
 from fibbench.report.wording import (
     LABEL_MEANINGS,
@@ -54,7 +54,8 @@ def _task_blocks(runs: Sequence[Run], verbose: bool) -> Iterator[Block]:
         yield Bold(one_line(f"On {task}, {takeaways.of_run(run)}"))
     compared = [run for run in runs if run not in whole and run.document.get("ablation_drop")]
     if compared:
-        yield Bold(one_line(takeaways.of_ablated_runs(compared)))
+        rows = [BoardRow([run], title=labelled(run.model, run.exclusion_labels)) for run in compared]
+        yield Bold(one_line(takeaways.of_ablations(rows, compared[0].headline)))
     ablated = [run for run in runs if run.setup.ablation]
     tables = _every_table(whole, ablated) if verbose else [_headline_table(whole, ablated)]
     for table in tables:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from fibbench.records import Run, Setup
 from fibbench.records.setup import Verdict
 from fibbench.report.board import Ranking, main_split
+from fibbench.report.rows import BoardRow
 from fibbench.report.table import Figure
 from fibbench.report.wording import chance_text, labelled, listed, number, with_interval
 from fibbench.scoring.metrics import METRIC_NAMES
@@ -59,55 +59,16 @@ def _lead(ranking: Ranking, split: str, verb: str) -> str:
     return f"{ranked[0].name} {verb} with {score}, {'' if close else 'a clear '}{gap}{doubt}."
 
 
-def of_ablations(ranking: Ranking) -> str:
+def of_ablations(rows: Sequence[BoardRow], metric: str) -> str:
     """Give the losses beyond a control, or else say which ablation costs most, and which cost nothing."""
-    metric = ranking.samples.metric
-    return _of_losses(
-        [
-            _Ablated(
-                row.name,
-                row.setup,
-                row.estimate("ablation_drop", "full", metric),
-                row.estimate("loss_beyond_control", "full", metric),
-            )
-            for row in ranking.ablations
-        ]
-    )
-
-
-def of_ablated_runs(runs: Sequence[Run]) -> str:
-    """Say of single runs what `of_ablations` says of a ranking."""
-    return _of_losses(
-        [
-            _Ablated(
-                labelled(run.model, run.exclusion_labels),
-                run.setup,
-                _loss(run, "ablation_drop"),
-                _loss(run, "loss_beyond_control"),
-            )
-            for run in runs
-        ]
-    )
-
-
-class _Ablated(NamedTuple):
-    model: str
-    setup: Setup
-    loss: Figure | None
-    beyond_control: Figure | None
-
-
-def _loss(run: Run, section: str) -> Figure | None:
-    return run.document.get(section, {}).get("full", {}).get(run.headline)
-
-
-def _of_losses(rows: Sequence[_Ablated]) -> str:
     findings = [
-        _beyond_control(row.model, row.setup, row.beyond_control) for row in rows if row.beyond_control
+        _beyond_control(row.name, row.setup, loss)
+        for row in rows
+        if (loss := row.estimate("loss_beyond_control", "full", metric))
     ]
     if findings:
         return " ".join(findings)
-    losses = [(row, row.loss) for row in rows if row.loss]
+    losses = [(row, loss) for row in rows if (loss := row.estimate("ablation_drop", "full", metric))]
     clear = [(row, loss) for row, loss in losses if loss["low"] > 0]
     if not clear:
         return "No ablation costs a clear loss: no interval on the full set lies above zero."
@@ -117,7 +78,7 @@ def _of_losses(rows: Sequence[_Ablated]) -> str:
     opening = "Apart from blind, the" if 0 < len(sighted) < len(clear) else "The"
     sentence = (
         f"{opening} largest clear loss is {number(loss['value'])} points, "
-        f"for {row.model} with the {row.setup.ablation} ablation."
+        f"for {row.name} with the {row.setup.ablation} ablation."
     )
     harmless = {row.setup.ablation or "" for row, _ in losses} - {row.setup.ablation for row, _ in clear}
     return sentence + (f" There is no clear loss from {listed(sorted(harmless))}." if harmless else "")
@@ -127,6 +88,10 @@ def of_control(run: Run) -> list[str]:
     """Say what an ablation costs beyond its control, if it has one."""
     loss = _loss(run, "loss_beyond_control")
     return [_beyond_control(run.model, run.setup, loss)] if loss else []
+
+
+def _loss(run: Run, section: str) -> Figure | None:
+    return run.document.get(section, {}).get("full", {}).get(run.headline)
 
 
 def _beyond_control(model: str, setup: Setup, loss: Figure) -> str:

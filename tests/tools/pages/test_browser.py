@@ -94,6 +94,8 @@ def test_the_first_screen_says_who_leads_and_explains_its_terms(page, site):
         *("Whole", "Samples", "Ablations", "Bias", "Published")
     ]
     assert NOTE in page.locator("#msrvtt-retrieval-protocol summary").inner_text()
+    page.locator("#msrvtt-retrieval-protocol summary").click()
+    assert page.locator("#msrvtt-retrieval-protocol").get_by_text(f"Note: {NOTE}").is_visible()
 
     main.locator("summary").click()
     assert {"debiased", "UTD", "rank after"} <= set(main.locator("dt:visible").all_inner_texts())
