@@ -97,7 +97,7 @@ class RunSettings:
     protocol_options: Mapping[str, Any] = field(default_factory=dict)
     name: str | None = None
     frames: int | None = None
-    ablation: str | None = None
+    ablations: Sequence[str] = ()
     ablation_inputs: Mapping[str, Any] = field(default_factory=dict)
     limit: int | None = None
     train_per_class: int | None = None
@@ -127,12 +127,13 @@ class RunSettings:
         places = given.pop("data", None), given.pop("splits", None)
         task = TaskSettings(given.pop("task", None), given.pop("task_options", {}), *places)
         model = given.pop("model", None)
-        ablation = given.pop("ablate", None)
+        ablate = given.pop("ablate", ())
+        ablations = (ablate,) if isinstance(ablate, str) else tuple(dict.fromkeys(ablate))
         if "boxes" in given:
             if "boxes" in given.get("ablation_inputs", {}):
                 raise InputError("--boxes FILE is short for -A boxes=FILE. Give one of them.")
             given["ablation_inputs"] = {**given.get("ablation_inputs", {}), "boxes": given.pop("boxes")}
-        return cls(model, task, ablation=ablation, engine=EngineSettings(**engine), **given)
+        return cls(model, task, ablations=ablations, engine=EngineSettings(**engine), **given)
 
     def __post_init__(self) -> None:
         for name in ("sampling", "resize", "views"):

@@ -25,6 +25,7 @@ def test_counts_both_parts_and_names_missing_videos(cli, data):
     assert (result["samples"], result["classes"], result["missing_ids"]) == (6, 3, ["v_Red_g00_c01"])
     assert (result["train"]["samples"], result["train"]["missing"], result["unreadable"]) == (9, 0, None)
     shown = check(cli, data)
+    assert shown.out.startswith("1 of 15 items lack a video, and there are warnings above.\n")
     assert "6 items, 3 classes, 6 groups, 1 missing" in shown.out
     assert "not the standard 3,783" in shown.err
 

@@ -32,6 +32,19 @@ def test_what_the_model_sees(tmp_path, ablation, expected):
     assert run.setup.ablation == ablation and run.setup.intact_run
 
 
+def test_each_of_several_ablations_is_run_once(cli, tmp_path):
+    flags = "--model", "support.toys:Frames", *colour_task(tmp_path), "--workers", 0, "--json"
+    typed = cli("run", *flags, "--ablate", "reverse", "--ablate", "blind", "--ablate", "reverse").lines
+    assert [run.get("ablation") for run in typed] == [None, "reverse", "blind"]
+
+    (tmp_path / "e.toml").write_text(
+        f'[[run]]\nmodel = "{flags[1]}"\ntask = "{flags[3]}"\nablate = ["reverse", "blind"]'
+    )
+    assert [run["id"] for run in cli("run", "--config", "e.toml", *flags).lines] == [r["id"] for r in typed]
+    with pytest.raises(fibbench.InputError, match="call it for each ablation"):
+        fibbench.evaluate("appearance", "demo", ablate=["reverse", "blind"])
+
+
 def test_a_frame_model_is_run_once_for_all_ablations(cli, tmp_path):
     runs = cli(
         "run",

@@ -94,6 +94,7 @@ def test_ablations_of_time_do_not_apply_to_stills(cli, tmp_path):
     refused = cli(*command, "--ablate", "shuffle")
     assert refused.code == 2
     assert "stills" in refused.err
+    assert "--ablate shuffle needs" in cli(*command, "--ablate", "blind", "--ablate", "shuffle").err
     runs = cli(*command, "--workers", 0, "-P", "c=10", "--ablate", "all", "--json").lines
     assert [run.get("ablation") for run in runs] == [None, "blind"]
 

@@ -56,7 +56,7 @@ def evaluate(
     is stored: there is no record on disk, and no cache unless `cache` names one.
     """
     keywords = dict(locals())
-    if ablate == "all":
+    if ablate == "all" or not isinstance(ablate, str | None):
         raise InputError("`evaluate` returns one run, so call it for each ablation.")
     if type(model).__module__ == "fibbench.api.torch_adapter":
         keywords["device"] = model.own_device(device)

@@ -116,6 +116,7 @@ def _show(dataset: Dataset, result: Check, as_json: bool) -> None:
         fields["note_codes"] = [note.code for note in result.notes]
         print(json.dumps(_heading(dataset) | fields.pop("test") | fields))
         return
+    _print(_verdict(result))
     _print(f"{dataset.name} ({dataset.kind}) in {dataset.data}")
     _show_classes(result)
     _show_part("test", result.test)
@@ -130,6 +131,15 @@ def _show(dataset: Dataset, result: Check, as_json: bool) -> None:
         _print(f"splits  {sizes} ({_ORIGINS[str(result.splits_origin)]})")
     if result.test.missing == result.test.samples and dataset.facts.access:
         _print(dataset.facts.access)
+
+
+def _verdict(result: Check) -> str:
+    parts = [part for part in (result.test, result.train, result.validation) if part]
+    items = sum(part.samples for part in parts)
+    lacking = sum(part.missing + (part.unreadable or 0) for part in parts)
+    video = "a video" if result.test.unreadable is None else "a readable video"
+    found = f"{lacking:,} of {items:,} items lack {video}" if lacking else f"All {items:,} items have {video}"
+    return f"{found}, and there are warnings above." if result.notes else f"{found}."
 
 
 def _show_classes(result: Check) -> None:

@@ -61,9 +61,10 @@ def run(
     resize: flags.Resize = None,
     views: flags.Views = None,
     ablate: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
-            metavar="NAME", help=f"Also run with {', '.join(BUILT_IN)} or all, or a plugin's ablation."
+            metavar="NAME",
+            help=f"Also run with {', '.join(BUILT_IN)} or all, or a plugin's ablation. Can repeat.",
         ),
     ] = None,
     boxes: Annotated[

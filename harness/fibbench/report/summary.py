@@ -31,18 +31,18 @@ _SPLITS_ABREAST = 3
 
 
 def print_runs(runs: Sequence[Run], verbose: bool) -> None:
-    """Print each task's runs together: the answer and the headline metric, or with `verbose` every table."""
+    """Print any published figures, then each task's answer and headline metric, or with `verbose` more."""
     runs = list({run.id: run for run in runs}.values())  # two ablations may each bring one intact run
     tasks = grouped(runs, lambda run: run.setup.task.model_dump_json(exclude={"notes"}))
+    print_blocks(_published_blocks(runs))
     for position, together in enumerate(tasks):
         print_blocks([*([""] if position else []), *_task_blocks(together, verbose)])
-    print_blocks(_published_blocks(runs))
 
 
 def run_blocks(run: Run) -> list[Block]:
     """List what `fibbench run --verbose` prints of one run, and its warnings."""
     warnings = [f"Warning: {sentence}" for sentence in run.summary.get("warnings", [])]
-    return [*_task_blocks([run], verbose=True), *_published_blocks([run]), *warnings]
+    return [*_published_blocks([run]), *_task_blocks([run], verbose=True), *warnings]
 
 
 def _task_blocks(runs: Sequence[Run], verbose: bool) -> Iterator[Block]:
@@ -96,7 +96,7 @@ def _published_blocks(runs: Sequence[Run]) -> Iterator[Block]:
             table = reproduced_table([run]).without("Model", "Task", "Protocol", "Source")
             title = f"{run.model} on {run.task}, beside published figures"
             table.title = labelled(title, run.caveats + run.exclusion_labels)
-            yield from ("", table)
+            yield from (table, "")
 
 
 def _title(run: Run) -> str:

@@ -90,7 +90,7 @@ def reopen_ablation(
     settings: RunSettings, listed: Sequence[Sample], shown: Sequence[Sample]
 ) -> ChosenAblation:
     """Open a stored run's ablation again, to apply it to the `shown` ones of the `listed` test items."""
-    name = str(settings.ablation)
+    [name] = settings.ablations
     plugin = _find_plugin(name)
     files = _input_files(settings, {name: plugin})
     inputs = {each.name: _read_input(each, files[each.name], listed) for each in plugin.inputs}
@@ -107,11 +107,13 @@ def check_ablations(tested: Tested, settings: RunSettings, model: Model) -> Test
     if stills_among(shown) == "all":
         # Reordering a still changes nothing, and would pass for a finding about time.
         ablations = [each for each in ablations if each.plugin.hides_video or each.changes_pixels]
-        if not ablations:
-            raise InputError(
-                f"--ablate {settings.ablation} needs several frames, and these test clips are stills. "
-                "Use --ablate blind, or give the videos with --data."
-            )
+        kept = {"all", *(each.name for each in ablations)}
+        for name in settings.ablations:
+            if name not in kept:
+                raise InputError(
+                    f"--ablate {name} needs several frames, and these test clips are stills. "
+                    "Use --ablate blind, or give the videos with --data."
+                )
     noted: dict[str | None, ChosenAblation] = {}
     for ablation in ablations:
         control = noted.get(ablation.plugin.control)
@@ -136,9 +138,8 @@ def _opened(
 
 def _find_plugins(settings: RunSettings) -> dict[str, type[Ablation]]:
     """Find the wanted ablations by name, each after its control."""
-    names = [] if settings.ablation is None else [settings.ablation]
-    if settings.ablation == "all":
-        names = [*BUILT_IN, *(WITH_BOXES if "boxes" in settings.ablation_inputs else ())]
+    every = [*BUILT_IN, *(WITH_BOXES if "boxes" in settings.ablation_inputs else ())]
+    names = [name for typed in settings.ablations for name in (every if typed == "all" else [typed])]
     plugins = {}
     for name in names:
         plugin = _find_plugin(name)
@@ -171,7 +172,8 @@ def _input_files(settings: RunSettings, plugins: Mapping[str, type[Ablation]]) -
     declared = {each.name: each for plugin in plugins.values() for each in plugin.inputs}
     for name in sorted(declared.keys() - files.keys()):
         flag = "--boxes FILE" if name == "boxes" else f"-A {name}=FILE"
-        raise InputError(f"--ablate {settings.ablation} needs {flag}: {declared[name].description}.")
+        takers = [key for key, plugin in plugins.items() if declared[name] in plugin.inputs]
+        raise InputError(f"--ablate {takers[-1]} needs {flag}: {declared[name].description}.")
     for name in sorted(files.keys() - declared.keys()):
         if name == "boxes":
             raise InputError(f"--boxes needs --ablate with {', '.join(WITH_BOXES)} or all.")

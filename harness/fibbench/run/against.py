@@ -142,7 +142,7 @@ def open_rival(settings: RunSettings, dataset: Dataset, protocol: Built, samples
             f"--against cannot stop the protocol {protocol.name}, which ranks all its items at once. "
             "Do the whole run, and then use `fibbench compare`."
         )
-    if settings.ablation:
+    if settings.ablations:
         raise InputError("--against does not go with --ablate, which needs the whole intact run.")
     run = settings.against if isinstance(settings.against, Run) else load_run(settings.against)
     ranks = {key: row["rank"] for key, row in answers_of(run, dataset).items()}

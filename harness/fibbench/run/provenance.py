@@ -237,12 +237,12 @@ def _command(plan: Plan, ablation: ChosenAblation | None) -> str:
 def _ablation_flags(plan: Plan, ablation: ChosenAblation | None) -> dict[str, Any]:
     files = {name: Path(file) for name, file in plan.settings.ablation_inputs.items()}
     if ablation and ablation.files:
-        name = ablation.name
+        names = [ablation.name]
     elif plan.left_out:  # the files chose its items
-        name = str(plan.settings.ablation)
+        names = list(plan.settings.ablations)
     else:
         return {"--ablate": ablation and ablation.name}
-    return {"--ablate": name, "--boxes": files.pop("boxes", None), "-A": files}
+    return {"--ablate": names, "--boxes": files.pop("boxes", None), "-A": files}
 
 
 def command_line(command: str, flags: Mapping[str, Any], *arguments: Any) -> str:

@@ -225,7 +225,7 @@ def test_the_plain_report_and_wrong_input(cli, check):
     result = cli("check-adapter", "faulty:Noisy")
     assert result.code == 1
     assert "failed   encode_videos, determinism: The same batch, twice" in result.out
-    assert result.out.endswith("faulty:Noisy: 2 passed, 1 failed, 0 skipped\n")
+    assert result.out.startswith("faulty:Noisy: 2 passed, 1 failed, 0 skipped\n")
     for arguments, words in [
         (["moton"], "Did you mean motion"),
         (["motion", "--vary", "x=1"], "no option 'x'"),

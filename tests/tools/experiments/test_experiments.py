@@ -107,6 +107,7 @@ def test_published_figures_stand_beside_ours_and_leave_the_id_alone(run, cli):
         (10, False),
     ]
     assert "+1.5" in (shown := run(text).out) and "Other frames." in shown
+    assert shown.splitlines()[1] == "Within their tolerance: 1 of 2 published figures."
     assert cli("leaderboard").code == cli("leaderboard", "--check").code == 0
     page = Path("LEADERBOARD.md").read_text().partition("## Reproduced")[2]
     assert "| 100.0 | 90 | +10.0 | 2 | missed | [Table &lt;2&gt;](https://arxiv.org/abs/1234.56789) |" in page

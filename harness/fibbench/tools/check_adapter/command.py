@@ -35,15 +35,15 @@ def check_adapter(
     settings = EngineSettings(device=device, dtype=dtype)
     options = parse_pairs("-M", model_options)
     variations = parse_pairs("--vary", vary)
-    counts = Counter(dict.fromkeys(_STYLES, 0))
-    for result in with_prints_on_stderr(checks.check_adapter(name, options, settings, frames, variations)):
-        counts[result.status] += 1
+    results = list(with_prints_on_stderr(checks.check_adapter(name, options, settings, frames, variations)))
+    counts = Counter(result.status for result in results)
+    if not as_json:
+        stdout.print(plain(f"{name}: " + ", ".join(f"{counts[status]} {status}" for status in _STYLES)))
+    for result in results:
         if as_json:
             print(json.dumps({"schema": 1, **asdict(result)}))
             continue
         line = f"{result.subject}, {result.check}" + (f": {result.detail}" if result.detail else "")
         stdout.print(plain(f"{result.status:9}", _STYLES[result.status]) + plain(line), soft_wrap=True)
-    if not as_json:
-        stdout.print(plain(f"{name}: " + ", ".join(f"{count} {status}" for status, count in counts.items())))
     if counts["failed"]:
         raise typer.Exit(1)

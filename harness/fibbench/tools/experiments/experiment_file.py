@@ -88,7 +88,7 @@ def read_experiment(file: Path, overrides: Mapping[str, Any]) -> Experiment:
 def _types() -> dict[str, Any]:
     """A run's keys are the keywords of `fibbench.evaluate`, with lists of names and published figures."""
     types = {name: hint for name, hint in get_type_hints(evaluate).items() if name != "return"}
-    own = {"published": list[PublishedFigure], **dict.fromkeys(_CROSSED, str | list[str])}
+    own = {"published": list[PublishedFigure], **dict.fromkeys((*_CROSSED, "ablate"), str | list[str])}
     return types | own | dict.fromkeys(_PATHS, str)
 
 

@@ -136,7 +136,7 @@ def film_strips(
     ablation = None
     if run.setup.ablation and run.setup.sampling:
         again = RunSettings(
-            run.model, task, ablation=run.setup.ablation, ablation_inputs=files, engine=settings
+            run.model, task, ablations=[run.setup.ablation], ablation_inputs=files, engine=settings
         )
         ablation = reopen_ablation(again, dataset.listed.samples, shown)
         if ablation_digest(ablation) != run.setup.ablation_digest:

@@ -242,7 +242,7 @@ class Audit:
                 settings.task,
                 settings.run_options,
                 sampling=settings.sampling,
-                ablation=ablation,
+                ablations=[ablation],
                 allow_missing=settings.allow_missing,
                 seed=settings.seed,
                 results=folder / "records",

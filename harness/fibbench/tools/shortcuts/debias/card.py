@@ -133,13 +133,16 @@ def _voting_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     luck = f"{counts[-1]:,} removed, against {number(evidence.removed_by_luck)} with the answers shuffled"
     if evidence.kept_as_guesses:
         luck += f"; {evidence.kept_as_guesses:,} more that all got right stay, since some voter was guessing"
-    yield "Voters", f"{with_interval(evidence.accuracy)} % right on average; chance is {chance} %."
+    right = f"{with_interval(evidence.accuracy)} % right on average"
+    yield "Voters", f"the models that try the shortcut get {right}; chance is {chance} %."
     if evidence.commonest_answer:
         yield "Commonest answer", f"{always_answering(evidence.commonest_answer)}."
     if len(summary["voters"]) > 1:
+        everyone = "both" if len(counts) == 3 else f"all {len(counts) - 1}"
         yield (
             "Agreement",
-            f"all {len(counts) - 1} vote alike on {alike} % of items; Fleiss' kappa is {kappa}.",
+            f"{everyone} vote alike on {alike} % of items; Fleiss' kappa is {kappa}, where luck gives 0 and "
+            "full agreement 1.",
         )
     if pairs := evidence.voter_overlap:
         unrelated = number(pairs["by_chance"])
