@@ -211,6 +211,7 @@ def test_audit_your_benchmark(cli):
     page = TUTORIALS / "audit-your-benchmark.md"
     _, _, first_audit, *_ = Reader(cli).follow(page)
     assert "Verdict: not ready" in first_audit
+    assert "% of the lead\n" in first_audit, "a line of the ladder is cut short"
     assert Path("audit/balls/audit.html").is_file() and Path("splits.card.md").is_file()
 
     tags = json.loads(Path("descriptions/annotations_balls_test.json").read_text())

@@ -143,4 +143,5 @@ def test_a_rule_can_take_a_run_out_on_one_split(cli, monkeypatch):
     cli("leaderboard")
     page = Path("LEADERBOARD.md").read_text()
     assert "voter is circular on debiased: it made the split." in page
+    assert "That leaves out voter;" in page
     assert "| 1 (no change) |" in page, "weak has overtaken nobody"

@@ -385,6 +385,9 @@ def test_the_ablations_sentence_looks_past_blind(cli):
         "Apart from blind, the largest clear loss is 30.0 points, for m with the shuffle ablation. "
         "There is no clear loss from reverse."
     ) in PAGE.read_text()
+    store(RESULTS, ranks(0, 0), ablation="single-frame", intact=intact)
+    cli("leaderboard")
+    assert "The largest clear loss is 90.0 points, for m with the single-frame ablation." in PAGE.read_text()
 
 
 def test_the_page_is_the_same_bytes_anywhere_and_its_links_lead_to_records(cli, tmp_path):

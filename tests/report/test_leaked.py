@@ -39,6 +39,8 @@ def test_a_probe_takes_no_rank_once_three_of_nine_test_items_leak(cli, tmp_path,
     assert fibbench.load_run(done.json["run_dir"]).setup.train_overlap == count
     assert f"an identical file in training: {count} (test-" in done.err
     assert cli("data", "check", task[1], "--data", data, "--json").json["train_overlap"] == count
+    verdict = cli("data", "check", task[1], "--data", data).out
+    assert verdict.startswith("So much of the test set is in training" if count == 3 else "All ")
     page = cli("leaderboard", "--output", "-").out
     (row,) = (line for line in page.splitlines() if "run.json" in line)
     assert row.startswith("| - |" if count == 3 else "| 1 |")

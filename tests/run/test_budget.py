@@ -54,6 +54,8 @@ def test_a_dry_run_gives_the_exact_count_and_sends_nothing(cli, server, command,
     each = 3 if "-P" in flags else 1
     check = 0 if revision else 1
     assert counts == [6 * each, 14 * each + check, check]
+    again = [word for word in command if word != "--json"]
+    assert ("0 requests beyond what is cached" in cli(*again, "--dry-run").out) == (not check)
 
 
 def test_a_dry_run_counts_frames_and_ablations(cli, server, command, walls):

@@ -134,6 +134,9 @@ def _show(dataset: Dataset, result: Check, as_json: bool) -> None:
 
 
 def _verdict(result: Check) -> str:
+    faults = [note for note in result.notes if note.severity == "error" or note.code == "leaked"]
+    if faults:
+        return faults[0]
     parts = [part for part in (result.test, result.train, result.validation) if part]
     items = sum(part.samples for part in parts)
     lacking = sum(part.missing + (part.unreadable or 0) for part in parts)

@@ -90,6 +90,8 @@ def _every_table(whole: Sequence[Run], ablated: Sequence[Run]) -> list[Table]:
 
 
 def _published_blocks(runs: Sequence[Run]) -> Iterator[Block]:
+    if sum(bool(run.published) for run in runs) > 1:
+        yield from (Bold(reproduced_table(runs).lead), "")
     for run in runs:
         if run.published:
             # In a terminal, the model and the task fit only in the title.

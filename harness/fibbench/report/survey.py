@@ -161,7 +161,7 @@ def survey_table(survey: Sequence[Surveyed]) -> Table:
             Cell(figures.task, link=card, labels=figures.labels),
             Cell.of(text.figure if text else None),
             Cell.exact(figures.chance),
-            Cell.exact(_lead(figures) if text else None),
+            Cell.of({end: value - text.chance for end, value in text.figure.items()} if text else None),
             Cell.of(options.figure if options else None),
             f"{figures.n:,}",
             _category_text(figures.worst_category),

@@ -37,6 +37,8 @@ def of_ranking(ranking: Ranking) -> str:
             after[0] is before[0] and before[0].score("full", metric) - before[1].score("full", metric) > _TIE
         )
         sentences.append(f"{_when(split)}, {_lead(ranking, split, 'still leads' if stays else 'leads')}")
+        if unranked := [row.name for row in before if row not in after]:
+            sentences.append(f"That leaves out {listed(unranked)}; the notes say why.")
     return " ".join(sentences)
 
 
@@ -75,7 +77,7 @@ def of_ablations(rows: Sequence[BoardRow], metric: str) -> str:
     # Nearly every model loses most with no video, so another ablation's loss says more.
     sighted = [(row, loss) for row, loss in clear if row.setup.ablation != "blind"]
     row, loss = max(sighted or clear, key=lambda pair: pair[1]["value"])
-    opening = "Apart from blind, the" if 0 < len(sighted) < len(clear) else "The"
+    opening = "Apart from blind, the" if any(each["value"] > loss["value"] for _, each in clear) else "The"
     sentence = (
         f"{opening} largest clear loss is {number(loss['value'])} points, "
         f"for {row.name} with the {row.setup.ablation} ablation."

@@ -47,10 +47,8 @@ class Forecast:
     def __str__(self) -> str:
         cost = self.cost
         tokens = f" and about {cost.tokens:,} prompt tokens" if cost.tokens else ""
-        lines = [
-            f"{self.model} on {self.task}: {cost.requests:,} requests, with {cost.frames:,} frames{tokens}."
-        ]
-        lines += self.remarks
+        size = f", with {cost.frames:,} frames{tokens}" if cost.requests else " beyond what is cached"
+        lines = [f"{self.model} on {self.task}: {cost.requests:,} requests{size}.", *self.remarks]
         least, most = self.widths
         width = f"about {least:.1f}" if least == most else f"{least:.1f} to {most:.1f}"
         if self.items:

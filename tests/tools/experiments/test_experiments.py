@@ -112,6 +112,10 @@ def test_published_figures_stand_beside_ours_and_leave_the_id_alone(run, cli):
     page = Path("LEADERBOARD.md").read_text().partition("## Reproduced")[2]
     assert "| 100.0 | 90 | +10.0 | 2 | missed | [Table &lt;2&gt;](https://arxiv.org/abs/1234.56789) |" in page
     assert f"| {found['protocol']} | top-1 |" in page
+    two = (
+        plain + figure.format(100) + '[[run]]\nmodel = "support.toys:Cached"\nseed = 1\n' + figure.format(50)
+    )
+    assert run(two).out.startswith("Within their tolerance: 1 of 2 published figures.\n")
     assert "has the metric 'r1'" in run(text.replace("top1", "r1")).err
 
 

@@ -129,6 +129,11 @@ def test_the_table_the_class_giveaways_and_the_heat_map(on, small, tmp_path):
     found = on("bias", "--temporal", "middle_f", "--temporal", "sequence", "--json").json
     score = f"{found['grid']['objects']['sequence']['dataset']['top1']['value']:.1f}"
     assert re.search(rf"sequence .*\] +{score} \[", shown.out)
+    cells = found["grid"]["objects"].values()
+    best = max(
+        cell[measure]["top1"]["value"] for cell in cells for measure in cell if measure != "difference"
+    )
+    assert f"the highest score from descriptions alone is {best:.1f} [" in shown.out.splitlines()[0]
     assert "chance is 10.0" in shown.out
     assert "UTD-style" in shown.out
     assert "'activities', 'verbs', so those cells are left out" in shown.err

@@ -35,15 +35,19 @@ def check_adapter(
     settings = EngineSettings(device=device, dtype=dtype)
     options = parse_pairs("-M", model_options)
     variations = parse_pairs("--vary", vary)
-    results = list(with_prints_on_stderr(checks.check_adapter(name, options, settings, frames, variations)))
-    counts = Counter(result.status for result in results)
-    if not as_json:
-        stdout.print(plain(f"{name}: " + ", ".join(f"{counts[status]} {status}" for status in _STYLES)))
-    for result in results:
-        if as_json:
-            print(json.dumps({"schema": 1, **asdict(result)}))
-            continue
-        line = f"{result.subject}, {result.check}" + (f": {result.detail}" if result.detail else "")
-        stdout.print(plain(f"{result.status:9}", _STYLES[result.status]) + plain(line), soft_wrap=True)
+    results = checks.check_adapter(name, options, settings, frames, variations)
+    counts: Counter[str] = Counter()
+    lines = []
+    try:
+        for result in with_prints_on_stderr(results):
+            counts[result.status] += 1
+            line = f"{result.subject}, {result.check}" + (f": {result.detail}" if result.detail else "")
+            lines.append(plain(f"{result.status:9}", _STYLES[result.status]) + plain(line))
+            if as_json:
+                print(json.dumps({"schema": 1, **asdict(result)}), flush=True)
+        lines.insert(0, plain(f"{name}: " + ", ".join(f"{counts[status]} {status}" for status in _STYLES)))
+    finally:  # an interruption does not hide the checks that are done
+        if lines and not as_json:
+            stdout.print(*lines, sep="\n", soft_wrap=True)
     if counts["failed"]:
         raise typer.Exit(1)

@@ -57,7 +57,10 @@ def test_a_survey_stores_what_an_audit_finds_and_the_board_shows_it(cli, lists):
     figure = "{value:.1f} [{low:.1f}, {high:.1f}]".format(**audit["levels"][1])
     assert cli("leaderboard", "--output", "LEADERBOARD.md", "--html", "site").code == 0
     board = Path("LEADERBOARD.md").read_text()
-    assert f"| [long](results/survey/long.md) | {figure} | {audit['chance']:.1f} |" in board
+    lead = "{:.1f} [{:.1f}, {:.1f}]".format(
+        *(audit["levels"][1][end] - audit["chance"] for end in ("value", "low", "high"))
+    )
+    assert f"| [long](results/survey/long.md) | {figure} | {audit['chance']:.1f} | {lead} |" in board
     assert "](results/survey/chart.svg)" in board
     assert "learns from the test set's other items, so it shows what a model could exploit" in board
     on_site = section(parse(Path("site/index.html")), "scores-without-watching")

@@ -27,6 +27,7 @@ from fibbench.tools.shortcuts.audit.tables import (
 _LINES = 24
 _COLUMNS = 80
 _WITHIN_FIGURE = re.compile(r" (?=%|\[[-\d]|[-\d.]+\])")
+_LADDER_INDENT = 23
 _NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
@@ -120,14 +121,16 @@ def _ladder(report: AuditReport, brief: bool) -> Iterator[str]:
     rows = []
     for level in report.levels:
         if level.score:
-            rows.append((LEVEL_NAMES[level.name], f"{with_interval(level.score)}  {level_remark(level)}"))
+            score = with_interval(level.score)
+            short = brief and _LADDER_INDENT + len(f"{score}  {level_remark(level)}") > _COLUMNS
+            rows.append((LEVEL_NAMES[level.name], f"{score}  {level_remark(level, short=short)}"))
         else:
             how = "give --model or --from-run" if brief else level.how_to_measure
             rows.append((LEVEL_NAMES[level.name], f"not measured: {how}"))
     if report.intact_run:
         rows.append(("Whole videos", f"{with_interval(report.intact_run.score)}  {report.intact_run.name}"))
     for name, text in rows:
-        line = one_line(f"  {name:<20} {text}")
+        line = one_line(f"  {name}".ljust(_LADDER_INDENT) + text)
         yield _clipped(line) if brief else line
 
 

@@ -55,16 +55,20 @@ def scored_items(report: AuditReport) -> str:
     return f"{counted(report.n, 'item')}, {METRIC_NAMES[report.metric]} in percent"
 
 
-def level_remark(level: ladder.Level) -> str:
-    """Name a measured level's method, with the share of the intact run's lead over chance that it reaches."""
+def level_remark(level: ladder.Level, *, short: bool = False) -> str:
+    """Name a measured level's method, with the share of the intact run's lead over chance that it reaches.
+
+    A `short` remark names the method only if there is nothing else to say.
+    """
     share = level.share_of_lead
     if (level.value or 0) <= level.chance + 1e-9:
         return "no better than guessing"
     if not level.alarm:
-        return f"{method_of(level)}; may be luck"
+        return "may be luck" if short else f"{method_of(level)}; may be luck"
     if not share:
         return method_of(level)
-    return f"{share['value']:.0f} [{share['low']:.0f}, {share['high']:.0f}] % of the lead; {method_of(level)}"
+    reached = f"{share['value']:.0f} [{share['low']:.0f}, {share['high']:.0f}] % of the lead"
+    return reached if short else f"{reached}; {method_of(level)}"
 
 
 def finding_tables(report: AuditReport, categories: bool) -> Iterator[Table]:

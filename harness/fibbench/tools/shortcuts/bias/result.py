@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from fibbench.kinds import KINDS
 from fibbench.records.bias import Bias
 from fibbench.report import wording
-from fibbench.report.display import Block, Displayed
+from fibbench.report.display import Block, Bold, Displayed
 from fibbench.report.output_files import PICTURE
 from fibbench.report.table import Cell, Column, Table, numeric
 from fibbench.scoring.metrics import METRIC_NAMES
@@ -57,9 +57,27 @@ def write_bias(study: Study) -> BiasResult:
 
 
 def bias_blocks(measured: Bias) -> list[Block]:
-    """List the grid of scores, what is most biased, and how it was measured."""
+    """List the highest score, the grid of all, what is most biased, and how it was measured."""
     most_biased = _most_biased(measured.setup.details["most_biased"])
-    return [_grid(measured), "", *most_biased, *_footnotes(measured), f"Record: {measured.run_dir}"]
+    details = [*most_biased, *_footnotes(measured), f"Record: {measured.run_dir}"]
+    return [Bold(_highest(measured)), "", _grid(measured), "", *details]
+
+
+def _highest(measured: Bias) -> str:
+    metric = KINDS[measured.setup.task.kind].main_metric
+    scores = {
+        f"{concept}, {time}, {MEASURE_NAMES[measure]}": metrics[metric]
+        for concept, row in measured.document["grid"].items()
+        for time, cell in row.items()
+        for measure, metrics in cell.items()
+        if measure != "difference"
+    }
+    best = max(scores, key=lambda name: scores[name]["value"])
+    return wording.one_line(
+        f"On {wording.labelled(measured.task, measured.setup.labels)}, the highest score from descriptions "
+        f"alone is {wording.with_interval(scores[best])} % {METRIC_NAMES[metric]} ({best}), "
+        f"where chance is {wording.chance_text(measured.record.chance)} %."
+    )
 
 
 def _grid(measured: Bias) -> Table:

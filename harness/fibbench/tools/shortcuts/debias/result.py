@@ -46,14 +46,13 @@ class DebiasResult(Displayed):
         summary = self.summary
         table = evidence_table(summary)
         table.title = f"{labelled(summary['task'], summary['labels'])}: {splits_title(summary)}"
-        table.lead = "\n".join(outcome_lines(summary)) + "\n"
         table.notes = [
             summary["rule"],
             f"Method: {summary['method']}",
             *(f"{label}: {LABEL_MEANINGS[label]}." for label in summary["labels"]),
             *(f"{name.capitalize()}: {path}" for name, path in summary["files"].items()),
         ]
-        yield table
+        yield from (*outcome_lines(summary), "", table)
 
 
 def write_splits(study: Study) -> DebiasResult:
