@@ -52,7 +52,8 @@ class DebiasResult(Displayed):
             *(f"{label}: {LABEL_MEANINGS[label]}." for label in summary["labels"]),
             *(f"{name.capitalize()}: {path}" for name, path in summary["files"].items()),
         ]
-        yield from (*outcome_lines(summary), "", table)
+        yield from outcome_lines(summary)
+        yield from ("", table)
 
 
 def write_splits(study: Study) -> DebiasResult:
