@@ -20,6 +20,8 @@ def check(cli, data, *more, task="ucf101"):
 
 
 def test_counts_both_parts_and_names_missing_videos(cli, data):
+    for path in data.rglob("*.avi"):  # identical files would be a leak, which comes first
+        path.write_text(path.name)
     (data / "UCF-101/Red/v_Red_g00_c01.avi").unlink()
     result = check(cli, data, "--json").json
     assert (result["samples"], result["classes"], result["missing_ids"]) == (6, 3, ["v_Red_g00_c01"])
